@@ -1,0 +1,68 @@
+//! The crate's error type.
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. The message names the value and the cause; [`Error::kind`] is for branching.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument makes no sense, such as an empty range or a negative weight.
+    InvalidInput,
+    /// A size is over a documented limit, or does not fit in memory.
+    TooLarge,
+    /// The operating system gave no entropy.
+    Entropy,
+    /// candle refused an operation.
+    Tensor,
+    /// The bytes are not saved state at all.
+    NotSavedState,
+    /// Saved state ends early.
+    Truncated,
+    /// Saved state fails its checksum, or holds impossible values.
+    Damaged,
+    /// Saved state is followed by other bytes.
+    TrailingBytes,
+    /// Saved state belongs to another type.
+    WrongKind,
+    /// Saved state comes from a later release.
+    LaterVersion,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
+        Self { kind, message }
+    }
+
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// Returns an error of the given kind unless the condition holds. A comparison with NaN does not hold.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($message)+)));
+        }
+    };
+}
+pub(crate) use ensure;
+
+/// An empty vector with room for `len` values, or an error where `Vec::with_capacity` would abort.
+pub(crate) fn reserve<T>(len: u64) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    let fits = usize::try_from(len).is_ok_and(|len| values.try_reserve_exact(len).is_ok());
+    ensure!(fits, TooLarge, "{len} values of {} bytes each do not fit in memory", size_of::<T>());
+    Ok(values)
+}

@@ -1,0 +1,248 @@
+//! A distribution checked against an element type, and the loops that write it.
+
+use rayon::prelude::*;
+
+use super::{Distribution, Element, Fill, truncated};
+use crate::chacha::{self, BATCH_WORDS, BLOCK_WORDS, Batch, Block, Domain};
+use crate::error::ensure;
+use crate::integer::{Span, up_to_u64};
+use crate::real::sealed::Real;
+use crate::simd::Isa;
+use crate::stream::check_probability;
+use crate::{Error, ErrorKind, Key, Result};
+
+/// Elements for one thread at a time. Less than this is not worth waking one.
+pub(crate) const TASK_LEN: usize = 1 << 16;
+
+pub(crate) struct Kernel<T: Element> {
+    key: Key,
+    pub(super) isa: Isa,
+    rule: Rule<T>,
+}
+
+#[derive(Clone, Copy)]
+enum Rule<T: Element> {
+    Uniform {
+        low: T::Real,
+        width: T::Real,
+        limits: [T::Real; 2],
+    },
+    Normal {
+        mean: T::Real,
+        std: T::Real,
+    },
+    Truncated {
+        mean: f64,
+        std: f64,
+        standard: [f64; 2],
+        limits: [T::Real; 2],
+    },
+    Integers(Span<i64>),
+    /// `below` where the word is below the threshold, else `above`.
+    Mask {
+        threshold: u64,
+        below: T,
+        above: T,
+    },
+}
+
+/// The largest value of `T`, which has to be a floating-point type.
+fn largest<T: Element>() -> Result<f64> {
+    let message = || format!("this distribution needs a floating-point type, not {}", T::NAME);
+    T::LARGEST.ok_or_else(|| Error::new(ErrorKind::InvalidInput, message()))
+}
+
+/// The least and the greatest `T` in `low..=high`. Clamping to them undoes any rounding across a bound.
+fn limits<T: Element>(low: f64, high: f64) -> Result<Option<[T::Real; 2]>> {
+    let (low, high) = (low.max(-largest::<T>()?), high.min(largest::<T>()?));
+    let limits = (low <= high).then(|| [T::round_up(low), -T::round_up(-high)]);
+    Ok(limits.filter(|[least, greatest]| least <= greatest).map(|limits| limits.map(Real::round_from)))
+}
+
+fn threshold(probability: f64) -> Result<u64> {
+    check_probability(probability)?;
+    Ok((probability * (1u64 << 32) as f64).round() as u64)
+}
+
+fn check_normal<T: Element>(mean: f64, std: f64) -> Result<()> {
+    ensure!(std >= 0.0, InvalidInput, "the standard deviation {std} is not zero or positive");
+    // No draw lies ten standard deviations out.
+    let fits = mean.abs() + 10.0 * std <= largest::<T>()?;
+    ensure!(fits, InvalidInput, "a normal with mean {mean} and standard deviation {std} does not fit {}", T::NAME);
+    Ok(())
+}
+
+impl<T: Element> Rule<T> {
+    fn new(distribution: &Distribution) -> Result<Self> {
+        let (name, real) = (T::NAME, T::Real::round_from);
+        let holds_none = |low, high| Error::new(ErrorKind::InvalidInput, format!("no {name} lies in {low}..{high}"));
+        Ok(match *distribution {
+            Distribution::Uniform { low, high } => {
+                ensure!(low < high, InvalidInput, "cannot draw from the empty range {low}..{high}");
+                let width = real(high - low);
+                let fits = low.abs().max(high.abs()) <= largest::<T>()? && width.widen().is_finite();
+                ensure!(fits, InvalidInput, "the range {low}..{high} is too wide for {name}");
+                let limits = limits::<T>(low, high.next_down())?.ok_or_else(|| holds_none(low, high))?;
+                Rule::Uniform { low: real(low), width, limits }
+            }
+            Distribution::Normal { mean, std } => {
+                check_normal::<T>(mean, std)?;
+                Rule::Normal { mean: real(mean), std: real(std) }
+            }
+            Distribution::Truncated { mean, std, low, high } => {
+                check_normal::<T>(mean, std)?;
+                ensure!(std > 0.0, InvalidInput, "a truncated normal needs a positive standard deviation, not {std}");
+                ensure!(low < high, InvalidInput, "cannot draw from the empty range {low}..{high}");
+                let standard = [(low - mean) / std, (high - mean) / std];
+                let near = standard[0] < 1e100 && standard[1] > -1e100;
+                ensure!(near, InvalidInput, "{low}..{high} is over 1e100 standard deviations of {std} from {mean}");
+                let limits = limits::<T>(low, high)?.ok_or_else(|| holds_none(low, high))?;
+                Rule::Truncated { mean, std, standard, limits }
+            }
+            Distribution::Integers(ref span) => {
+                let span = span.clone()?;
+                let (first, last) = (span.first, span.at(span.top));
+                let fits = T::INTEGERS.contains(&first) && T::INTEGERS.contains(&last);
+                ensure!(fits, InvalidInput, "{name} holds the integers {:?}, not {first}..={last}", T::INTEGERS);
+                Rule::Integers(span)
+            }
+            Distribution::Bernoulli { probability } => {
+                Rule::Mask { threshold: threshold(probability)?, below: T::from_integer(1), above: T::default() }
+            }
+            Distribution::Dropout { probability } => {
+                let threshold = threshold(probability)?;
+                let scale = if probability < 1.0 { 1.0 / (1.0 - probability) } else { 0.0 };
+                ensure!(
+                    scale <= largest::<T>()?,
+                    InvalidInput,
+                    "dropout of {probability} scales by {scale}, beyond {name}"
+                );
+                Rule::Mask { threshold, below: T::default(), above: T::from_real(real(scale)) }
+            }
+        })
+    }
+}
+
+#[inline(always)]
+fn clamp<R: Real>(value: R, [least, greatest]: [R; 2]) -> R {
+    let value = if value < least { least } else { value };
+    if value > greatest { greatest } else { value }
+}
+
+/// The words of the batch that a run of elements used last. Short neighbouring runs often share it.
+pub(crate) struct Scratch {
+    batch: Option<u64>,
+    words: Batch,
+}
+
+impl Scratch {
+    pub(crate) fn new() -> Scratch {
+        Scratch { batch: None, words: [0; BATCH_WORDS] }
+    }
+}
+
+impl<T: Element> Kernel<T> {
+    pub(crate) fn new(fill: &Fill) -> Result<Self> {
+        Ok(Kernel { key: fill.key, isa: Isa::best(), rule: Rule::new(&fill.distribution)? })
+    }
+
+    /// Writes the elements from `start` on, with the threads of rayon's current pool.
+    pub(crate) fn write(&self, start: u64, out: &mut [T]) {
+        if out.len() <= TASK_LEN || rayon::current_num_threads() == 1 {
+            return self.write_run(start, out, &mut Scratch::new());
+        }
+        out.par_chunks_mut(TASK_LEN).enumerate().for_each(|(task, piece)| {
+            self.write_run(start + (task * TASK_LEN) as u64, piece, &mut Scratch::new());
+        });
+    }
+
+    /// Writes the elements from `start` on, on this thread.
+    pub(crate) fn write_run(&self, mut start: u64, mut out: &mut [T], scratch: &mut Scratch) {
+        let element_words = match self.rule {
+            Rule::Integers(_) => 2,
+            Rule::Mask { .. } => 1,
+            _ => T::Real::WORDS,
+        };
+        let batch_len = BATCH_WORDS / element_words;
+        while !out.is_empty() {
+            let (batch, skipped) = (start / batch_len as u64, (start % batch_len as u64) as usize);
+            if scratch.batch.replace(batch) != Some(batch) {
+                let first_block = batch * (BATCH_WORDS / BLOCK_WORDS) as u64;
+                self.isa.chacha(&chacha::input(self.key.words(), first_block, 0, Domain::Fill), &mut scratch.words);
+            }
+            let (piece, rest) = out.split_at_mut(out.len().min(batch_len - skipped));
+            self.isa.run(
+                #[inline(always)]
+                || self.convert(start, &scratch.words, skipped, piece),
+            );
+            (start, out) = (start + piece.len() as u64, rest);
+        }
+    }
+
+    /// Turns a batch's words, from its element `skipped` on, into the elements from `start` on.
+    #[inline(always)]
+    fn convert(&self, start: u64, words: &Batch, skipped: usize, out: &mut [T]) {
+        let real_words = T::Real::WORDS;
+        match self.rule {
+            Rule::Uniform { low, width, limits } => {
+                for (element, words) in out.iter_mut().zip(words[skipped * real_words..].chunks_exact(real_words)) {
+                    *element = T::from_real(clamp(low + width * T::Real::unit(words), limits));
+                }
+            }
+            Rule::Normal { mean, std } => {
+                for (element, &z) in out.iter_mut().zip(&normals::<T::Real>(words)[skipped..]) {
+                    *element = T::from_real(mean + std * z);
+                }
+            }
+            Rule::Truncated { mean, std, standard: [low, high], limits } => {
+                for (i, (element, z)) in out.iter_mut().zip(&normals::<T::Real>(words)[skipped..]).enumerate() {
+                    let mut z = z.widen();
+                    if z < low || z > high {
+                        z = truncated::draw(low, high, self.retries(start + i as u64));
+                    }
+                    *element = T::from_real(clamp(Real::round_from(mean + std * z), limits));
+                }
+            }
+            Rule::Integers(span) => {
+                for (i, (element, pair)) in out.iter_mut().zip(words[2 * skipped..].chunks_exact(2)).enumerate() {
+                    let (mut first, mut retry) = (Some(chacha::join(pair[0], pair[1])), self.retries(start + i as u64));
+                    let offset = up_to_u64(span.top as u64, || {
+                        first.take().unwrap_or_else(|| {
+                            let [low, high, ..] = retry();
+                            chacha::join(low, high)
+                        })
+                    });
+                    *element = T::from_integer(span.first.wrapping_add_unsigned(offset));
+                }
+            }
+            Rule::Mask { threshold, below, above } => {
+                for (element, &word) in out.iter_mut().zip(&words[skipped..]) {
+                    *element = if u64::from(word) < threshold { below } else { above };
+                }
+            }
+        }
+    }
+
+    /// Blocks of an element's own, for when its first words are rejected: its neighbours must not shift.
+    #[inline(always)]
+    fn retries(&self, index: u64) -> impl FnMut() -> Block {
+        let mut attempt = 0u32;
+        move || {
+            attempt = attempt.wrapping_add(1);
+            chacha::block(&chacha::input(self.key.words(), index, attempt, Domain::FillRetry))
+        }
+    }
+}
+
+/// A batch's standard normals, at the front of the result. Element `i` of the first half and of the second are one
+/// Box-Muller pair, which keeps every load and store contiguous.
+#[inline(always)]
+fn normals<R: Real>(words: &Batch) -> [R; BATCH_WORDS] {
+    let mut values = [R::default(); BATCH_WORDS];
+    let pairs = BATCH_WORDS / R::WORDS / 2;
+    for i in 0..pairs {
+        let (radius, angle) = (&words[i * R::WORDS..], &words[(pairs + i) * R::WORDS..]);
+        [values[i], values[pairs + i]] = R::normal_pair(radius, angle);
+    }
+    values
+}

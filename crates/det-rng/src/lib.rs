@@ -1,0 +1,36 @@
+#![doc = include_str!("../README.md")]
+
+#[cfg(feature = "candle")]
+mod candle;
+mod chacha;
+pub mod compat;
+mod error;
+mod fill;
+pub mod frame;
+mod hex;
+mod integer;
+mod key;
+#[cfg(feature = "nn")]
+mod nn;
+mod permutation;
+mod real;
+mod simd;
+mod stream;
+mod weights;
+
+#[cfg(feature = "candle")]
+pub use candle_core;
+#[cfg(feature = "nn")]
+pub use candle_nn;
+pub use {half, rand_core};
+
+pub use error::{Error, ErrorKind, Result};
+pub use fill::{Element, Fill};
+pub use integer::Integer;
+pub use key::{Key, Label};
+#[cfg(feature = "nn")]
+pub use nn::Variables;
+pub use permutation::{Permutation, PermutationIter};
+pub use real::Real;
+pub use stream::Stream;
+pub use weights::Weights;

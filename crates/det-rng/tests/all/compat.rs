@@ -1,0 +1,149 @@
+use det_rng::compat::energon::{self, Arg, SystemRng, TieRule, Worker, WorkerRng};
+use det_rng::compat::numpy::{self, RandomState, SeedSequence};
+use det_rng::compat::python::Random;
+use det_rng::compat::torch::{self, Rules};
+use det_rng::{ErrorKind, compat::Int};
+use proptest::prelude::*;
+use sha1::{Digest, Sha1};
+
+use crate::{assert_refused, seeded};
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn big_integers_print_as_they_parse(text in "-?[1-9][0-9]{0,80}", small: i128) {
+        prop_assert_eq!(text.parse::<Int>()?.to_string(), text);
+        prop_assert_eq!(small.to_string().parse::<Int>()?, Int::from(small));
+        prop_assert_eq!(Int::from(small).to_u128(), u128::try_from(small).ok());
+    }
+
+    /// `randint` makes the shuffle's masked draws one at a time.
+    #[test]
+    fn a_shuffle_in_blocks_equals_one_swap_at_a_time(seed: u32, n in 0..3000usize) {
+        let (mut fast, mut slow) = (RandomState::new(seed), RandomState::new(seed));
+        let mut expected: Vec<usize> = (0..n).collect();
+        for i in (1..n).rev() {
+            expected.swap(i, slow.randint(0..=i as i64)? as usize);
+        }
+        prop_assert_eq!((fast.permutation::<usize>(n as u64)?, fast), (expected, slow));
+    }
+}
+
+#[test]
+#[ignore = "takes 1 GB of memory; run with --release"]
+fn large_randperms_match_torch() {
+    let expected = [
+        (214_748_363, "e4f59a9e7dbd6eadd4b69116e680af73263b4956"),
+        (214_748_364, "d79c0e8577ae3d162cda330d70b977b4e1e801ed"),
+    ];
+    for (n, digest) in expected {
+        let mut hasher = Sha1::new();
+        for value in torch::Generator::new(7, Rules::V2_13).randperm::<u32>(n).unwrap() {
+            hasher.update(value.to_le_bytes());
+        }
+        assert_eq!(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect::<String>(), digest);
+    }
+}
+
+#[test]
+fn states_travel_as_pythons_json() {
+    // json.dumps(numpy.random.default_rng(42).bit_generator.state)
+    let text = r#"{"bit_generator": "PCG64", "state": {"state": 274674114334540486603088602300644985544,
+        "inc": 332724090758049132448979897138935081983}, "has_uint32": 0, "uinteger": 0}"#;
+    let imported = numpy::Generator::from_state(&serde_json::from_str(text).unwrap()).unwrap();
+    assert_eq!(imported.state(), numpy::default_rng(42).unwrap().state());
+    assert_eq!(serde_json::to_string(&imported.state()).unwrap(), text.split_whitespace().collect::<String>());
+}
+
+#[test]
+fn cached_normals_are_carried_through() {
+    let (name, key, position, ..) = RandomState::new(1).state();
+    let mut numpy = RandomState::from_state(&(name, key, position, 1, 0.5)).unwrap();
+    let mut python = Random::from_state(&(3, Random::new(1).state().1, Some(0.25))).unwrap();
+    let mut bytes = torch::Generator::new(1, Rules::V2_13).state();
+    bytes[5024..].fill(1);
+    let mut torch = torch::Generator::from_state(&bytes, Rules::V2_13).unwrap();
+    assert_eq!(torch.state(), bytes);
+    let _ = (numpy.random(), python.random(), torch.rand_f32());
+    assert_eq!((numpy.state().3, numpy.state().4, python.state().2), (1, 0.5, Some(0.25)));
+    assert_eq!(torch.state()[5016..], bytes[5016..]);
+}
+
+#[test]
+fn spawning_counts_on() {
+    let mut rng = numpy::default_rng(5).unwrap();
+    rng.spawn(2).unwrap();
+    let third = SeedSequence::new([5]).unwrap().with_spawn_key([2]).unwrap();
+    assert_eq!(rng.spawn(1).unwrap(), [numpy::Generator::new(third)]);
+    assert_eq!(rng.state(), numpy::default_rng(5).unwrap().state());
+    assert_refused(numpy::Generator::from_state(&rng.state()).unwrap().spawn(1), "no seed to spawn from");
+}
+
+#[test]
+fn only_the_older_tie_rule_picks_a_zero_weight() {
+    let mut generator = torch::Generator::new(1, Rules::V2_13);
+    (0..2_753_120).for_each(|_| _ = generator.rand_f32());
+    for (ties, expected) in [(TieRule::V7_4_0, 0), (TieRule::V7_4_1, 1)] {
+        let mut rng = WorkerRng::new(0, Rules::V2_13, ties);
+        rng.restore_state(Some(&generator.state())).unwrap();
+        assert_eq!(rng.choice_weighted(&[0, 1], &[0.0, 1.0]), Ok(&expected));
+    }
+}
+
+#[test]
+fn energon_workers_and_system_state() {
+    let fresh = WorkerRng::new(9, Rules::V2_13, TieRule::V7_4_1);
+    let mut rng = fresh.clone();
+    assert_eq!(rng.choice(&["only"]), Ok(&"only"));
+    assert_ne!(rng, fresh, "a choice of one draws");
+    rng.restore_state(None).unwrap();
+    assert_eq!(rng, fresh);
+    assert_eq!(Worker::new(1, 2, 4, 3).unwrap().with_restore_offset(2).global_worker_id(), 5);
+
+    let mut system = SystemRng::from_args(&[1.into(), "a".into()], Rules::V2_6).unwrap();
+    let seed = energon::seed_from_args(&["1|a".into()]).unwrap();
+    assert_eq!((&system.numpy, &system.python), (&RandomState::new(seed), &Random::new(seed)));
+    let saved = SystemRng::from_bytes(&system.to_bytes()).unwrap();
+    assert_eq!((&saved, saved.to_string()), (&system, system.to_string()));
+    system.numpy.random();
+    assert_ne!(saved.to_string(), system.to_string());
+}
+
+#[test]
+fn torch_versions_name_their_rules() {
+    let known = [("2.5.1", Rules::V2_5), ("2.6", Rules::V2_6), ("2.7.1", Rules::V2_7), ("2.10.0+cu128", Rules::V2_7)];
+    known.into_iter().for_each(|(version, rules)| assert_eq!(Rules::for_version(version), Ok(rules)));
+    ["2.7.0", "2.11.0", "3.0", "", "two"]
+        .into_iter()
+        .for_each(|version| assert_refused(Rules::for_version(version), "not known"));
+}
+
+#[test]
+fn nonsense_is_an_error() {
+    let mut rng = numpy::default_rng(0).unwrap();
+    assert_refused(numpy::default_rng(-1), "-1");
+    assert_refused(rng.choice(&[0.5, 0.500_001], 1), "sum to 1.00000");
+    assert_refused(rng.uniform(0.0, f64::INFINITY), "finite");
+    assert_refused(rng.permutation::<u8>(257), "257 values does not fit u8");
+    assert_eq!(rng.permutation::<u64>(1 << 60).unwrap_err().kind(), ErrorKind::TooLarge);
+    assert_eq!(rng, numpy::default_rng(0).unwrap());
+
+    assert_refused(Random::from_state(&(3, vec![0; 625], None)), "all zeros");
+    assert_refused(Random::from_state(&(3, vec![625; 625], None)), "position 625");
+    assert_refused(RandomState::from_state(&("MT19937".into(), vec![1; 5], 0, 0, 0.0)), "not 5");
+    assert_refused(torch::Generator::from_state(&[0; 5048], Rules::V2_13), "not 5048");
+    for (at, byte, expected) in [(8, 0, "`left` is 0"), (12, 0, "not seeded"), (18, 1, "`next`"), (30, 1, "32 bits")] {
+        let mut state = torch::Generator::new(0, Rules::V2_13).state();
+        state[at] = byte;
+        assert_refused(torch::Generator::from_state(&state, Rules::V2_13), expected);
+    }
+
+    let mut worker = WorkerRng::new(0, Rules::V2_13, TieRule::V7_4_1);
+    assert_refused(worker.choice_idx(&[0.0, 0.0]), "zero");
+    assert_refused(worker.choice_idx(&[f32::MAX, f32::MAX]), "sum to inf");
+    assert_refused(worker.randbelow(0), "not 0");
+    assert_refused(worker.rand_pop(&mut Vec::<u8>::new()), "empty");
+    assert_refused(Worker::new(2, 2, 1, 0), "rank 2");
+    assert_refused(energon::seed_text(&[Arg::List(vec!["é".into()])]), "ASCII");
+}
