@@ -122,16 +122,3 @@ fn element_count(dims: &[usize]) -> Result<u64> {
     ensure!(fits, TooLarge, "the shape {dims:?} has too many elements to count");
     Ok(dims.iter().product::<usize>() as u64)
 }
-
-impl From<candle_core::Error> for Error {
-    fn from(cause: candle_core::Error) -> Error {
-        Error::new(ErrorKind::Tensor, cause.to_string())
-    }
-}
-
-/// Lets `?` work inside a model's own functions.
-impl From<Error> for candle_core::Error {
-    fn from(error: Error) -> candle_core::Error {
-        candle_core::Error::wrap(error)
-    }
-}

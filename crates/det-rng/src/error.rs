@@ -37,32 +37,4 @@ pub enum ErrorKind {
     LaterVersion,
 }
 
-impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: String) -> Self {
-        Self { kind, message }
-    }
-
-    /// The kind of failure.
-    pub fn kind(&self) -> ErrorKind {
-        self.kind
-    }
-}
-
-/// Returns an error of the given kind unless the condition holds. A comparison with NaN does not hold.
-macro_rules! ensure {
-    ($condition:expr, $kind:ident, $($message:tt)+) => {
-        let holds: bool = $condition;
-        if !holds {
-            return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($message)+)));
-        }
-    };
-}
-pub(crate) use ensure;
-
-/// An empty vector with room for `len` values, or an error where `Vec::with_capacity` would abort.
-pub(crate) fn reserve<T>(len: u64) -> Result<Vec<T>> {
-    let mut values = Vec::new();
-    let fits = usize::try_from(len).is_ok_and(|len| values.try_reserve_exact(len).is_ok());
-    ensure!(fits, TooLarge, "{len} values of {} bytes each do not fit in memory", size_of::<T>());
-    Ok(values)
-}
+crate::__error_helpers!();

@@ -10,6 +10,7 @@ pub mod frame;
 mod hex;
 mod integer;
 mod key;
+mod macros;
 #[cfg(feature = "nn")]
 mod nn;
 mod permutation;

@@ -1,1 +1,31 @@
-//! x
+#![cfg_attr(feature = "candle", doc = include_str!("../README.md"))]
+#![cfg_attr(not(feature = "candle"), doc = "Sequence packing and micro-batches: start at [`Packer`] or [`Splitter`].")]
+#![forbid(unsafe_code)]
+
+mod balancer;
+#[cfg(feature = "candle")]
+mod candle;
+pub mod compat;
+mod error;
+mod even;
+mod layout;
+mod length;
+mod packer;
+mod plan;
+mod splitter;
+mod zigzag;
+
+#[cfg(feature = "candle")]
+pub use candle_core;
+pub use det_rng::Key;
+
+pub use balancer::Balancer;
+#[cfg(feature = "candle")]
+pub use candle::{Attention, Loss, Packed, Pad, Rows, Side};
+pub use error::{Error, ErrorKind, Result};
+pub use layout::Layout;
+pub use length::{Length, MAX_TOKENS};
+pub use packer::{Oversize, Pack, Packer, Packing, Pattern, Patterns, Piece, Strategy, StreamPacker, Summary};
+pub use plan::Plan;
+pub use splitter::{Counting, Counts, Splitter};
+pub use zigzag::ZigZag;

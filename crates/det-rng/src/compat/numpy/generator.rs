@@ -84,7 +84,7 @@ impl Generator {
     /// If this generator came from a state, which omits the seed sequence, or as [`SeedSequence::spawn`].
     pub fn spawn(&mut self, count: usize) -> Result<Vec<Generator>> {
         let message = "a generator imported from a state has no seed to spawn from; spawn from its SeedSequence";
-        let seed = self.seed.as_mut().ok_or_else(|| Error::new(ErrorKind::InvalidInput, message.into()))?;
+        let seed = self.seed.as_mut().ok_or_else(|| Error::new(ErrorKind::InvalidInput, message))?;
         Ok(seed.spawn(count)?.into_iter().map(Generator::new).collect())
     }
 

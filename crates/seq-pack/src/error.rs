@@ -1,0 +1,34 @@
+//! The crate's error type.
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. The message names the value and the cause; [`Error::kind`] is for branching.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument makes no sense, such as an alignment of 0 or a negative length.
+    InvalidInput,
+    /// A size is over a documented limit, or does not fit in memory.
+    TooLarge,
+    /// A row is longer than the capacity or the budget.
+    RowTooLong,
+    /// There are too few rows for the number of parts asked for.
+    TooFewRows,
+    /// Things that must agree do not, such as a tensor's shape and the rows it belongs to.
+    Mismatch,
+    /// Saved state cannot be loaded.
+    SavedState,
+    /// candle refused an operation.
+    Tensor,
+}
+
+det_rng::__error_helpers!(sibling);

@@ -1,0 +1,207 @@
+//! Where each sequence lies in a packed batch.
+
+use std::ops::Range;
+
+use crate::error::{ensure, reserve};
+use crate::length::{self, check_setting};
+use crate::{Length, MAX_TOKENS, Result};
+
+/// Where each sequence lies in a packed batch of `total` places. Padding, whether it aligns a sequence or fills up the
+/// total, never counts as a sequence.
+///
+/// ```
+/// use seq_pack::Layout;
+///
+/// let layout = Layout::new(&[3, 2])?.align(4)?.pad_to(10)?;
+/// assert_eq!(layout.pack_values(&[1, 2, 3, 4, 5], 0)?, [1, 2, 3, 0, 4, 5, 0, 0, 0, 0]);
+/// assert_eq!(layout.cu_seqlens(), [0, 3, 5]);
+/// assert_eq!(layout.cu_seqlens_padded(), [0, 4, 10]);
+/// assert_eq!(layout.positions()?, [0, 1, 2, 0, 0, 1, 0, 0, 0, 0]);
+/// # Ok::<(), seq_pack::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Layout {
+    lens: Vec<usize>,
+    starts: Vec<usize>,
+    total: usize,
+}
+
+fn check_total(total: u64) -> Result<usize> {
+    ensure!(total <= MAX_TOKENS as u64, TooLarge, "a packed batch of {total} tokens is over the limit of {MAX_TOKENS}");
+    Ok(total as usize)
+}
+
+impl Layout {
+    /// Sequences of these lengths, end to end.
+    ///
+    /// # Errors
+    /// If a length is negative, or they total over [`MAX_TOKENS`].
+    pub fn new(lens: &[impl Length]) -> Result<Layout> {
+        Layout { lens: length::check_all(lens)?, starts: Vec::new(), total: 0 }.align(1)
+    }
+
+    /// Lays the sequences out afresh, each padded to a multiple of `align`. Pad the total after this, not before.
+    ///
+    /// # Errors
+    /// If `align` is 0, or the total would pass [`MAX_TOKENS`].
+    pub fn align(self, align: usize) -> Result<Layout> {
+        check_setting("alignment", align)?;
+        let sizes = self.lens.iter().map(|len| len.next_multiple_of(align));
+        let total = check_total(sizes.clone().map(|size| size as u64).sum())?;
+        let starts = sizes.scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
+        Ok(Layout { starts, total, ..self })
+    }
+
+    /// Pads the end so that there are `total` places.
+    ///
+    /// # Errors
+    /// If there are more already, or `total` is over [`MAX_TOKENS`].
+    pub fn pad_to(self, total: usize) -> Result<Layout> {
+        ensure!(total >= self.total, InvalidInput, "cannot pad {} tokens to {total}", self.total);
+        Ok(Layout { total: check_total(total as u64)?, ..self })
+    }
+
+    /// Pads the end so that the total is a multiple of `multiple`.
+    ///
+    /// # Errors
+    /// If `multiple` is 0, or the total would pass [`MAX_TOKENS`].
+    pub fn pad_to_multiple(self, multiple: usize) -> Result<Layout> {
+        check_setting("multiple", multiple)?;
+        let total = self.total.next_multiple_of(multiple);
+        self.pad_to(total)
+    }
+
+    /// The real length of each sequence. This is what `candle-nn`'s CPU attention calls `seqlens`.
+    pub fn lens(&self) -> &[usize] {
+        &self.lens
+    }
+
+    /// The places of each sequence's real tokens.
+    pub fn spans(&self) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+        self.starts.iter().zip(&self.lens).map(|(&start, &len)| start..start + len)
+    }
+
+    /// The number of real tokens.
+    pub fn tokens(&self) -> usize {
+        self.lens.iter().sum()
+    }
+
+    /// The number of places, padding included: the `T` of a packed tensor.
+    pub fn total(&self) -> usize {
+        self.total
+    }
+
+    /// The longest real length, to go with [`Layout::cu_seqlens`].
+    pub fn max_seqlen(&self) -> usize {
+        self.lens.iter().copied().max().unwrap_or(0)
+    }
+
+    /// The longest length with its padding, to go with [`Layout::cu_seqlens_padded`].
+    pub fn max_seqlen_padded(&self) -> usize {
+        self.cu_seqlens_padded().windows(2).map(|pair| (pair[1] - pair[0]) as usize).max().unwrap_or(0)
+    }
+
+    /// Running totals of the real lengths, from 0: one more than there are sequences. A filler, which is all padding,
+    /// reports one empty sequence so that a kernel still has a batch to run.
+    pub fn cu_seqlens(&self) -> Vec<u32> {
+        let ends = self.lens.iter().scan(0, |end, &len| {
+            *end += len as u32;
+            Some(*end)
+        });
+        [0].into_iter().chain(ends).chain(self.is_filler().then_some(0)).collect()
+    }
+
+    /// Where each sequence starts, and then the total, so padding at the end counts to the last sequence. A causal
+    /// kernel that knows nothing of padding, such as `candle-flash-attn`, is right on the real tokens with these.
+    pub fn cu_seqlens_padded(&self) -> Vec<u32> {
+        let starts = self.starts.iter().copied().chain(self.is_filler().then_some(0));
+        starts.chain([self.total]).map(|offset| offset as u32).collect()
+    }
+
+    /// [`Layout::cu_seqlens`] in a fixed number of slots, the last value repeated.
+    ///
+    /// # Errors
+    /// If there are too few slots.
+    pub fn cu_seqlens_in(&self, slots: usize) -> Result<Vec<u32>> {
+        in_slots(&self.cu_seqlens(), slots)
+    }
+
+    /// [`Layout::cu_seqlens_padded`] in a fixed number of slots, the last value repeated.
+    ///
+    /// # Errors
+    /// If there are too few slots.
+    pub fn cu_seqlens_padded_in(&self, slots: usize) -> Result<Vec<u32>> {
+        in_slots(&self.cu_seqlens_padded(), slots)
+    }
+
+    /// Each token's position in its sequence; 0 on padding.
+    ///
+    /// # Errors
+    /// If the result does not fit in memory, as for each of the methods that give a value for every place.
+    pub fn positions(&self) -> Result<Vec<u32>> {
+        self.per_place(0, |_, position| position as u32)
+    }
+
+    /// Each token's sequence, counted from 1; 0 on padding.
+    ///
+    /// # Errors
+    /// As [`Layout::positions`].
+    pub fn segment_ids(&self) -> Result<Vec<u32>> {
+        self.per_place(0, |sequence, _| sequence as u32 + 1)
+    }
+
+    /// 1 where a token has a next token in its own sequence to predict, else 0.
+    ///
+    /// # Errors
+    /// As [`Layout::positions`].
+    pub fn loss_mask(&self) -> Result<Vec<u8>> {
+        self.per_place(0, |sequence, position| (position + 1 < self.lens[sequence]).into())
+    }
+
+    /// Puts the sequences' values, given end to end, in their places, with `pad` elsewhere.
+    ///
+    /// # Errors
+    /// Unless there is one value for each real token.
+    pub fn pack_values<T: Clone>(&self, values: &[T], pad: T) -> Result<Vec<T>> {
+        ensure!(
+            values.len() == self.tokens(),
+            Mismatch,
+            "there are {} values for {} tokens",
+            values.len(),
+            self.tokens()
+        );
+        let offsets = self.cu_seqlens();
+        self.per_place(pad, |sequence, position| values[offsets[sequence] as usize + position].clone())
+    }
+
+    /// Each sequence's part of `packed`, without the padding.
+    ///
+    /// # Errors
+    /// Unless there is one value for each place.
+    pub fn unpack_values<'a, T>(&self, packed: &'a [T]) -> Result<Vec<&'a [T]>> {
+        ensure!(packed.len() == self.total, Mismatch, "there are {} values for {} places", packed.len(), self.total);
+        Ok(self.spans().map(|span| &packed[span]).collect())
+    }
+
+    fn is_filler(&self) -> bool {
+        self.lens.is_empty() && self.total > 0
+    }
+
+    fn per_place<T: Clone>(&self, pad: T, value: impl Fn(usize, usize) -> T) -> Result<Vec<T>> {
+        let mut values = reserve(self.total as u64)?;
+        for (sequence, span) in self.spans().enumerate() {
+            values.resize(span.start, pad.clone());
+            values.extend((0..span.len()).map(|position| value(sequence, position)));
+        }
+        values.resize(self.total, pad);
+        Ok(values)
+    }
+}
+
+fn in_slots(offsets: &[u32], slots: usize) -> Result<Vec<u32>> {
+    ensure!(slots >= offsets.len(), InvalidInput, "{} offsets do not fit {slots} slots", offsets.len());
+    let mut filled = reserve(slots as u64)?;
+    filled.extend(offsets);
+    filled.resize(slots, offsets[offsets.len() - 1]);
+    Ok(filled)
+}

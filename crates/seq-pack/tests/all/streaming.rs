@@ -1,0 +1,54 @@
+use proptest::prelude::{prop, prop_assert, prop_assert_eq, proptest};
+use seq_pack::{Key, Packer, Strategy, StreamPacker};
+
+use crate::packer::{POLICIES, check};
+use crate::{assert_refused, seeded};
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_stream_keeps_its_bounds_and_resumes_anywhere(
+        lens in prop::collection::vec(0..90usize, 0..150),
+        (capacity, align, most) in (4..70usize, 1..5usize, 1..9usize),
+        (buffer, max_wait, policy) in (1..30usize, 0..60u64, prop::sample::select(&POLICIES[..])),
+    ) {
+        let mut packer = Packer::new(capacity).align(align).max_sequences(most).oversize(policy).streaming(buffer, max_wait)?;
+        let (mut reloaded, mut packs) = (packer.clone(), Vec::new());
+        for (&len, row) in lens.iter().zip(0..) {
+            let done = packer.push(len)?;
+            reloaded = StreamPacker::from_bytes(&reloaded.to_bytes())?;
+            prop_assert_eq!(&reloaded.push(len)?, &done);
+            prop_assert!(done.iter().flatten().all(|piece| row - piece.row <= max_wait));
+            prop_assert!(packer.waiting().len() <= buffer && packer.waiting().all(|waiting| row - waiting < max_wait));
+            packs.extend(done);
+        }
+        let last = packer.flush();
+        prop_assert_eq!(&reloaded.flush(), &last);
+        packs.extend(last);
+        let summary = packer.summary();
+        prop_assert_eq!((summary.tokens, summary.packs), (check(&packs, &lens, (capacity, align, most), policy), packs.len() as u64));
+        prop_assert!(summary == reloaded.summary() && summary.lower_bound <= summary.packs);
+    }
+}
+
+#[test]
+fn a_larger_buffer_packs_more_tightly() {
+    let efficiency = |buffer| {
+        let (mut packer, mut stream) = (Packer::new(512).streaming(buffer, u64::MAX).unwrap(), Key::new(0).stream());
+        (0..20_000).for_each(|_| drop(packer.push(stream.integer(1..=400).unwrap()).unwrap()));
+        packer.summary().efficiency()
+    };
+    assert!(efficiency(1) < efficiency(10) && efficiency(10) < efficiency(1000) && efficiency(1000) > 0.995);
+}
+
+#[test]
+fn a_refused_row_changes_nothing() {
+    let mut packer = Packer::new(8).streaming(4, 9).unwrap();
+    packer.push(3).unwrap();
+    let before = packer.to_bytes();
+    assert_refused(packer.push(9), "row 1 has 9 tokens");
+    assert_eq!(packer.to_bytes(), before);
+    assert_refused(Packer::new(8).streaming(0, 9), "buffer is 0");
+    assert_refused(Packer::new(8).strategy(Strategy::Tight).streaming(4, 9), "cannot stream");
+}
