@@ -94,7 +94,7 @@ fn quality(bench: &mut Bench, set: &DataSet) -> Result<String> {
 /// 20,000 full packs cut into three: anywhere, or into pieces of a quarter to a half, which best fit finds hard.
 fn triplets(_: &mut Bench) -> Result<String> {
     let mut line = String::from("optimum 20000; default and tight packs");
-    for capacity in [1000, 2048, 4096, 8192, 131_072] {
+    for capacity in [1000usize, 2048, 4096, 8192, 131_072] {
         for (name, sizes) in [("any", 1..capacity), ("hard", capacity / 4 + 1..capacity / 2)] {
             let (mut stream, mut lens) = (Key::new(1).stream(), Vec::new());
             while lens.len() < 60_000 {

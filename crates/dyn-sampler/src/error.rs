@@ -1,0 +1,32 @@
+//! The crate's error type.
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. The message names the value and the cause; [`Error::kind`] is for branching.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument makes no sense, such as zero shards or an empty pool.
+    InvalidInput,
+    /// A size is over a documented limit, or does not fit in memory.
+    TooLarge,
+    /// A sample is longer than the token budget.
+    SampleTooLong,
+    /// A cursor comes from a sampler with other settings.
+    Mismatch,
+    /// Saved state cannot be loaded.
+    SavedState,
+    /// candle refused an operation.
+    Tensor,
+}
+
+det_rng::__error_helpers!(sibling);
