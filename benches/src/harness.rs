@@ -80,6 +80,8 @@ fn duration(seconds: f64) -> String {
 
 /// The mean seconds of `repeats` calls, and the last result. Dropping that one is not timed.
 pub(crate) fn time<T>(repeats: u32, mut work: impl FnMut() -> T) -> (f64, T) {
+    // glibc tidies freed memory at the next large allocation. One side must not pay for what the other freed.
+    drop(black_box(Vec::<u8>::with_capacity(1 << 16)));
     let start = Instant::now();
     (1..repeats).for_each(|_| drop(black_box(work())));
     let result = black_box(work());

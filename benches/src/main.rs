@@ -6,6 +6,7 @@ mod micro;
 mod pack;
 mod python;
 mod rng;
+mod sampler;
 
 use std::path::PathBuf;
 
@@ -32,7 +33,7 @@ struct Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let all: Vec<&Row> = [pack::ROWS, micro::ROWS, rng::ROWS].into_iter().flatten().collect();
+    let all: Vec<&Row> = [pack::ROWS, micro::ROWS, rng::ROWS, sampler::ROWS].into_iter().flatten().collect();
     let rows: Vec<&&Row> = all.iter().filter(|row| row.name.starts_with(&options.prefix)).collect();
     let names: Vec<&str> = all.iter().map(|row| row.name).collect();
     ensure!(!rows.is_empty(), "no row starts with {:?}; the rows are {}", options.prefix, names.join(", "));

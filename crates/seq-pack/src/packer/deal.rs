@@ -1,4 +1,6 @@
-//! From lengths to packs of row numbers: count the lengths, pack the counts, then deal the rows out in one pass.
+//! From lengths to packs of row numbers: count the lengths, pack the counts, then deal the sorted rows out.
+
+use std::ops::Range;
 
 use det_rng::Permutation;
 
@@ -18,11 +20,57 @@ struct Counters {
 }
 
 impl Counters {
-    #[inline]
+    #[inline(always)]
     fn at(&mut self, len: u32) -> &mut u32 {
         let index = self.lens.as_ref().map_or(len as usize, |lens| lens.partition_point(|&other| other > len));
         &mut self.counts[index]
     }
+
+    #[inline(always)]
+    fn take(&mut self, len: u32) -> u32 {
+        let counter = self.at(len);
+        std::mem::replace(counter, *counter + 1)
+    }
+}
+
+/// The placements in order, in at most one word for each piece: a pack's number, or `RUN` and three words for more.
+struct Log(Vec<u32>);
+
+impl Log {
+    const RUN: u32 = u32::MAX;
+
+    fn new(pieces: u64) -> Result<Log> {
+        reserve(pieces).map(Log)
+    }
+
+    #[inline]
+    fn push(&mut self, Placement { packs, copies, .. }: Placement) {
+        match (packs.end - packs.start) * copies {
+            1 => self.0.push(packs.start as u32),
+            2 | 3 => self.0.extend(packs.flat_map(|pack| std::iter::repeat_n(pack as u32, copies as usize))),
+            _ => self.0.extend([Log::RUN, packs.start as u32, packs.end as u32, copies as u32]),
+        }
+    }
+
+    #[inline]
+    fn replay(&self, mut place: impl FnMut(Range<usize>, u32)) {
+        let mut words = &self.0[..];
+        loop {
+            let (packs, copies, rest) = match *words {
+                [Log::RUN, start, end, copies, ref rest @ ..] => (start..end, copies, rest),
+                [pack, ref rest @ ..] => (pack..pack + 1, 1, rest),
+                [] => return,
+            };
+            place(packs.start as usize..packs.end as usize, copies);
+            words = rest;
+        }
+    }
+}
+
+/// Checks that they fit, then takes zeroed memory from the allocator, which saves a pass over it.
+fn zeros(len: u64) -> Result<Vec<u32>> {
+    reserve::<u32>(len)?;
+    Ok(vec![0; len as usize])
 }
 
 impl Packer {
@@ -40,55 +88,68 @@ impl Packer {
             lens.len()
         );
         let mut summary = Summary { capacity: self.capacity as u64, ..Summary::default() };
-        let (classes, mut next) = self.classes(lens, limits.capacity, &mut summary)?;
+        let (classes, counters) = self.classes(lens, limits.capacity, &mut summary)?;
+        let (sorted, mut cuts) = self.sort(lens, &classes, counters, &summary)?;
+        let mut log = Log::new(summary.pieces)?;
+        self.solve(&classes, limits, &mut summary, |placement| log.push(placement));
 
-        // For each piece, in the order of falling length, the pack that it goes to.
-        let mut pack_of: Vec<u32> = reserve(summary.pieces)?;
-        let mut offsets: Vec<u32> = reserve(summary.pieces + 2)?;
-        offsets.resize(2, 0);
-        self.solve(&classes, limits, &mut summary, |Placement { packs, copies, .. }| {
-            let (packs, copies) = (packs.start as u32..packs.end as u32, copies as usize);
-            offsets.resize(offsets.len().max(packs.end as usize + 2), 0);
-            offsets[packs.start as usize + 2..packs.end as usize + 2]
-                .iter_mut()
-                .for_each(|size| *size += copies as u32);
-            if copies == 1 {
-                pack_of.extend(packs);
-            } else {
-                packs.for_each(|pack| pack_of.extend(std::iter::repeat_n(pack, copies)));
+        let (mut rows, mut offsets) = (zeros(summary.pieces)?, zeros(summary.packs + 2)?);
+        log.replay(|packs, copies| offsets[2..][packs].iter_mut().for_each(|size| *size += copies));
+        // Entry `pack + 1` now becomes where that pack starts. Dealing moves it on to where the next one starts.
+        offsets.iter_mut().fold(0, |before, offset| {
+            *offset += before;
+            *offset
+        });
+        let (mut dealt, mut undealt_cuts) = (0, cuts.iter_mut().peekable());
+        log.replay(|packs, copies| {
+            let (ends, first) = (&mut offsets[1..][packs], dealt);
+            dealt += ends.len() * copies as usize;
+            while let Some(cut) = undealt_cuts.next_if(|cut| (cut.slot as usize) < dealt) {
+                let index = cut.slot - first as u32;
+                cut.slot = ends[(index / copies) as usize] + index % copies;
+            }
+            for (end, pieces) in ends.iter_mut().zip(sorted[first..].chunks_exact(copies as usize)) {
+                match *pieces {
+                    [row] => rows[*end as usize] = row,
+                    _ => rows[*end as usize..][..pieces.len()].copy_from_slice(pieces),
+                }
+                *end += copies;
             }
         });
-        // Entry `pack + 1` now becomes where that pack starts. Dealing moves it on to where the next one starts.
-        (1..offsets.len()).for_each(|i| offsets[i] += offsets[i - 1]);
         offsets.pop();
-        offsets.shrink_to_fit();
-        classes.iter().fold(0, |start, class| start + std::mem::replace(next.at(class.len), start));
-
-        let mut rows = reserve(summary.pieces)?;
-        rows.resize(summary.pieces as usize, 0);
-        let mut deal = |row: u32, len: usize| {
-            let piece = next.at(self.units(len));
-            let slot = &mut offsets[pack_of[*piece as usize] as usize + 1];
-            rows[*slot as usize] = row;
-            *piece += 1;
-            *slot += 1;
-            *slot - 1
-        };
-        let mut cuts =
-            reserve(summary.pieces - (summary.sequences - summary.cut - summary.truncated - summary.dropped))?;
-        let longest = self.longest();
-        for (row, len) in lens.iter().enumerate().map(|(row, len)| (row as u32, len.wrapped() as usize)) {
-            if len <= longest {
-                deal(row, len);
-                continue;
-            }
-            for part in self.pieces(self.kept(row.into(), len)?) {
-                cuts.push(Cut { slot: deal(row, part.len()), start: part.start as u32, end: part.end as u32 });
-            }
-        }
         cuts.sort_unstable_by_key(|cut| cut.slot);
         let order = self.shuffle.map(|key| Permutation::new(key, summary.packs)).transpose()?;
         Ok(Packing { rows, offsets, cuts, order, summary })
+    }
+
+    /// A counting sort: the pieces' rows by falling length, and those that are cut, by their places in that order.
+    ///
+    /// Dealing straight into the packs saves this array but is twice as slow, since it chases three streams of memory
+    /// for each length instead of one.
+    fn sort(
+        &self,
+        lens: &[impl Length],
+        classes: &[Class],
+        mut next: Counters,
+        summary: &Summary,
+    ) -> Result<(Vec<u32>, Vec<Cut>)> {
+        classes.iter().fold(0, |start, class| start + std::mem::replace(next.at(class.len), start));
+        let whole = summary.sequences - summary.cut - summary.truncated - summary.dropped;
+        let (mut sorted, mut cuts, longest) =
+            (zeros(summary.pieces)?, reserve(summary.pieces - whole)?, self.longest());
+        for (row, len) in lens.iter().enumerate().map(|(row, len)| (row as u32, len.wrapped() as usize)) {
+            if len <= longest {
+                sorted[next.take(self.units(len)) as usize] = row;
+                continue;
+            }
+            for part in self.pieces(self.kept(row.into(), len)?) {
+                let slot = next.take(self.units(part.len()));
+                sorted[slot as usize] = row;
+                cuts.push(Cut { slot, start: part.start as u32, end: part.end as u32 });
+            }
+        }
+        cuts.sort_unstable_by_key(|cut| cut.slot);
+        Ok((sorted, cuts))
     }
 
     /// The histogram of the pieces, as classes and as counters.

@@ -53,7 +53,7 @@ pub enum Oversize {
 ///
 /// ```
 /// let packing = seq_pack::Packer::new(10).pack(&[7, 2, 5, 3, 3])?;
-/// assert!(packing.iter().map(|pack| pack.rows()).eq([&[0, 3][..], &[1, 2, 4]]));
+/// assert!(packing.iter().map(|pack| pack.rows()).eq([&[0, 3][..], &[2, 4, 1]]));
 /// assert_eq!(packing.summary().efficiency(), 1.0);
 /// # Ok::<(), seq_pack::Error>(())
 /// ```

@@ -79,7 +79,7 @@ impl Packing {
 }
 
 impl<'a> Pack<'a> {
-    /// The rows, rising. Where rows may have been cut or truncated, use [`Pack::pieces`].
+    /// The rows, the longest first. Where rows may have been cut or truncated, use [`Pack::pieces`].
     pub fn rows(&self) -> &'a [u32] {
         self.rows
     }

@@ -12,9 +12,10 @@ type Mix = Vec<(usize, u32)>;
 
 const ROUNDS: usize = 12;
 /// Roughly the multiplications that all rounds together may take: a few seconds' worth.
-const WORK: u64 = 12_000_000_000;
+const WORK: u64 = 20_000_000_000;
 /// Beyond these sizes of programme, lengths are rounded up to a grid.
-const MAX_CLASSES: usize = 1100;
+const MAX_CLASSES: usize = 1600;
+const MAX_ROUNDED_CLASSES: usize = 1024;
 const MAX_CAPACITY: u32 = 16_384;
 
 /// Reports the placements in class order, and returns the number of packs and a lower bound of at least `bound`.
@@ -77,10 +78,8 @@ impl Grid {
             let capacity = limits.capacity / unit;
             let units = |class: &Class| class.len.div_ceil(unit).min(capacity);
             let same = classes.chunk_by(|a, b| units(a) == units(b));
-            // A class that shares a pack with none costs the programme next to nothing.
-            let shortest = units(classes.last()?);
-            let sharing = same.clone().filter(|same| units(&same[0]) + shortest <= capacity).count();
-            if sharing <= MAX_CLASSES && same.clone().count() <= 2 * MAX_CLASSES {
+            // A programme for every length is worth more time than one that is rounded anyway.
+            if same.clone().count() <= if unit == divisor { MAX_CLASSES } else { MAX_ROUNDED_CLASSES } {
                 let class =
                     |same: &[Class]| Class { len: units(&same[0]), count: same.iter().map(|class| class.count).sum() };
                 let (classes, longest) = same.map(|same| (class(same), same[0].len)).unzip();

@@ -62,7 +62,7 @@ pub(super) fn solve(classes: &[Class], limits: Limits, work: &mut u64) -> Soluti
             break;
         }
         let candidates = ranked[..count].iter().map(|&(_, class)| knapsack.mix(class, limits.capacity - lens[class]));
-        if !simplex.improve(candidates.collect(), *work) {
+        if !simplex.improve(candidates.collect()) {
             break;
         }
     }
@@ -127,34 +127,32 @@ impl Simplex {
         }
     }
 
-    /// Pivots on the best of `candidates` and the exchanges, a few times. Returns whether any helped.
-    fn improve(&mut self, candidates: Vec<Mix>, work: u64) -> bool {
-        let mut candidates: Vec<Column> = candidates.into_iter().map(Column::Pack).collect();
-        let (mut packs, mut any) = (0, false);
-        while packs < PIVOTS && self.work < work {
-            let greater = |a: &(f64, usize), b: &(f64, usize)| a.0.total_cmp(&b.0);
-            let exchange =
-                (0..self.duals.len()).map(|class| (self.gain(&Column::Exchange(class)), class)).max_by(greater);
-            let pack = candidates.iter().map(|column| self.gain(column)).zip(0..).max_by(greater);
-            let column = match (exchange, pack) {
-                (Some((gain, class)), _) if gain > TOLERANCE && pack.is_none_or(|(other, _)| gain >= other) => {
-                    Column::Exchange(class)
-                }
-                (_, Some((gain, index))) if gain > TOLERANCE => {
-                    packs += 1;
-                    candidates.swap_remove(index)
-                }
-                _ => break,
+    /// Pivots on the best of `mixes` and the exchanges, a few times. Returns whether any helped.
+    ///
+    /// The best is the steepest edge, not the greatest gain: a direction costs a few columns of the inverse and a pivot
+    /// costs all of them, and it takes several times fewer pivots.
+    fn improve(&mut self, mixes: Vec<Mix>) -> bool {
+        let size = self.duals.len();
+        let mut columns: Vec<Column> =
+            mixes.into_iter().map(Column::Pack).chain((0..size).map(Column::Exchange)).collect();
+        let rising = |a: &(f64, usize), b: &(f64, usize)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
+        for done in 0..PIVOTS {
+            let mut helpful: Vec<(f64, usize)> = columns.iter().map(|column| self.gain(column)).zip(0..).collect();
+            helpful.retain(|&(gain, _)| gain > TOLERANCE);
+            helpful.sort_unstable_by(|a, b| rising(b, a));
+            helpful.truncate(CANDIDATES);
+            self.work += 4 * (helpful.len() * size) as u64;
+            let slope = |&(gain, index): &(f64, usize)| {
+                (gain * gain / (1.0 + squared_length(&self.direction(&columns[index]))), index)
             };
-            let direction = self.direction(&column);
-            let ratios = (0..direction.len())
-                .filter(|&row| direction[row] > 1e-7)
-                .map(|row| (self.amounts[row] / direction[row], row));
-            let Some((_, row)) = ratios.min_by(greater) else { break };
-            self.pivot(row, direction, column);
-            any = true;
+            let Some((_, index)) = helpful.iter().map(slope).max_by(rising) else { return done > 0 };
+            let direction = self.direction(&columns[index]);
+            let ratios =
+                (0..size).filter(|&row| direction[row] > 1e-7).map(|row| (self.amounts[row] / direction[row], row));
+            let Some((_, row)) = ratios.min_by(rising) else { return done > 0 };
+            self.pivot(row, direction, columns.swap_remove(index));
         }
-        any
+        true
     }
 
     /// `column` in terms of the basis.
@@ -200,4 +198,13 @@ impl Simplex {
         self.amounts.iter_mut().for_each(|amount| *amount = amount.max(0.0));
         self.basis[row] = column;
     }
+}
+
+/// In eight running sums, so that it vectorises without changing the order of any addition.
+fn squared_length(vector: &[f64]) -> f64 {
+    let mut sums = [0.0; 8];
+    for chunk in vector.chunks(8) {
+        sums.iter_mut().zip(chunk).for_each(|(sum, entry)| *sum += entry * entry);
+    }
+    sums.iter().sum()
 }
