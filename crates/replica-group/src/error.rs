@@ -1,0 +1,32 @@
+//! The crate's error type.
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. The message names the value and the cause; [`Error::kind`] is for branching.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument makes no sense, such as a rank outside the mesh or groups of unequal size.
+    InvalidInput,
+    /// A size is over a documented limit, or does not fit in memory.
+    TooLarge,
+    /// The launcher's variables are incomplete or contradictory, or the ranks cannot talk to each other.
+    Launch,
+    /// Ranks, shards or tensors that must agree do not.
+    Mismatch,
+    /// Saved state cannot be loaded.
+    SavedState,
+    /// candle refused an operation.
+    Tensor,
+}
+
+det_rng::__error_helpers!(sibling);
