@@ -163,7 +163,7 @@ macro_rules! serde_through_frame {
     };
 }
 
-/// What [`serde_through_frame`] expands to.
+/// What [`serde_through_frame`] expands to, and the text form of a frame. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
     pub use serde;
@@ -185,6 +185,15 @@ pub mod __private {
         }
     }
 
+    pub fn to_hex(frame: &[u8]) -> String {
+        crate::hex::encode(frame)
+    }
+
+    pub fn from_hex(text: &str) -> crate::Result<Vec<u8>> {
+        let message = "the saved state is not pairs of hexadecimal digits";
+        crate::hex::decode(text).ok_or_else(|| crate::Error::new(crate::ErrorKind::NotSavedState, message))
+    }
+
     struct FrameVisitor;
 
     impl Visitor<'_> for FrameVisitor {
@@ -199,7 +208,7 @@ pub mod __private {
         }
 
         fn visit_str<E: Error>(self, text: &str) -> Result<Vec<u8>, E> {
-            crate::hex::decode(text).ok_or_else(|| E::custom("the saved state is not pairs of hexadecimal digits"))
+            from_hex(text).map_err(E::custom)
         }
     }
 }

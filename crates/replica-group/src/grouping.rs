@@ -69,11 +69,13 @@ impl Grouping {
         Ok(Grouping::regular(ranks, Radix::run(size, stride)))
     }
 
-    /// The grouping in which rank `r` is in group `assignment[r]`.
+    /// `world_size` ranks, of which rank `r` is in group `assignment[r]`.
     ///
     /// # Errors
-    /// If there are no ranks or too many, the groups differ in size, or they are not numbered from 0 in order of first use.
-    pub fn from_assignment(assignment: &[usize]) -> Result<Grouping> {
+    /// If there are no ranks or too many, there is not one entry for each, the groups differ in size, or they are not numbered from 0 in order of first use.
+    pub fn from_assignment(world_size: usize, assignment: &[usize]) -> Result<Grouping> {
+        let len = assignment.len();
+        ensure!(len == world_size, Mismatch, "the assignment has {len} entries for {world_size} ranks");
         let (ranks, mut sizes) = (Ranks::new(assignment.len())?, Vec::new());
         for (rank, &group) in assignment.iter().enumerate() {
             ensure!(
@@ -186,8 +188,8 @@ impl Grouping {
             Shape::Regular { groups, .. } => Grouping::regular(self.ranks.clone(), groups.clone()),
             Shape::Listed(_) => {
                 let indices: Vec<usize> = (0..self.world_size()).map(|place| self.locate(place).1).collect();
-                let transposed =
-                    Grouping::from_assignment(&indices).expect("each index comes once in each group, in order");
+                let transposed = Grouping::from_assignment(indices.len(), &indices)
+                    .expect("each index comes once in each group, in order");
                 Grouping { ranks: self.ranks.clone(), ..transposed }
             }
         }

@@ -52,6 +52,15 @@ impl Mesh {
         Ok(Mesh { axes, ranks: Ranks::new(len)? })
     }
 
+    /// The same from two lists, as torch's `init_device_mesh` takes them.
+    ///
+    /// # Errors
+    /// If their lengths differ, or as [`Mesh::new`].
+    pub fn from_shape(shape: &[usize], names: &[impl AsRef<str>]) -> Result<Mesh> {
+        ensure!(names.len() == shape.len(), Mismatch, "there are {} names for the shape {shape:?}", names.len());
+        Mesh::new(names.iter().map(AsRef::as_ref).zip(shape.iter().copied()))
+    }
+
     /// A mesh that has to cover `world_size` ranks. One size may be `None`, to be inferred.
     ///
     /// ```

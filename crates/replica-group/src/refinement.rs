@@ -19,7 +19,7 @@ impl Grouping {
     /// The coarsest strided refinement: the one with the largest groups, and then the smallest stride.
     ///
     /// ```
-    /// let refinement = replica_group::Grouping::from_assignment(&[0, 1, 1, 0, 0, 1, 1, 0])?.refinement();
+    /// let refinement = replica_group::Grouping::from_assignment(8, &[0, 1, 1, 0, 0, 1, 1, 0])?.refinement();
     /// assert_eq!((refinement.grouping.stride(), refinement.grouping.group_size()), (Some(4), 2));
     /// assert_eq!(refinement.to_device_map, Some(vec![0, 1, 1, 0]));
     /// # Ok::<(), replica_group::Error>(())

@@ -102,7 +102,7 @@ impl Grouping {
                     ranks.len()
                 );
                 let assignment: Vec<usize> = groups.into_iter().map(|group| group as usize).collect();
-                Ok(Grouping { ranks, ..Grouping::from_assignment(&assignment)? })
+                Ok(Grouping { shape: Grouping::from_assignment(ranks.len(), &assignment)?.shape, ranks })
             }
         }
     }

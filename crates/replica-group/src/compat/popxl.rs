@@ -11,7 +11,7 @@ use crate::{Grouping, Refinement};
 /// ```
 /// use replica_group::{Grouping, compat::popxl};
 ///
-/// let grouping = Grouping::from_assignment(&[0, 1, 1, 0, 0, 1, 1, 0])?;
+/// let grouping = Grouping::from_assignment(8, &[0, 1, 1, 0, 0, 1, 1, 0])?;
 /// assert_eq!(popxl::refinement(&grouping).grouping.group_size(), 1);
 /// # Ok::<(), replica_group::Error>(())
 /// ```

@@ -26,7 +26,7 @@ fn lies_inside(fine: &[usize], coarse: &[usize]) -> bool {
 }
 
 fn check_against_brute_force(assignment: &[usize], size: usize) -> Result<()> {
-    let (grouping, ranks) = (Grouping::from_assignment(assignment)?, assignment.len());
+    let (grouping, ranks) = (Grouping::from_assignment(assignment.len(), assignment)?, assignment.len());
     let members = |group| (0..ranks).filter(move |&rank| assignment[rank] == group);
     let indices: Vec<usize> =
         (0..ranks).map(|rank| members(assignment[rank]).take_while(|&other| other < rank).count()).collect();
@@ -39,7 +39,7 @@ fn check_against_brute_force(assignment: &[usize], size: usize) -> Result<()> {
         assert_eq!((grouping.group_of(rank)?, grouping.index_in_group(rank)?), (assignment[rank], indices[rank]));
         assert_eq!(grouping.members(assignment[rank])?.nth(indices[rank]), Some(rank));
     }
-    assert_eq!(grouping.transpose(), Grouping::from_assignment(&indices)?);
+    assert_eq!(grouping.transpose(), Grouping::from_assignment(ranks, &indices)?);
     assert_eq!(Grouping::from_bytes(&grouping.to_bytes())?, grouping);
 
     // The largest size first, then the smallest stride.
@@ -108,7 +108,10 @@ fn the_most_ranks_cost_nothing_when_strided_and_one_pass_otherwise() -> Result<(
     assert!(grouping.to_bytes().len() < 50 && grouping.to_string().len() < 200);
     assert_eq!(grouping.shards_of(MAX_RANKS - 1, MAX_RANKS)?.end, MAX_RANKS);
     let irregular: Vec<usize> = (0..1 << 20).map(|rank| [0, 1, 1, 0][rank % 4]).collect();
-    assert_eq!(Grouping::from_assignment(&irregular)?.refinement().grouping, Grouping::strided(1 << 20, 4, None)?);
+    assert_eq!(
+        Grouping::from_assignment(1 << 20, &irregular)?.refinement().grouping,
+        Grouping::strided(1 << 20, 4, None)?
+    );
     Ok(())
 }
 
@@ -118,8 +121,8 @@ fn mistakes_are_named() -> Result<()> {
     assert_refused(Grouping::strided(8, 2, 3), "the stride 2 times the group size 3 does not divide 8 ranks");
     assert_refused(Grouping::strided(8, usize::MAX, 2), "does not divide");
     assert_refused(Grouping::strided(8, 0, None), "stride 0");
-    assert_refused(Grouping::from_assignment(&[0, usize::MAX]), "before any is in group 1");
-    assert_refused(Grouping::from_assignment(&[0, 0, 1]), "group 1 has 1 ranks, but group 0 has 2");
+    assert_refused(Grouping::from_assignment(2, &[0, usize::MAX]), "before any is in group 1");
+    assert_refused(Grouping::from_assignment(3, &[0, 0, 1]), "group 1 has 1 ranks, but group 0 has 2");
     assert_refused(Grouping::strided(4, 1, 2)?.group_of(4), "rank 4 is not one of the 4 ranks from 0 to 3");
     assert_refused(Grouping::strided(4, 1, 2)?.members(2).map(Iterator::count), "no group 2");
     Ok(())

@@ -36,7 +36,7 @@ proptest! {
         let (grouping, rank) = (mesh.along(&outer)?, ranks[pick % ranks.len()]);
         prop_assert!(grouping.groups().eq(groups(&mesh, &ranks, &outer)));
         prop_assert_eq!(grouping.transpose(), mesh.along(named(|(outer, _)| !outer))?);
-        prop_assert_eq!(Grouping::from_assignment(&grouping.assignment())? == grouping, offset == 0);
+        prop_assert_eq!(Grouping::from_assignment(ranks.len(), &grouping.assignment())? == grouping, offset == 0);
 
         let (submesh, own): (_, Vec<usize>) = (mesh.submesh(rank, &outer)?, grouping.members(grouping.group_of(rank)?)?.collect());
         prop_assert!(submesh.along(&inner)?.groups().eq(groups(&mesh, &own, &inner)));

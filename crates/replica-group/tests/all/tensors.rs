@@ -11,7 +11,7 @@ fn rows(tensors: &[Tensor]) -> Vec<Vec<i64>> {
 
 #[test]
 fn collectives_in_one_process() -> Result<()> {
-    let grouping = Grouping::from_assignment(&[0, 1, 1, 0])?;
+    let grouping = Grouping::from_assignment(4, &[0, 1, 1, 0])?;
     let tensors = [[1i64, 8], [2, 7], [30, 6], [4, 50]].map(|row| Tensor::new(&row, &Device::Cpu).unwrap());
     assert_eq!(rows(&grouping.all_reduce(&tensors, Reduce::Sum)?), [[5, 58], [32, 13], [32, 13], [5, 58]]);
     assert_eq!(rows(&grouping.all_reduce(&tensors, Reduce::Min)?)[..2], [[1, 8], [2, 6]]);

@@ -1,0 +1,121 @@
+//! Running cases, catching panics, and shrinking what fails.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use crate::error::ensure;
+use crate::shrink::Shrinker;
+use crate::{Case, Failure, Fuzzer, Report, Result, Verdict};
+
+/// How many failing cases are shrunk, the smallest result being kept. One alone can stick in a local minimum.
+const SHRUNK_CASES: usize = 3;
+
+/// A verdict, and why.
+pub(crate) type Outcome = (Verdict, String);
+
+/// Runs a closure on a fuzzer's first cases, from [`Fuzzer::check`].
+///
+/// A panic is caught and reported. To keep shrinking quiet, the first check adds to the process's panic hook, which
+/// then skips the panics that a check is catching and passes on all others.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Check {
+    fuzzer: Fuzzer,
+    cases: u64,
+    #[cfg(feature = "candle")]
+    pub(crate) options: crate::candle::Options,
+}
+
+impl Fuzzer {
+    /// Starts a check on the cases `0..cases`.
+    pub fn check(&self, cases: u64) -> Check {
+        Check {
+            fuzzer: self.clone(),
+            cases,
+            #[cfg(feature = "candle")]
+            options: Default::default(),
+        }
+    }
+}
+
+impl Check {
+    /// Checks anything about the plain data: `holds` returns what is wrong with a case, or panics.
+    ///
+    /// ```
+    /// use tensor_fuzz::{Description, Fuzzer, Key};
+    ///
+    /// let fuzzer = Fuzzer::new(Key::new(0), Description::new().sizes(["n"], 0, 1000))?;
+    /// let report = fuzzer.check(100).property(|case| if case.parameters().size("n")? < 70 { Ok(()) } else { Err("too large".into()) })?;
+    /// assert_eq!(report.failure().unwrap().case.parameters().size("n")?, 70);
+    /// # Ok::<(), tensor_fuzz::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there are no cases, or one cannot be made. A failing case is not an error, but part of the report.
+    pub fn property(&self, mut holds: impl FnMut(&Case) -> Result<(), Box<dyn std::error::Error>>) -> Result<Report> {
+        self.run(|case| {
+            Ok(holds(case)
+                .map_or_else(|wrong| (Verdict::Disagreed, wrong.to_string()), |()| (Verdict::Agreed, String::new())))
+        })
+    }
+
+    pub(crate) fn run(&self, mut judge: impl FnMut(&Case) -> Result<Outcome>) -> Result<Report> {
+        ensure!(self.cases > 0, InvalidInput, "a check of 0 cases could not fail");
+        let mut judge = |case: &Case| {
+            caught(|| judge(case)).unwrap_or_else(|message| Ok((Verdict::Panicked, format!("it panicked: {message}"))))
+        };
+        let mut report = Report { counts: [0; 4], failure: None, first_refusal: None };
+        let mut failing: [Vec<(u64, String)>; 2] = Default::default();
+        for k in 0..self.cases {
+            let (verdict, detail) = judge(&self.fuzzer.case(k)?)?;
+            report.counts[verdict as usize] += 1;
+            match failing.get_mut(verdict as usize) {
+                Some(failing) if failing.len() < SHRUNK_CASES => failing.push((k, detail)),
+                None if verdict == Verdict::Refused => _ = report.first_refusal.get_or_insert(detail),
+                _ => {}
+            }
+        }
+        let (verdict, mut failures) = (report.verdict(), Vec::new());
+        for (k, mut detail) in failing.into_iter().nth(verdict as usize).unwrap_or_default() {
+            let mut shrinker = Shrinker::new(&self.fuzzer, self.fuzzer.case(k)?);
+            while let Some(case) = shrinker.propose() {
+                if let Some((_, why)) = judge(&case).ok().filter(|outcome| outcome.0 == verdict) {
+                    detail = why;
+                    shrinker.accept(case);
+                }
+            }
+            failures.push(Failure { case: shrinker.best, detail });
+        }
+        let size = |failure: &Failure| {
+            failure
+                .case
+                .tensors()
+                .iter()
+                .map(|tensor| tensor.layout().elem_count() + tensor.storage().len())
+                .sum::<usize>()
+        };
+        Ok(Report { failure: failures.into_iter().min_by_key(size), ..report })
+    }
+}
+
+/// The result of `work`, or its panic's message.
+fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    thread_local!(static CATCHING: Cell<bool> = const { Cell::new(false) });
+    static QUIETEN: Once = Once::new();
+    QUIETEN.call_once(|| {
+        let earlier = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if !CATCHING.get() {
+                earlier(info)
+            }
+        }));
+    });
+    let was_catching = CATCHING.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(work));
+    CATCHING.set(was_catching);
+    result.map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        text.unwrap_or("no message").into()
+    })
+}

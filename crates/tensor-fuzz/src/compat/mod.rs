@@ -1,0 +1,3 @@
+//! Python systems reproduced exactly, quirks included, for runs that must continue unchanged.
+
+pub mod torch;

@@ -1,0 +1,41 @@
+//! The crate's error type.
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. The message names the value and the cause; [`Error::kind`] is for branching.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A description or an argument makes no sense, such as an unknown name or an empty range.
+    InvalidInput,
+    /// A size is over a documented limit, or does not fit in memory.
+    TooLarge,
+    /// No attempt at a case met the constraints and limits.
+    Unsatisfiable,
+    /// Saved state cannot be loaded.
+    SavedState,
+    /// candle refused an operation.
+    Tensor,
+}
+
+det_rng::__error_helpers!(sibling);
+
+pub(crate) fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}
+
+impl Error {
+    /// Says which parameter or tensor the error is about.
+    pub(crate) fn about(self, what: &str, name: &str) -> Error {
+        Error::new(self.kind, format!("the {what} {name:?}: {self}"))
+    }
+}
