@@ -32,7 +32,7 @@ impl Layout {
         for (sequence, pair) in offsets.windows(2).enumerate() {
             let len = (pair[1] - pair[0]) as usize;
             ensure!(
-                len % pieces == 0,
+                len.is_multiple_of(pieces),
                 InvalidInput,
                 "sequence {sequence} takes {len} places, which {ranks} ranks cannot cut into {pieces} pieces; align and pad to a multiple of {pieces}"
             );

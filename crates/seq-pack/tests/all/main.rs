@@ -2,6 +2,8 @@
 
 #[cfg(feature = "candle")]
 mod attention;
+#[cfg(feature = "cli")]
+mod command;
 mod layout;
 mod packer;
 mod plans;
