@@ -1,6 +1,8 @@
 //! `cargo xtask bench`: each row times ours and its peer on the same input, alternating, and checks both results.
 
 mod data;
+mod fuzz;
+mod group;
 mod harness;
 mod micro;
 mod pack;
@@ -33,7 +35,8 @@ struct Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let all: Vec<&Row> = [pack::ROWS, micro::ROWS, rng::ROWS, sampler::ROWS].into_iter().flatten().collect();
+    let all: Vec<&Row> =
+        [pack::ROWS, micro::ROWS, rng::ROWS, sampler::ROWS, group::ROWS, fuzz::ROWS].into_iter().flatten().collect();
     let rows: Vec<&&Row> = all.iter().filter(|row| row.name.starts_with(&options.prefix)).collect();
     let names: Vec<&str> = all.iter().map(|row| row.name).collect();
     ensure!(!rows.is_empty(), "no row starts with {:?}; the rows are {}", options.prefix, names.join(", "));
