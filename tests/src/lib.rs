@@ -15,6 +15,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use json::{Fields, OutOfRange};
 use serde_json::Value;
 
+/// The manual's Rust examples run with the other doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/candle-faults.md")]
+#[doc = include_str!("../../docs/from-python.md")]
+struct Manual;
+
 /// What a run found.
 #[derive(Debug, Default)]
 pub struct Tally {

@@ -55,6 +55,7 @@ impl Key {
     }
 
     /// This key's sequence of draws, from its start.
+    #[inline]
     pub fn stream(&self) -> Stream {
         Stream::new(*self)
     }

@@ -42,6 +42,7 @@ pub struct Stream {
 }
 
 impl Stream {
+    #[inline]
     pub(crate) fn new(key: Key) -> Stream {
         Stream { key, position: 0, batch: u64::MAX, words: [0; BATCH_WORDS] }
     }
@@ -97,6 +98,7 @@ impl Stream {
     ///
     /// # Errors
     /// If the probability is outside `0..=1`.
+    #[inline]
     pub fn bernoulli(&mut self, probability: f64) -> Result<bool> {
         check_probability(probability)?;
         Ok(self.uniform::<f64>() < probability)
@@ -208,6 +210,7 @@ impl Stream {
     }
 }
 
+#[inline]
 pub(crate) fn check_probability(probability: f64) -> Result<()> {
     ensure!((0.0..=1.0).contains(&probability), InvalidInput, "the probability {probability} is not between 0 and 1");
     Ok(())

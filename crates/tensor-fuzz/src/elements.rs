@@ -157,7 +157,11 @@ impl Elements<'_> {
         let (span, Style { detail, kept, .. }) = (Span::of::<T>(self.spec, self.dtype, bound), self.style);
         let mut values = filled(self.layout.elem_count(), T::default())?;
         span.fill(key).write(&mut values)?;
-        let plain = if (detail, kept) == (Style::DRAWN, u64::MAX) { Vec::new() } else { span.plain() };
+        let is_shrunk = (detail, kept) != (Style::DRAWN, u64::MAX);
+        if !is_shrunk && self.spec.specials.1.is_empty() {
+            return Ok(values);
+        }
+        let plain = if is_shrunk { span.plain() } else { Vec::new() };
         // A plain value that the dtype would round out of the range is not used.
         let set = |value: &mut T, to: f64| {
             *value = Some(T::narrow(to)).filter(|to| (span.low..span.high).contains(&to.widen())).unwrap_or(*value)
@@ -195,6 +199,27 @@ fn filled<T: Element>(len: usize, value: T) -> Result<Vec<T>> {
 /// A storage of `len` elements with `values` in the layout's places and `poison` elsewhere.
 pub(crate) fn scatter<T: Element>(values: &[T], layout: &Layout, len: usize, poison: f64) -> Result<Vec<T>> {
     let mut storage = filled(len, T::narrow(poison))?;
-    layout.places().zip(values).for_each(|(place, &value)| storage[place] = value);
+    if !values.is_empty() {
+        scatter_axes(values, layout.shape(), layout.strides(), &mut storage[layout.offset()..]);
+    }
     Ok(storage)
+}
+
+/// Row by row, which is several times faster than following `Layout::places`.
+fn scatter_axes<T: Copy>(values: &[T], shape: &[usize], strides: &[usize], storage: &mut [T]) {
+    match (shape, strides) {
+        (&[rows, columns], &[row_stride, stride]) => {
+            for row in 0..rows {
+                let (values, storage) = (&values[row * columns..][..columns], &mut storage[row * row_stride..]);
+                values.iter().enumerate().for_each(|(i, &value)| storage[i * stride] = value);
+            }
+        }
+        ([size, inner @ ..], [stride, inner_strides @ ..]) => {
+            let len: usize = inner.iter().product();
+            (0..*size).for_each(|i| {
+                scatter_axes(&values[i * len..][..len], inner, inner_strides, &mut storage[i * stride..])
+            });
+        }
+        _ => storage[0] = values[0],
+    }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use det_rng::Key;
 use det_rng::frame::Format;
+use smallvec::SmallVec;
 
 use crate::elements::Elements;
 use crate::error::ensure;
@@ -48,7 +49,7 @@ pub(crate) struct Checked {
 /// A case that has passed its constraints and limits, with no values yet.
 pub(crate) struct Admitted {
     parameters: Parameters,
-    tensors: Vec<Outline>,
+    tensors: SmallVec<[Outline; 2]>,
 }
 
 /// What rejected a case: a constraint by its name, or a tensor's limit.
@@ -60,7 +61,7 @@ impl Fuzzer {
     /// # Errors
     /// For an unknown or repeated name, a cycle of aliases, bad weights, an empty range, a size or step that can be
     /// something other than a suitable integer, or values that the dtype cannot hold.
-    pub fn new(key: Key, description: Description) -> Result<Fuzzer> {
+    pub fn new(key: Key, mut description: Description) -> Result<Fuzzer> {
         let domains = description.parameters.iter().map(|parameter| {
             Domain::new(&parameter.distribution).map_err(|error| error.about("parameter", &parameter.name))
         });
@@ -73,6 +74,7 @@ impl Fuzzer {
         }
         let (names, tensor_names) =
             (description.names(), description.tensors.iter().map(|tensor| tensor.name.clone()).collect());
+        description.tensors.iter_mut().for_each(|tensor| tensor.look_up(&names));
         let fuzzer = Fuzzer(Arc::new(Checked { key, description, names, tensor_names, domains, limits, slots }));
         // The names inside closures show only when those run.
         match fuzzer.draw(0) {
@@ -163,7 +165,7 @@ impl Fuzzer {
             Ok(parameters) => parameters,
             Err(constraint) => return Ok(Err((constraint, None))),
         };
-        let mut tensors = Vec::with_capacity(slots.len());
+        let mut tensors = SmallVec::new();
         for (spec, slots) in description.tensors.iter().zip(slots) {
             let (resolved, slots) = (
                 spec.resolve(&parameters).map_err(|error| error.about("tensor", &spec.name))?,
@@ -180,17 +182,12 @@ impl Fuzzer {
         Ok(Ok(Admitted { parameters, tensors }))
     }
 
-    fn fill(&self, recipe: Vec<u64>, Admitted { parameters, tensors }: Admitted) -> Result<Case> {
-        let tensors =
-            self.0.description.tensors.iter().zip(tensors).map(|(spec, Outline { layout, stored, dtype, style })| {
-                let storage = Elements { spec, parameters: &parameters, layout: &layout, dtype, style }.storage(stored);
-                Ok(TensorData { storage: storage.map_err(|error| error.about("tensor", &spec.name))?, layout })
-            });
-        Ok(Case {
-            tensors: tensors.collect::<Result<_>>()?,
-            names: self.0.tensor_names.clone(),
-            parameters,
-            recipe: Some(recipe),
-        })
+    fn fill(&self, recipe: Vec<u64>, Admitted { parameters, tensors: outlines }: Admitted) -> Result<Case> {
+        let mut tensors = Vec::with_capacity(outlines.len());
+        for (spec, Outline { layout, stored, dtype, style }) in self.0.description.tensors.iter().zip(outlines) {
+            let storage = Elements { spec, parameters: &parameters, layout: &layout, dtype, style }.storage(stored);
+            tensors.push(TensorData { storage: storage.map_err(|error| error.about("tensor", &spec.name))?, layout });
+        }
+        Ok(Case { tensors, names: self.0.tensor_names.clone(), parameters, recipe: Some(recipe) })
     }
 }

@@ -5,14 +5,17 @@ use std::fmt;
 use crate::Result;
 use crate::error::ensure;
 
+/// A number for each axis. Off the heap, since allocation is most of the cost of a small case.
+pub(crate) type Axes = smallvec::SmallVec<[usize; 4]>;
+
 /// Where a tensor's elements lie in its storage: element `[i, j, ..]` is at `offset + i * strides[0] + j * strides[1] + ..`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Layout {
-    pub(crate) shape: Vec<usize>,
-    pub(crate) strides: Vec<usize>,
+    pub(crate) shape: Axes,
+    pub(crate) strides: Axes,
     pub(crate) offset: usize,
-    pub(crate) order: Vec<usize>,
-    pub(crate) steps: Vec<usize>,
+    pub(crate) order: Axes,
+    pub(crate) steps: Axes,
 }
 
 /// The elements that `shape` takes with these steps, an empty axis counting as `empty` long.
@@ -24,8 +27,8 @@ pub(crate) fn allocated(shape: &[usize], steps: &[usize], empty: usize) -> u128 
 }
 
 /// Row-major strides over `extents` taken in `order`, an empty axis counting as 1. Their product must fit.
-pub(crate) fn strides_in_order(order: &[usize], extent: impl Fn(usize) -> usize) -> Vec<usize> {
-    let mut strides = vec![0; order.len()];
+pub(crate) fn strides_in_order(order: &[usize], extent: impl Fn(usize) -> usize) -> Axes {
+    let mut strides = Axes::from_elem(0, order.len());
     order.iter().rev().fold(1, |stride, &axis| {
         strides[axis] = stride;
         stride * extent(axis).max(1)
@@ -44,7 +47,7 @@ impl Layout {
             InvalidInput,
             "the shape {shape:?} does not go with the strides {strides:?}"
         );
-        let steps = vec![1; shape.len()];
+        let steps = Axes::from_elem(1, shape.len());
         let reach = shape
             .iter()
             .zip(strides)
@@ -55,19 +58,19 @@ impl Layout {
             TooLarge,
             "the shape {shape:?} with the strides {strides:?} and offset {offset} is too large to count"
         );
-        let mut order: Vec<usize> = (0..shape.len()).collect();
+        let mut order: Axes = (0..shape.len()).collect();
         order.sort_by_key(|&axis| std::cmp::Reverse(strides[axis]));
-        Ok(Layout { shape: shape.to_vec(), strides: strides.to_vec(), offset, order, steps })
+        Ok(Layout { shape: shape.into(), strides: strides.into(), offset, order, steps })
     }
 
     pub(crate) fn row_major(shape: &[usize]) -> Layout {
-        let order: Vec<usize> = (0..shape.len()).collect();
+        let order: Axes = (0..shape.len()).collect();
         Layout {
-            shape: shape.to_vec(),
+            shape: shape.into(),
             strides: strides_in_order(&order, |axis| shape[axis]),
             offset: 0,
             order,
-            steps: vec![1; shape.len()],
+            steps: Axes::from_elem(1, shape.len()),
         }
     }
 

@@ -7,7 +7,7 @@ use det_rng::Stream;
 use det_rng::rand_core::Rng;
 
 use crate::elements::Style;
-use crate::layout::{allocated, strides_in_order};
+use crate::layout::{Axes, allocated, strides_in_order};
 use crate::spec::{Resolved, Source, Trait};
 use crate::{DType, Layout, Parameters, Result, TensorSpec};
 
@@ -84,11 +84,12 @@ pub(crate) fn outline(
 ) -> Result<Result<Outline, &'static str>> {
     let Resolved { mut shape, mut steps, dtype } = resolved;
     let dropped = shape.len().min(slots[DROPPED_AXES] as usize);
-    shape.drain(..dropped);
-    steps.drain(..dropped);
+    if dropped > 0 {
+        (shape, steps) = (shape[dropped..].into(), steps[dropped..].into());
+    }
     let (rank, offset, axes) = (shape.len(), slots[OFFSET] as usize, slots[AXES..].as_chunks::<PER_AXIS>().0);
     let has = |axis: usize, of: Trait| axes[axis][of as usize] > 0;
-    let mut order: Vec<usize> = (0..rank).collect();
+    let mut order: Axes = (0..rank).collect();
     for axis in 0..rank {
         shape[axis] = if has(axis, Trait::Shrunken) { 1 } else { shape[axis] };
         steps[axis] = steps[axis].saturating_mul(1 + axes[axis][Trait::Step as usize] as usize);

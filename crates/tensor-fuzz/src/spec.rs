@@ -7,6 +7,7 @@ use std::sync::Arc;
 use det_rng::Key;
 
 use crate::error::ensure;
+use crate::layout::Axes;
 use crate::{DType, Parameters, Result, Special, Storage, Value};
 
 /// The most axes that a tensor can have.
@@ -96,6 +97,8 @@ pub struct TensorSpec {
     pub(crate) name: String,
     pub(crate) sizes: Vec<Size>,
     pub(crate) steps: Vec<Size>,
+    /// Where the sizes and the steps stand among the parameters, once [looked up](TensorSpec::look_up).
+    positions: [Vec<Option<usize>>; 2],
     pub(crate) rank: Option<Size>,
     pub(crate) dtype: Value,
     pub(crate) probability_contiguous: f64,
@@ -108,8 +111,8 @@ pub struct TensorSpec {
 
 /// What a case's parameters make of a description, before anything else is drawn.
 pub(crate) struct Resolved {
-    pub(crate) shape: Vec<usize>,
-    pub(crate) steps: Vec<usize>,
+    pub(crate) shape: Axes,
+    pub(crate) steps: Axes,
     pub(crate) dtype: DType,
 }
 
@@ -120,6 +123,7 @@ impl TensorSpec {
             name: name.into(),
             sizes: sizes.into_iter().map(Into::into).collect(),
             steps: Vec::new(),
+            positions: Default::default(),
             rank: None,
             dtype: DType::F32.into(),
             probability_contiguous: 0.8,
@@ -237,13 +241,28 @@ impl TensorSpec {
         self
     }
 
+    /// Saves each case from searching the parameters by name.
+    pub(crate) fn look_up(&mut self, names: &[String]) {
+        let position =
+            |size: &Size| names.iter().position(|name| matches!(size, Size::Named(wanted) if wanted == name));
+        self.positions = [&self.sizes, &self.steps].map(|sizes| sizes.iter().map(position).collect());
+    }
+
     pub(crate) fn resolve(&self, parameters: &Parameters) -> Result<Resolved> {
         let rank = self.rank.as_ref().map_or(Ok(self.sizes.len()), |rank| rank.get(parameters))?;
         ensure!(rank <= MAX_RANK, TooLarge, "it has {rank} axes, over the limit of {MAX_RANK}");
-        let numbers = |sizes: &[Size]| {
-            (0..rank).map(|axis| sizes.get(axis).map_or(Ok(1), |size| size.get(parameters))).collect::<Result<Vec<_>>>()
+        let numbers = |sizes: &[Size], positions: &[Option<usize>]| {
+            let mut numbers = Axes::new();
+            for (axis, size) in sizes.iter().enumerate().take(rank) {
+                numbers.push(match positions.get(axis).and_then(|position| parameters.values.get((*position)?)) {
+                    Some(&Value::Int(size @ 0..=0xffff_ffff)) => size as usize,
+                    _ => size.get(parameters)?,
+                });
+            }
+            numbers.resize(rank, 1);
+            Result::<_>::Ok(numbers)
         };
-        let (shape, steps) = (numbers(&self.sizes)?, numbers(&self.steps)?);
+        let (shape, steps) = (numbers(&self.sizes, &self.positions[0])?, numbers(&self.steps, &self.positions[1])?);
         ensure!(!steps.contains(&0), InvalidInput, "its steps {steps:?} must be at least 1");
         let dtype = match &self.dtype {
             Value::Alias(name) => parameters.get(name)?,

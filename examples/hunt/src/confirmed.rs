@@ -1,7 +1,7 @@
 //! Each finding, as the search shrinks it, held against a plain loop. `docs/candle-faults.md` lists them.
 
 use candle_core::{DType, Device, Layout, Tensor};
-use tensor_fuzz::{Case, TensorData, Verdict};
+use tensor_fuzz::{Case, Fuzzer, Key, TensorData, Verdict};
 
 use crate::{examine, operations};
 
@@ -64,6 +64,20 @@ fn element(name: &str, case: &Case, shape: &[usize], index: &[usize]) -> f64 {
             x.at(index)
         }
     }
+}
+
+#[test]
+fn fused_layers_lose_their_gradients() -> tensor_fuzz::Result<()> {
+    let names = ["softmax_last_dim", "LayerNorm", "RmsNorm"];
+    for operation in operations::all().into_iter().filter(|operation| names.contains(&operation.name)) {
+        let report = Fuzzer::new(Key::new(0), (operation.family)())?.check(60).gradients(operation.run)?;
+        assert!(
+            report.failure().is_some_and(|failure| failure.detail.contains("is missing")),
+            "{}: {report}",
+            operation.name
+        );
+    }
+    Ok(())
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::chacha::{self, BATCH_WORDS, BLOCK_WORDS, Batch, Block, Domain};
 use crate::error::ensure;
 use crate::integer::{Span, up_to_u64};
 use crate::real::sealed::Real;
-use crate::simd::Isa;
+use crate::simd::{Isa, prefetch};
 use crate::stream::check_probability;
 use crate::{Error, ErrorKind, Key, Result};
 
@@ -130,9 +130,10 @@ fn clamp<R: Real>(value: R, [least, greatest]: [R; 2]) -> R {
 }
 
 /// The words of the batch that a run of elements used last. Short neighbouring runs often share it.
+#[repr(C, align(64))]
 pub(crate) struct Scratch {
-    batch: Option<u64>,
     words: Batch,
+    batch: Option<u64>,
 }
 
 impl Scratch {
@@ -171,6 +172,8 @@ impl<T: Element> Kernel<T> {
                 self.isa.chacha(&chacha::input(self.key.words(), first_block, 0, Domain::Fill), &mut scratch.words);
             }
             let (piece, rest) = out.split_at_mut(out.len().min(batch_len - skipped));
+            // The next piece's memory arrives while this one is computed.
+            (0..rest.len().min(batch_len)).step_by(64 / size_of::<T>()).for_each(|index| prefetch(rest, index));
             self.isa.run(
                 #[inline(always)]
                 || self.convert(start, &scratch.words, skipped, piece),

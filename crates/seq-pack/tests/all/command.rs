@@ -128,6 +128,8 @@ fn a_bad_length_or_a_truncated_file_names_its_line() {
         ("length,text\n5,a\n6", "line 3: it has 1 cells, not 2"),
         ("id,length\n1,5\n2,1,200\n", "line 3: it has 3 cells"),
         ("id,length\n1,5\nTotal,5\n", "line 3: it is a row of totals"),
+        ("text,length\ntotal,2\nb\0,5\nTotal,7\n", "line 4: it is a row of totals"),
+        ("[1, NaN]", "line 1: expected value at column 5"),
         ("length,count\n5,-1\n", "line 2: the count \"-1\" is negative"),
         ("[1,\n2.5\n]", "line 2: the length \"2.5\""),
         ("[1,\nnull]", "line 2: the length is missing"),
@@ -161,6 +163,12 @@ fn the_options_reach_the_packer() {
     assert_eq!(plan("--oversize truncate"), format!("[{}]\n[1,2]\n", piece(0, 10)));
     assert_eq!([plan("--oversize drop --max-sequences 1"), plan("--oversize drop --align 3")], ["[1]\n[2]\n"; 2]);
     assert!((0..9).any(|seed| plan(&format!("--oversize cut --shuffle {seed}")) != plan("--oversize cut")));
+
+    let shares: String = (1..=8).map(|len| format!("{len},5,12.5%\n")).collect();
+    assert!(
+        text(&piped(format!("length,count,share\n{shares}"), "--capacity 9 --json").stdout)
+            .contains("\"sequences\":40,")
+    );
 
     let billions = "length,count\n4,6000000000\n3,12000000000\n";
     let report: Value =

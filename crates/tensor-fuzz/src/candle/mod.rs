@@ -79,6 +79,10 @@ impl Case {
     /// # Errors
     /// As [`Case::inputs`].
     pub fn into_candle(self, device: &Device) -> Result<Vec<Tensor>> {
-        self.tensors.into_iter().map(|tensor| tensor.into_candle(device)).collect()
+        let mut tensors = Vec::with_capacity(self.tensors.len());
+        for tensor in self.tensors {
+            tensors.push(tensor.into_candle(device)?);
+        }
+        Ok(tensors)
     }
 }

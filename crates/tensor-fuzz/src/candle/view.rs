@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use candle_core::{Device, Tensor};
 
 use crate::error::ensure;
+use crate::layout::Axes;
 use crate::storage::with_values;
 use crate::{Layout, Result, Storage, TensorData};
 
@@ -24,7 +25,13 @@ impl TensorData {
             ensure!(values.try_reserve_exact(missing).is_ok(), TooLarge, "the layout {} does not fit in memory", self.layout);
             values.resize(values.len() + missing, Default::default());
         });
-        Ok(view(upload(self.storage, device)?, &self.layout)?.0)
+        let stored = self.storage.len();
+        Ok(view_of(
+            stored,
+            |dims| Ok(with_values!(self.storage, values => Tensor::from_vec(values, dims, device)?)),
+            &self.layout,
+        )?
+        .0)
     }
 }
 
@@ -35,48 +42,63 @@ pub(super) fn upload(storage: Storage, device: &Device) -> Result<Tensor> {
 
 /// A view of a flat tensor, and whether candle's gradient through it is right.
 pub(super) fn view(flat: Tensor, layout: &Layout) -> Result<(Tensor, bool)> {
+    view_of(flat.elem_count(), |dims| Ok(flat.reshape(dims)?), layout)
+}
+
+/// The same for a storage of `stored` elements, which `whole` gives in any shape. Each candle call costs about as much
+/// as drawing a small tensor, so none is made that would change nothing.
+fn view_of(stored: usize, whole: impl FnOnce(Vec<usize>) -> Result<Tensor>, layout: &Layout) -> Result<(Tensor, bool)> {
     let Layout { shape, strides, offset, .. } = layout;
     // The axes in memory order, with the broadcast ones in front.
-    let mut axes: Vec<usize> = (0..shape.len()).collect();
-    axes.sort_by_key(|&axis| (strides[axis] > 0, Reverse(strides[axis]), Reverse(shape[axis])));
+    let mut axes: Axes = (0..shape.len()).collect();
+    axes.sort_unstable_by_key(|&axis| (strides[axis] > 0, Reverse(strides[axis]), Reverse(shape[axis]), axis));
     let moving = &axes[axes.partition_point(|&axis| strides[axis] == 0)..];
-    let sized: Vec<(usize, usize)> = moving.iter().map(|&axis| (shape[axis].max(1), strides[axis])).collect();
+    let sized = moving.iter().map(|&axis| (shape[axis].max(1), strides[axis]));
 
-    let nested = by_reshaping(&flat, *offset, &sized)?;
-    let is_differentiable = nested.is_some();
-    let mut tensor = nested.map_or_else(|| by_unfolding(&flat, layout, &sized), Ok)?;
+    let dims = enclosing_box(sized.clone()).filter(|dims| offset + dims.iter().product::<usize>() <= stored);
+    let is_differentiable = dims.is_some();
+    let mut tensor = match dims {
+        Some(dims) if dims.iter().product::<usize>() == stored => cut_down(whole(dims)?, sized)?,
+        Some(dims) => cut_down(whole(vec![stored])?.narrow(0, *offset, dims.iter().product())?.reshape(dims)?, sized)?,
+        None => by_unfolding(&whole(vec![stored])?, layout, &Vec::from_iter(sized))?,
+    };
     if moving.len() < axes.len() {
         tensor = tensor.broadcast_as(axes.iter().map(|&axis| shape[axis].max(1)).collect::<Vec<_>>())?;
     }
     if !axes.is_sorted() {
-        tensor = tensor.permute(
-            (0..axes.len()).flat_map(|axis| axes.iter().position(|&other| other == axis)).collect::<Vec<_>>(),
-        )?;
+        let mut inverse = axes.clone();
+        axes.iter().enumerate().for_each(|(place, &axis)| inverse[axis] = place);
+        tensor = tensor.permute(&inverse[..])?;
     }
     for axis in (0..shape.len()).filter(|&axis| shape[axis] == 0) {
         tensor = tensor.narrow(axis, 0, 0)?;
     }
-    let reached = (tensor.dims(), tensor.stride(), tensor.layout().start_offset()) == (shape, strides, *offset);
+    let reached =
+        (tensor.dims(), tensor.stride(), tensor.layout().start_offset()) == (&shape[..], &strides[..], *offset);
     ensure!(reached, InvalidInput, "candle cannot make a view with the layout {layout}");
     Ok((tensor, is_differentiable))
 }
 
-/// For sizes and strides that nest: reshape to a box that has those strides, then cut it down.
-fn by_reshaping(flat: &Tensor, offset: usize, axes: &[(usize, usize)]) -> Result<Option<Tensor>> {
-    let len = axes.first().map_or(1, |(size, stride)| size * stride);
-    let (mut dims, mut outer) = (Vec::with_capacity(axes.len() + 1), len);
-    for &(size, stride) in axes {
-        if !outer.is_multiple_of(stride) || outer / stride < size || offset + len > flat.elem_count() {
-            return Ok(None);
-        }
-        dims.push(std::mem::replace(&mut outer, stride) / stride);
+/// The shape of a contiguous box that has these strides and at least these sizes, if they nest.
+fn enclosing_box(axes: impl ExactSizeIterator<Item = (usize, usize)> + Clone) -> Option<Vec<usize>> {
+    let mut outer = axes.clone().next().map_or(1, |(size, stride)| size * stride);
+    let mut dims = Vec::with_capacity(axes.len() + 1);
+    for (size, stride) in axes {
+        dims.push(Some(outer / stride).filter(|&dim| dim * stride == outer && dim >= size)?);
+        outer = stride;
     }
     dims.extend((outer > 1).then_some(outer));
-    let mut tensor = flat.narrow(0, offset, len)?.reshape(dims)?;
-    for (axis, &(size, _)) in axes.iter().enumerate() {
-        tensor = tensor.narrow(axis, 0, size)?;
+    Some(dims)
+}
+
+fn cut_down(mut tensor: Tensor, axes: impl ExactSizeIterator<Item = (usize, usize)>) -> Result<Tensor> {
+    let rank = axes.len();
+    for (axis, (size, _)) in axes.enumerate() {
+        if size < tensor.dims()[axis] {
+            tensor = tensor.narrow(axis, 0, size)?;
+        }
     }
-    Ok(Some(if outer > 1 { tensor.narrow(axes.len(), 0, 1)?.squeeze(axes.len())? } else { tensor }))
+    Ok(if tensor.rank() > rank { tensor.narrow(rank, 0, 1)?.squeeze(rank)? } else { tensor })
 }
 
 /// For any others: split one axis after another off a last axis of stride 1.

@@ -249,7 +249,7 @@ fn lay_out(spec: &TensorSpec, Resolved { shape, steps, dtype }: Resolved, state:
     let mut allocation = Layout::row_major(&extents);
     if state.random() > spec.probability_contiguous && shape.len() >= 2 {
         while allocation.order.is_sorted() {
-            allocation.order = state.permutation(shape.len() as u64)?;
+            allocation.order = state.permutation(shape.len() as u64)?.into();
         }
         // torch does not copy a permuted view that is contiguous already.
         if !extents.contains(&0) && !allocation.order.iter().filter(|&&axis| extents[axis] > 1).is_sorted() {

@@ -52,7 +52,7 @@ fn saving(summary: &Summary) -> f64 {
 pub(crate) fn text(summary: &Summary, histogram: &Histogram) -> String {
     let gap = match summary.packs - summary.lower_bound {
         0 => "this is optimal".into(),
-        gap => format!("no packing saves more than {} more", grouped(gap)),
+        gap => format!("at most {} could still be saved", grouped(gap)),
     };
     let mut figures = vec![
         ("sequences", grouped(summary.sequences)),

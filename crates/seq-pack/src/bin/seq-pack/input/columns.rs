@@ -43,6 +43,11 @@ impl Split {
         fitting.count() as f64 / (self.rows.len() - start).max(1) as f64
     }
 
+    fn rises(&self, start: usize, column: usize) -> bool {
+        let numbers: Option<Vec<u64>> = self.rows[start..].iter().map(|row| row.text(column).parse().ok()).collect();
+        numbers.is_some_and(|numbers| numbers.len() >= 8 && numbers.is_sorted_by(|a, b| a < b))
+    }
+
     /// The first row with a number in it, unless it is the header that pandas gives a series: an empty cell and `0`.
     fn first_data_row(&self) -> usize {
         let is_data = |row: &Record| {
@@ -70,9 +75,8 @@ pub(super) fn find(sample: &[u8], is_whole: bool, reading: &Reading) -> Result<C
     let first_line = split.rows.get(start).map_or(header.map_or(1, |header| header.line + 1), |row| row.line);
     let names: Vec<String> =
         (0..width).map(|column| header.map_or(String::new(), |header| header.text(column))).collect();
-    let (length, count) =
-        choose(&names, header.is_some(), reading, |column| split.fit(start, column, usize::MAX) > 0.0)
-            .map_err(|cause| format!("line {}: {cause}", header.map_or(first_line, |header| header.line)))?;
+    let (length, count) = choose(&names, header.is_some(), reading, split, start)
+        .map_err(|cause| format!("line {}: {cause}", header.map_or(first_line, |header| header.line)))?;
     Ok(Columns {
         delimiter: split.delimiter,
         header: header.cloned(),
@@ -145,8 +149,10 @@ fn choose(
     names: &[String],
     has_header: bool,
     reading: &Reading,
-    is_numeric: impl Fn(usize) -> bool,
+    split: &Split,
+    start: usize,
 ) -> Result<(usize, Option<usize>)> {
+    let is_numeric = |column| split.fit(start, column, usize::MAX) > 0.0;
     let those = |keep: &dyn Fn(usize) -> bool| (0..names.len()).filter(|&column| keep(column)).collect::<Vec<usize>>();
     let shown = &names[..names.len().min(20)];
     let by_flag = |wanted: &String| {
@@ -193,7 +199,10 @@ fn choose(
     match those(&|column| column != length && role(&names[column]) == Role::Count)[..] {
         _ if given_count.is_some() || reading.no_counts => Ok((length, given_count)),
         [] => Ok((length, None)),
-        [count] if others.iter().all(|column| [length, count].contains(column)) => Ok((length, Some(count))),
+        // With other columns too, such as a share, it is a histogram if it lists each length once and in order.
+        [count] if others.iter().all(|column| [length, count].contains(column)) || split.rises(start, length) => {
+            Ok((length, Some(count)))
+        }
         [count, ..] => Err(format!(
             "the column {:?} could make this a histogram; pass --count-column {0:?} or --no-counts",
             names[count]

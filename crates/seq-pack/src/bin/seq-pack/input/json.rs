@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::Read;
 
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::error::Category;
 
 use super::names::{Role, is_named, role};
 use super::{Lengths, Reading, number};
@@ -21,7 +22,13 @@ pub(super) fn read(source: impl Read, reading: &Reading) -> super::Result<Length
         // At column 0 the parser has just looked at the end of the line before.
         let (line, message) = (error.line() - usize::from(error.column() == 0 && error.line() > 1), error.to_string());
         let message = message.rsplit_once(" at line ").map_or(&message[..], |(message, _)| message);
-        format!("line {line}: {}{message}", if error.is_eof() { "the file is truncated: " } else { "" })
+        match error.classify() {
+            Category::Eof => format!("line {line}: the file is truncated: {message}"),
+            Category::Syntax => {
+                format!("line {line}: {message} at column {}; JSON has no comments, NaN or code fences", error.column())
+            }
+            _ => format!("line {line}: {message}"),
+        }
     })?;
     Ok(lengths)
 }

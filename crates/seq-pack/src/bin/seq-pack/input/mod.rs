@@ -142,7 +142,8 @@ pub(crate) fn read(mut source: impl Read, extension: &str, reading: &Reading) ->
     let whole = BufReader::with_capacity(1 << 16, Cursor::new(&start).chain(text));
     match start.trim_ascii_start().first() {
         None if (start.len() as u64) < SAMPLE_LEN => Err("it is empty".into()),
-        _ if start.contains(&0) => Err("it is neither text nor .npy".into()),
+        _ if start.iter().take(16).any(|&byte| byte == 0) => Err("it is neither text nor .npy".into()),
+        Some(b'`' | b'/' | b'#') if extension.contains("json") => json::read(whole, reading),
         Some(b'[' | b'{') if !["csv", "tsv"].contains(&extension) => json::read(whole, reading),
         _ => table::read(whole, &columns::find(&start, (start.len() as u64) < SAMPLE_LEN, reading)?, reading),
     }

@@ -9,12 +9,17 @@ use super::{Lengths, Reading, Result, number};
 pub(super) fn read(source: impl BufRead, columns: &Columns, reading: &Reading) -> Result<Lengths> {
     let (mut records, mut record, mut lengths) =
         (Records::new(source, columns.delimiter), Record::default(), Lengths::Listed(Vec::new()));
+    let mut sum = 0u64;
     while records.next(&mut record)? {
         if record.line < columns.first_line {
             continue;
         }
         match row(&record, columns, reading) {
-            Ok((len, count)) => lengths.push(len, count, reading),
+            Ok((len, _)) if is_total(&record, columns, len == sum) => Err("it is a row of totals; remove it".into()),
+            Ok((len, count)) => {
+                sum = sum.wrapping_add(len);
+                lengths.push(len, count, reading)
+            }
             Err(_) if is_aside(&record, columns) => Ok(()),
             Err(cause) => Err(cause),
         }
@@ -37,13 +42,18 @@ fn row(record: &Record, columns: &Columns, reading: &Reading) -> Result<(u64, Op
     if record.len() < width && columns.header.as_ref().is_none_or(|header| record.len() < header.width()) {
         return Err(format!("it has {} cells, not {width}; the row is truncated", record.len()));
     }
-    if length > 0
-        && [&b"total"[..], b"sum", b"grand total"].iter().any(|word| record.cell(0).eq_ignore_ascii_case(word))
-        && columns.has_numbered_rows
-    {
-        return Err("it is a row of totals, and not a sequence; remove it".into());
-    }
     Ok((len, count))
+}
+
+/// A text may be the word "total" too, so the word alone is not enough.
+#[inline]
+fn is_total(record: &Record, columns: &Columns, is_the_sum: bool) -> bool {
+    let is_labelled = || {
+        ["total", "totals", "sum", "grand total"]
+            .iter()
+            .any(|word| record.cell(0).eq_ignore_ascii_case(word.as_bytes()))
+    };
+    columns.length > 0 && (is_the_sum || columns.has_numbered_rows) && is_labelled()
 }
 
 /// A comment, or the header again, as in files that were joined.
