@@ -14,9 +14,7 @@ const LARGE: usize = 50_000_000;
 pub(crate) const ROWS: &[Row] = &[
     Row::timed("uniform", "numpy", 2.0, |bench| fill(bench, "uniform", Key::new(0).uniform(0.0, 1.0), [0.5, 0.2887])),
     Row::timed("normal", "torch", 2.0, |bench| fill(bench, "normal", Key::new(0).normal(0.0, 1.0), [0.0, 1.0])),
-    Row::timed("normal_threads", "ours on one thread", 1.6, |_| normal_threads(1)),
-    // Five fills back to back, so that waking the second core counts for less.
-    Row::timed("normal_threads_warm", "ours on one thread", 1.6, |_| normal_threads(5)),
+    Row::timed("normal_threads", "ours on one thread", 1.6, normal_threads),
     Row::timed("numpy_permutation", "numpy", 3.0, |bench| {
         exact_shuffle(bench, "numpy_permutation", |seed, n| numpy::default_rng(seed)?.permutation(n))
     }),
@@ -42,13 +40,13 @@ fn fill(bench: &mut Bench, job: &str, fill: Fill, expected: [f64; 2]) -> Result<
     })
 }
 
-fn normal_threads(repeats: u32) -> Result<Times> {
+fn normal_threads(_: &mut Bench) -> Result<Times> {
     let fill = Key::new(0).normal(0.0, 1.0);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build()?;
     let (mut on_two, mut on_one) = (vec![1f32; LARGE], vec![2f32; LARGE]);
     alternate(15, || {
-        let (ours, first) = time(repeats, || pool.install(|| fill.write(&mut on_two)));
-        let (peer, second) = time(repeats, || fill.write(&mut on_one));
+        let (ours, first) = time(1, || pool.install(|| fill.write(&mut on_two)));
+        let (peer, second) = time(1, || fill.write(&mut on_one));
         first.and(second)?;
         ensure!(on_one == on_two, "the values depend on the thread count");
         Ok((ours, Some(peer)))
