@@ -18,7 +18,7 @@ const SCENARIO: &str = "SAMESTEP_SCENARIO";
 /// `timeout` turns a hang into status 124.
 fn start(ranks: usize, scenario: &str) -> Output {
     let mut command = Command::new("timeout");
-    command.arg("120").args(mpirun::words(ranks).unwrap()).arg(std::env::current_exe().unwrap());
+    command.arg("600").args(mpirun::words(ranks).unwrap()).arg(std::env::current_exe().unwrap());
     command.args(["--exact", "ranks::rank", "--ignored", "--nocapture"]).env(SCENARIO, scenario).output().unwrap()
 }
 

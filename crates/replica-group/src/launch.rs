@@ -133,7 +133,9 @@ impl Launch {
         let is_present = |(launcher, [rank, size, ..]): &(Launcher, [&str; 5])| {
             environment.get(size).is_some() || (*launcher != Launcher::Slurm && environment.get(rank).is_some())
         };
-        let Some((launcher, names)) = VARIABLES.into_iter().find(is_present) else {
+        // Hydra's `-pmi-port` mode inside a Slurm step inherits the step's variables. srun itself sets PMIX_RANK.
+        let is_inherited = |launcher| launcher == Launcher::Slurm && environment.get("PMI_ID").is_some();
+        let Some((launcher, names)) = VARIABLES.into_iter().find(is_present).filter(|row| !is_inherited(row.0)) else {
             let alone = Launch {
                 launcher: Launcher::Alone,
                 rank: 0,

@@ -83,6 +83,7 @@ pub(crate) struct Folder {
 impl Folder {
     pub(crate) fn open(path: &Path) -> Result<Folder> {
         let open = || {
+            ensure!(!path.join(MANIFEST_FILE).exists(), "it is one checkpoint itself; name the folder above it");
             fs::create_dir_all(path)?;
             // So that a folder made just now survives a power cut too.
             path.canonicalize()?.ancestors().skip(1).for_each(|parent| _ = sync_folder(parent));

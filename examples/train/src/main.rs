@@ -82,10 +82,11 @@ fn run(options: &Options, world: &Communicator) -> Result<()> {
     // Rank 0 alone writes. All read, once it holds the folder.
     let folder = options.checkpoint.as_deref().filter(|_| leads).map(Folder::open).transpose()?;
     world.barrier()?;
+    let mut resumed = false;
     if let Some(path) = &options.checkpoint {
         let restored =
             checkpoint::latest(path).and_then(|latest| latest.map(|latest| trainer.restore(&latest)).transpose());
-        restored.with_context(|| format!("cannot resume from {}", path.display()))?;
+        resumed = restored.with_context(|| format!("cannot resume from {}", path.display()))?.is_some();
     }
     let end = options.steps.min(options.stop_after.unwrap_or(u64::MAX));
     world.agree("the settings, cursor and weights", format!("{end} {}", trainer.fingerprint()?))?;
@@ -93,6 +94,9 @@ fn run(options: &Options, world: &Communicator) -> Result<()> {
         say(format_args!("starting at step {}", trainer.steps_done()));
     }
 
+    if let Some(folder) = folder.as_ref().filter(|_| end == 0 && !resumed) {
+        folder.save(&trainer.checkpoint()?)?;
+    }
     let progress = Progress::new(trainer.steps_done(), options.steps, leads);
     for step in trainer.steps_until(end)? {
         let loss = trainer.train(&step, world)?;

@@ -35,30 +35,25 @@ fn cut(text: &str, context: usize) -> Result<Vec<Vec<u32>>> {
     Ok(samples)
 }
 
-/// UTF-8, or UTF-16 of either byte order. Without a byte-order mark, the zero bytes of its spaces and line ends tell.
+/// UTF-8, or UTF-16 of either byte order.
 fn decode(bytes: &[u8]) -> Result<String> {
-    let zeros = |parity| bytes.iter().skip(parity).step_by(2).filter(|&&byte| byte == 0).count();
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ if zeros(0) > zeros(1) => u16::from_be_bytes,
-        _ if zeros(1) > 0 => u16::from_le_bytes,
-        _ => {
-            return String::from_utf8(bytes.to_vec()).map_err(|error| {
-                let valid = error.utf8_error().valid_up_to();
-                let line = 1 + bytes[..valid].iter().filter(|&&byte| byte == b'\n').count();
-                anyhow!(
-                    "line {line} has the byte {:#04x}, which is not UTF-8; save the file as UTF-8 or UTF-16",
-                    bytes[valid]
-                )
-            });
-        }
-    };
+    if !bytes.contains(&0) && !matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+        return String::from_utf8(bytes.to_vec()).map_err(|error| {
+            let valid = error.utf8_error().valid_up_to();
+            let line = 1 + bytes[..valid].iter().filter(|&&byte| byte == b'\n').count();
+            anyhow!(
+                "line {line} has the byte {:#04x}, which is not UTF-8; save the file as UTF-8 or UTF-16",
+                bytes[valid]
+            )
+        });
+    }
+    // The right order shows the byte-order mark or, without one, the spaces and line ends.
+    let evidence = |text: &String| (text.starts_with('\u{feff}'), text.matches([' ', '\n', '\r']).count());
     let (pairs, rest) = bytes.as_chunks();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>().ok();
-    let is_text = |text: &String| {
-        rest.is_empty() && !text.contains('\0') && (text.starts_with('\u{feff}') || text.contains([' ', '\n']))
-    };
+    let read =
+        |unit: fn([u8; 2]) -> u16| char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>();
+    let text = [read(u16::from_le_bytes), read(u16::from_be_bytes)].into_iter().flatten().max_by_key(evidence);
+    let is_text = |text: &String| rest.is_empty() && !text.contains(['\0', '\u{fffe}']) && evidence(text) > (false, 0);
     text.filter(is_text).context("it is neither UTF-8 text nor whole UTF-16 text")
 }
 
@@ -77,7 +72,7 @@ mod tests {
 
     #[test]
     fn every_way_of_saving_a_text_gives_the_same_samples() -> Result<()> {
-        let clean = "Ünï 😀 one\ntwo\n\nthree\n";
+        let clean = "Ünï 😀 one\ntwo\n\nthree\n一一一一一一一一一一一一一一一一一一一一一一一一一一\n";
         for text in [clean.into(), format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), clean.replace('\n', "\r")] {
             let units = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<u8>>();
             for bytes in [text.clone().into_bytes(), units(u16::to_le_bytes), units(u16::to_be_bytes)] {

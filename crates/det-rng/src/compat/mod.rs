@@ -2,7 +2,7 @@
 //!
 //! Use these to continue a Python pipeline's streams; use [`Key`](crate::Key) for anything new. Each generator imports
 //! and exports its state in the original's own form. Quirks that change a value are reproduced. Where the original
-//! returns nonsense for bad input, these return an error and draw nothing. An array of `k` values equals `k` calls.
+//! returns nonsense for bad input, these return an error. An array of `k` values equals `k` calls.
 //!
 //! | Module | Releases | Covered | Not covered |
 //! |---|---|---|---|

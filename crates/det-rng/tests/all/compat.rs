@@ -140,6 +140,7 @@ fn nonsense_is_an_error() {
     }
 
     let mut worker = WorkerRng::new(0, Rules::V2_13, TieRule::V7_4_1);
+    assert_eq!((worker.choice_idx(&[0.0]), worker.choice_idx(&[0.0, 1e-39])), (Ok(0), Ok(1)));
     assert_refused(worker.choice_idx(&[0.0, 0.0]), "zero");
     assert_refused(worker.choice_idx(&[f32::MAX, f32::MAX]), "sum to inf");
     assert_refused(worker.randbelow(0), "not 0");

@@ -24,7 +24,10 @@ use crate::{Error, Grouping, Launch, Result, grouping, launch};
 ///
 /// One program serves a laptop and a cluster. Started alone it is rank 0 of 1, needs neither MPI nor the `mpi`
 /// feature, and its collectives are copies. Every rank has to call the same collectives in the same order. Each begins
-/// by checking that, so a mismatched length, dtype or call is an error on every rank and not a hang. MPI is called from
+/// by checking that, so a mismatched length, dtype or call on one communicator is an error on every rank and
+/// not a hang. Ranks that wait for each other on two different communicators still deadlock.
+///
+/// MPI is called from
 /// one thread, so a communicator stays on the thread that made it.
 ///
 /// ```
@@ -60,7 +63,10 @@ impl Communicator {
     /// not built in or sees none, as under torchrun.
     pub fn run<R, E: From<Error> + Display>(work: impl FnOnce(&Communicator) -> Result<R, E>) -> Result<R, E> {
         let launch = Launch::read(launch::environment())?.ok();
-        if launch.is_some_and(|launch| launch.world_size() == 1) {
+        // A container may say that it is rank 0 of 1 to processes that mpirun started.
+        let mpirun_has_others = launch::environment()
+            .any(|(name, size)| ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].contains(&name.as_str()) && size != "1");
+        if launch.is_some_and(|launch| launch.world_size() == 1) && !mpirun_has_others {
             return work(&Communicator::alone());
         }
         Link::join(launch).map(|link| link.supervise(|| work(&Communicator::over(link.clone())))).map_err(E::from)

@@ -13,7 +13,7 @@ pub(super) enum Link {}
 
 impl Link {
     pub(super) fn join(launch: Option<Launch>) -> Result<Link> {
-        let place = launch.map_or("one of several ranks".into(), |launch| {
+        let place = launch.filter(|launch| launch.world_size() > 1).map_or("one of several ranks".into(), |launch| {
             format!("rank {} of {}", launch.rank(), launch.world_size())
         });
         Err(Error::new(

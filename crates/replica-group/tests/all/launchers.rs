@@ -66,4 +66,6 @@ fn half_a_launch_is_an_error() {
     assert_refused(read(&format!("{SRUN} SLURM_STEP_TASKS_PER_NODE=2(x9")), "\"2(x9\"");
     assert_refused(read("PMIX_RANK=1"), "PMIX_RANK shows");
     assert_refused(read("PMI_ID=1"), "PMI_ID shows");
+    assert_refused(read(&format!("PMI_ID=1 {SRUN}")), "PMI_ID shows");
+    check(&format!("PMIX_RANK=6 {SRUN}"), Launcher::Slurm, (6, 7), Some((0, 1)));
 }

@@ -64,7 +64,10 @@ fn every_format_however_it_was_saved() {
     let texts = [
         "12\n0\n12\n12\n1200",
         "# lengths of the sequences\n\n12.0\n0\n 1.2e+01 \n\n\"12\"\n1.2E3\n\n",
-        "Sequence lengths\nLENGTH\n12\n0\n12,0\n+12\n1 200\n",
+        "Sequence lengths\nLENGTH\n12\n0\n12,0\n+12\n1\u{a0}200\n",
+        "Max length,512\n2024-05-01,\nid,length,1st\n1,12,\n2,0,\n3,12,\n4,12,\n5,1200,\n",
+        "text,length\nhello,12\n42,0\nNone,12\nsum,12\nbye,1200\n",
+        "length,n\n12,1\n0,1\n12,2\n1200,1\n",
         "id,text,length\n1,\"a, \"\"b\"\"\nc\",12\n2,,0\n,,\n3,length,12\n4,x,12\n5,\"\",\"1,200.0\"\n",
         "sep=;\nExport of 2024;;\n;;\n;Seq_Len;note\n0;12,00;a,b\n1;0;\n2;12;\n3;12;\n4;1200;\n",
         "text\tnum_tokens\na b\t12\n\t0\nc\t12\ntext\tnum_tokens\nd\t12\ne\t1200\n",
@@ -129,6 +132,17 @@ fn a_bad_length_or_a_truncated_file_names_its_line() {
         ("id,length\n1,5\n2,1,200\n", "line 3: it has 3 cells"),
         ("id,length\n1,5\nTotal,5\n", "line 3: it is a row of totals"),
         ("text,length\ntotal,2\nb\0,5\nTotal,7\n", "line 4: it is a row of totals"),
+        ("length\n5\n\"\"\n7\n", "line 3: the length is missing"),
+        ("text\tlength\n\"Hi\t5\nb\t6\n\"Bye\t7\n", "line 2: a stray quote"),
+        ("size\n#VALUE!\n5\n", "line 2"),
+        ("<NA>\n5\n", "line 1"),
+        ("length\n0 512\n1 700\n", "line 2: the length \"0 512\" could be two columns"),
+        ("id,length\n0,5\n1,7\n,12\n", "line 4: it is a row of totals"),
+        ("id,length\n0,5\n1,7\nMean:,6\n", "line 4: it is a row of totals"),
+        ("text_length,input_ids\n500,\"[1, 2]\"\n", "with --column"),
+        ("prompt_len,n_tok\n5,20\n", "with --column"),
+        ("id,label\n1,0\n", "with --column"),
+        ("Row Labels,Count of length\n5,200\n", "with --column"),
         ("[1, NaN]", "line 1: expected value at column 5"),
         ("length,count\n5,-1\n", "line 2: the count \"-1\" is negative"),
         ("[1,\n2.5\n]", "line 2: the length \"2.5\""),
@@ -146,6 +160,8 @@ fn a_bad_length_or_a_truncated_file_names_its_line() {
     assert_refuses(npy("|i1", "2,", &[1, 255]), "", "entry 1: the length \"-1\" is negative");
     assert_refuses(npy("<u2", "1000000000000,", &[1, 0, 1]), "", "truncated at entry 1");
     assert_refuses(npy("|u1", "2, 2", &[1; 4]), "", "the shape (2,2)");
+    assert_refuses("id,size\na,\nb,5\n", "--column 2", "line 2: the length is missing");
+    assert_refuses("{\"sizes\":[5,7]}", "--field sizes", "one object");
     assert_refuses([0x1f, 0x8b, 8], "", "zcat");
     for flags in ["", "--capacity 0", "--capacity 2147483648", "--capacity 4 --align 8", "--capacity 4 --strategy best"]
     {

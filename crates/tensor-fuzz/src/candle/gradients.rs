@@ -107,7 +107,9 @@ impl Check {
             }
             // At a small kink, anything between the two sides is right.
             let found = gradient.as_ref().map(|gradient| gradient[place]);
-            if !is_close(found.unwrap_or(0.0), expected, tolerance + bend / (1.0 + expected.abs())) {
+            // With no gradient at all, any slope is too much.
+            let is_lost = found.is_none() && up * down > 0.0;
+            if is_lost || !is_close(found.unwrap_or(0.0), expected, tolerance + bend / (1.0 + expected.abs())) {
                 let (name, index) = (&inputs.case.names()[*position], index_of(element, layout.shape()));
                 let found = found.map_or("missing".into(), |found| found.to_string());
                 return Ok((

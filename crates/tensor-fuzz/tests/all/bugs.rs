@@ -102,6 +102,12 @@ fn a_wrong_or_missing_gradient() {
         "the gradient of x[0, 0, 0]",
     );
     shrunk(check().gradients(|t| t[0].apply_op1_no_bwd(&Square::Right)), Verdict::Disagreed, 1, "is missing");
+    shrunk(
+        cubes(|x| x.dtype(DType::F32)).check(20).gradients(|t| t[0].detach() * 1e-4),
+        Verdict::Disagreed,
+        1,
+        "is missing",
+    );
 }
 
 #[test]

@@ -45,6 +45,12 @@ fn four_ranks_lose_one_and_resume_on_three() {
 }
 
 #[test]
+fn variables_that_contradict_mpi_are_an_error() {
+    let output = on_ranks(&workspace(), 2, RUN).envs([("RANK", "0"), ("WORLD_SIZE", "1")]).output().unwrap();
+    assert!(!output.status.success() && text(&output.stderr).contains("say rank 0 of 1, but MPI says"), "{output:?}");
+}
+
+#[test]
 fn more_ranks_than_shards_is_an_error() {
     let output = on_ranks(&workspace(), 9, RUN).output().unwrap();
     assert!(

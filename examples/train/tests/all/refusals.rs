@@ -34,6 +34,8 @@ fn a_foreign_or_damaged_checkpoint_is_refused_and_left_alone() -> std::io::Resul
     assert_refused(resume("--text text --steps 17 --seed 7"), "another --steps: 16, not 17");
     assert_refused(resume("--text other --steps 16 --seed 7"), "another text");
 
+    assert_refused(train(&folder, "--checkpoint saved/step-00000001"), "name the folder above it");
+
     let files = snapshot(&folder.path().join("saved"));
     assert_eq!(files.len(), 4);
     for (path, bytes) in &files {
@@ -63,6 +65,8 @@ fn a_bad_text_or_folder_is_named() -> std::io::Result<()> {
     let folder = workspace();
     fs::write(folder.path().join("blank"), "\u{feff}\r\n")?;
     assert_refused(train(&folder, "--text blank --checkpoint saved"), "cannot train on blank: it is empty");
+    weights(train(&folder, "--checkpoint unbegun --stop-after 0"));
+    assert_refused(train(&folder, "--checkpoint unbegun --seed 1"), "another seed");
     assert_refused(train(&folder, "--text gone"), "cannot train on gone");
     assert_refused(train(&folder, "--checkpoint blank"), "cannot keep checkpoints in blank");
     Ok(())

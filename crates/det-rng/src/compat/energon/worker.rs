@@ -99,21 +99,29 @@ impl WorkerRng {
     /// # Errors
     /// If a weight is negative or not finite, none is positive, or their sum is too large or too small for `f32`.
     pub fn choice_idx(&mut self, weights: &[f32]) -> Result<usize> {
-        weights::check(weights.iter().map(|&weight| weight.into()))?;
-        if weights.len() == 1 {
+        if matches!(weights, [0.0..=f32::MAX]) {
             return Ok(0);
         }
+        weights::check(weights.iter().map(|&weight| weight.into()))?;
         // torch's cumsum accumulates in f64 and rounds each prefix.
         let sums = weights.iter().scan(0.0, |sum: &mut f64, &weight| {
             *sum += f64::from(weight);
             Some(*sum as f32)
         });
         let total = sums.clone().last().unwrap_or_default();
-        // At or below the least normal number a draw can round up to the total, and so past the last index.
-        let usable = total.is_finite() && total > f32::MIN_POSITIVE;
-        ensure!(usable, InvalidInput, "the weights sum to {total:e}, which f32 cannot draw from; rescale them");
+        ensure!(
+            total.is_finite(),
+            InvalidInput,
+            "the weights sum to {total}, which f32 cannot draw from; rescale them"
+        );
         let draw = self.generator.rand_f32() * total;
-        Ok(sums.take_while(|&sum| sum < draw || (sum == draw && self.ties == TieRule::V7_4_1)).count())
+        let index = sums.take_while(|&sum| sum < draw || (sum == draw && self.ties == TieRule::V7_4_1)).count();
+        ensure!(
+            index < weights.len(),
+            InvalidInput,
+            "the weights sum to {total:e}, so little that a draw rounded past them all"
+        );
+        Ok(index)
     }
 
     /// `choice(items)`, which draws even for one item.

@@ -1,7 +1,7 @@
 //! Telling, from the start of a table, its delimiter, its header and which columns to read.
 
 use super::names::{Role, is_named, role};
-use super::number::looks_numeric;
+use super::number::{looks_numeric, parse};
 use super::records::{Record, Records};
 use super::{Reading, Result};
 
@@ -43,6 +43,33 @@ impl Split {
         fitting.count() as f64 / (self.rows.len() - start).max(1) as f64
     }
 
+    /// How well the rows below row `index` fit it as the header of lengths in `column`; `None` if it cannot be that.
+    fn fit_as_header(&self, index: usize, column: usize) -> Option<f64> {
+        let (row, below) = (&self.rows[index], self.rows.get(index + 1));
+        // A line taken whole would hide any delimiter in it.
+        let is_split =
+            if self.delimiter.is_some() { row.len() > 1 } else { !row.text(0).contains(['\t', ';', ',', '|']) };
+        // A title may hold a number, but a row that looks like those below is data, and no header comes after data.
+        let is_data = |above: &Record| {
+            let starts_alike = below.is_none_or(|below| looks_numeric(&below.text(0)) == looks_numeric(&above.text(0)));
+            above.len() == row.len() && starts_alike && parse(above.cell(column), Some('.'), "length").is_ok()
+        };
+        // Spaces split any title, and a row with numbers is mostly data, so those need the rows below to bear them out.
+        let is_doubtful = self.delimiter == Some(b' ') || (0..row.len()).any(|cell| looks_numeric(&row.text(cell)));
+        let fit = self.fit(index + 1, column, row.len());
+        let is_plausible =
+            if is_doubtful { fit > 0.5 } else { fit > 0.0 || below.is_none_or(|below| below.len() == row.len()) };
+        let is_header =
+            is_split && is_plausible && !looks_numeric(&row.text(column)) && !self.rows[..index].iter().any(is_data);
+        is_header.then(|| fit - if has_spaced_cells(self, index) { 1e-3 } else { 0.0 })
+    }
+
+    /// Whether the first column holds numbers in all the rows from `start` on, but perhaps the last.
+    fn is_numbered(&self, start: usize) -> bool {
+        let rows = self.rows[start..].split_last().map_or(&[][..], |(_, rows)| rows);
+        !rows.is_empty() && rows.iter().all(|row| looks_numeric(&row.text(0)))
+    }
+
     fn rises(&self, start: usize, column: usize) -> bool {
         let numbers: Option<Vec<u64>> = self.rows[start..].iter().map(|row| row.text(column).parse().ok()).collect();
         numbers.is_some_and(|numbers| numbers.len() >= 8 && numbers.is_sorted_by(|a, b| a < b))
@@ -64,7 +91,7 @@ pub(super) fn find(sample: &[u8], is_whole: bool, reading: &Reading) -> Result<C
         reading
             .column
             .as_ref()
-            .map_or(matches!(role(name), Role::Length | Role::Tokens), |wanted| is_named(name, wanted))
+            .map_or(role(name).is_length() || role(name) == Role::Tokens, |wanted| is_named(name, wanted))
     };
 
     let (split, header, start) = match named_header(&splits, &is_wanted) {
@@ -84,7 +111,7 @@ pub(super) fn find(sample: &[u8], is_whole: bool, reading: &Reading) -> Result<C
         width,
         length,
         count,
-        has_numbered_rows: split.fit(start, 0, usize::MAX) > 0.0,
+        has_numbered_rows: split.is_numbered(start),
     })
 }
 
@@ -92,28 +119,10 @@ pub(super) fn find(sample: &[u8], is_whole: bool, reading: &Reading) -> Result<C
 fn named_header<'a>(splits: &'a [Split], is_wanted: &dyn Fn(&str) -> bool) -> Option<(&'a Split, usize)> {
     let mut best: Option<(f64, &Split, usize)> = None;
     for split in splits {
-        // A title may hold a number, such as a year, but a row that starts with one is data, and no header comes after.
-        let above_data = split.rows.iter().enumerate().take_while(|(_, row)| !looks_numeric(&row.text(0))).take(40);
-        for (index, row) in above_data {
-            // A line taken whole would hide any delimiter in it.
-            let is_split =
-                if split.delimiter.is_some() { row.len() > 1 } else { !row.text(0).contains(['\t', ';', ',', '|']) };
-            let columns = (0..row.len()).filter(|&column| is_split && is_wanted(&row.text(column))).take(100);
-            for column in columns {
-                let fit =
-                    split.fit(index + 1, column, row.len()) - if has_spaced_cells(split, index) { 1e-3 } else { 0.0 };
-                // Where a row of numbers stands above, as in a table of texts with no header, this is no header either.
-                let is_first = split.rows[..index]
-                    .iter()
-                    .all(|above| above.len() != row.len() || !looks_numeric(&above.text(column)));
-                // Spaces split any title, so they count only where the rows below bear them out.
-                let is_above_a_row = split.rows.get(index + 1).is_none_or(|below| below.len() == row.len());
-                let is_plausible = if split.delimiter == Some(b' ') { fit > 0.5 } else { fit > 0.0 || is_above_a_row };
-                if is_first
-                    && is_plausible
-                    && !(0..row.len()).any(|cell| looks_numeric(&row.text(cell)))
-                    && best.is_none_or(|(other, ..)| fit > other)
-                {
+        for (index, row) in split.rows.iter().enumerate().take(40) {
+            for column in (0..row.len()).filter(|&column| is_wanted(&row.text(column))).take(100) {
+                let fit = split.fit_as_header(index, column);
+                if let Some(fit) = fit.filter(|&fit| best.is_none_or(|(other, ..)| fit > other)) {
                     best = Some((fit, split, index));
                 }
             }
@@ -140,7 +149,14 @@ fn unnamed<'a>(splits: &'a [Split], reading: &Reading) -> (&'a Split, Option<&'a
     match split.first_data_row() {
         // No number anywhere: the first line is then the error.
         start if start == split.rows.len() => (split, None, 0),
-        start => (split, split.rows[..start].last().filter(|above| above.len() == split.rows[start].len()), start),
+        // Rows between the header and the first number are data with something missing, and no titles.
+        start => match split.rows[..start]
+            .iter()
+            .position(|above| above.len() > 1 && above.width() == split.rows[start].len())
+        {
+            Some(header) => (split, Some(&split.rows[header]), header + 1),
+            None => (split, None, start),
+        },
     }
 }
 
@@ -168,14 +184,28 @@ fn choose(
     let given_count = reading.count_column.as_ref().map(by_flag).transpose()?;
     let named = those(&|column| {
         Some(column) != given_count
-            && (role(&names[column]) == Role::Length || (role(&names[column]) == Role::Tokens && is_numeric(column)))
+            && (role(&names[column]).is_length() || (role(&names[column]) == Role::Tokens && is_numeric(column)))
     });
     let others = those(&|column| {
         Some(column) != given_count && if has_header { role(&names[column]) != Role::Index } else { is_numeric(column) }
     });
+    let is_rival = |column: usize| {
+        role(&names[column]) == Role::Tokens || (role(&names[column]) != Role::Count && is_numeric(column))
+    };
     let length = match (&reading.column, &named[..], &others[..]) {
         (Some(wanted), ..) => by_flag(wanted)?,
-        (None, &[column], _) | (None, [], &[column]) => column,
+        (None, &[column], _)
+            if role(&names[column]) == Role::SomeLength
+                && others.iter().any(|&other| other != column && is_rival(other)) =>
+        {
+            return Err(format!(
+                "{:?} may not be the length to pack; choose among {shown:?} with --column",
+                names[column]
+            ));
+        }
+        (None, &[column], _) => column,
+        // One column of numbers with no name, or the name that pandas gives a series.
+        (None, [], &[column]) if !has_header || names[column] == "0" => column,
         _ if names.len() == 1 => 0,
         (None, [], _) if has_header => {
             return Err(format!("none of the columns {shown:?} is named as a length; choose one with --column"));
@@ -198,7 +228,14 @@ fn choose(
     }
     match those(&|column| column != length && role(&names[column]) == Role::Count)[..] {
         _ if given_count.is_some() || reading.no_counts => Ok((length, given_count)),
-        [] => Ok((length, None)),
+        [] => match others[..] {
+            [a, b] if is_numeric(a) && is_numeric(b) && split.rises(start, length) && reading.column.is_none() => {
+                Err(format!(
+                    "{shown:?} list each length once, as a histogram does; pass --count-column NAME or --no-counts"
+                ))
+            }
+            _ => Ok((length, None)),
+        },
         // With other columns too, such as a share, it is a histogram if it lists each length once and in order.
         [count] if others.iter().all(|column| [length, count].contains(column)) || split.rises(start, length) => {
             Ok((length, Some(count)))

@@ -11,16 +11,22 @@ use super::{Lengths, Reading, number};
 
 pub(super) fn read(source: impl Read, reading: &Reading) -> super::Result<Lengths> {
     let (mut deserializer, mut lengths) = (serde_json::Deserializer::from_reader(source), Lengths::Listed(Vec::new()));
+    let mut is_first = true;
     let mut all = || loop {
-        let was_array = Node { reading, place: Place::Top(&mut lengths) }.deserialize(&mut deserializer)?.is_list;
+        let found = Node { reading, place: Place::Top(&mut lengths) }.deserialize(&mut deserializer)?;
         match deserializer.end() {
-            Err(error) if error.is_syntax() && !was_array => {}
+            Err(error) if error.is_syntax() && !found.is_list => is_first = false,
+            Ok(()) if is_first && found.lists_unknown_things => {
+                return Err(Error::custom(
+                    "the file is one object; if its list holds the lengths, save that list alone",
+                ));
+            }
             end => return end,
         }
     };
     all().map_err(|error| {
         // At column 0 the parser has just looked at the end of the line before.
-        let (line, message) = (error.line() - usize::from(error.column() == 0 && error.line() > 1), error.to_string());
+        let (line, message) = (error.line().saturating_sub((error.column() == 0).into()).max(1), error.to_string());
         let message = message.rsplit_once(" at line ").map_or(&message[..], |(message, _)| message);
         match error.classify() {
             Category::Eof => format!("line {line}: the file is truncated: {message}"),
@@ -54,6 +60,8 @@ struct Found {
     len: u64,
     count: Option<u64>,
     is_list: bool,
+    /// An object whose length is that of a list not named as tokens.
+    lists_unknown_things: bool,
 }
 
 impl<'de> DeserializeSeed<'de> for Node<'_> {
@@ -147,20 +155,20 @@ impl<'de> Visitor<'de> for Node<'_> {
         }
         let Reading { column, count_column, no_counts, .. } = self.reading;
         let (mut length, mut count, mut others) = (None::<(String, u64)>, None, Vec::new());
+        let mut lists_unknown_things = false;
         while let Some(name) = fields.next_key::<String>()? {
             let role = if name == "input_ids" { Role::Tokens } else { role(&name) };
             if count_column.as_ref().map_or(role == Role::Count && !no_counts, |wanted| is_named(&name, wanted)) {
                 count = Some(fields.next_value_seed(self.child(Place::Field("count")))?.len);
-            } else if column
-                .as_ref()
-                .map_or(matches!(role, Role::Length | Role::Tokens), |wanted| is_named(&name, wanted))
+            } else if column.as_ref().map_or(role.is_length() || role == Role::Tokens, |wanted| is_named(&name, wanted))
             {
                 let Found { len, is_list, .. } = fields.next_value_seed(self.child(Place::Field("length")))?;
-                if is_list && role == Role::Length {
+                if is_list && role.is_length() {
                     return Err(Error::custom(format!(
                         "the field {name:?} is a list; save that list alone, as a JSON array"
                     )));
                 }
+                lists_unknown_things |= is_list && role != Role::Tokens;
                 if let Some((other, earlier)) =
                     length.replace((name.clone(), len)).filter(|(_, earlier)| *earlier != len)
                 {
@@ -189,6 +197,6 @@ impl<'de> Visitor<'de> for Node<'_> {
         if let Place::Top(lengths) = self.place {
             lengths.push(len, count, self.reading).map_err(Error::custom)?;
         }
-        Ok(Found { len, count, is_list: false })
+        Ok(Found { len, count, is_list: false, lists_unknown_things })
     }
 }

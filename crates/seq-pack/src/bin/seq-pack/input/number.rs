@@ -6,9 +6,12 @@ use super::Result;
 pub(super) fn looks_numeric(text: &str) -> bool {
     let text = undress(text);
     let is_placeholder =
-        ["nan", "inf", "-inf", "null", "none", "na", "n/a", "#n/a"].iter().any(|word| text.eq_ignore_ascii_case(word));
+        ["nan", "inf", "-inf", "null", "none", "na", "n/a", "<na>"].iter().any(|word| text.eq_ignore_ascii_case(word));
     let has_words = text.contains(' ') && text.contains(char::is_alphabetic);
+    let is_spreadsheet_error =
+        text.starts_with('#') && (text.ends_with(['!', '?']) || text == "#N/A") && !text.contains(' ');
     is_placeholder
+        || is_spreadsheet_error
         || (!has_words && text.trim_start_matches(['-', '+', '.', '(', '−']).starts_with(|c: char| c.is_ascii_digit()))
 }
 
@@ -38,6 +41,9 @@ fn written(text: &str, decimal: Option<char>) -> std::result::Result<u64, &'stat
         Some((mantissa, exponent)) => (mantissa, Some(exponent.parse::<i16>().map_err(|_| NOT_A_NUMBER)?)),
         None => (unsigned, None),
     };
+    if decimal.is_none() && mantissa.contains(' ') && !mantissa.contains(char::is_alphabetic) {
+        return Err("could be two columns; name each in the header, or pass --decimal . if the space groups thousands");
+    }
     let mark = match (decimal, mantissa.rfind(['.', ','])) {
         (Some(mark), _) => mark,
         (None, None) => '.',

@@ -13,6 +13,7 @@ const MAX_RECORD_LEN: usize = 1 << 28;
 pub(super) struct Record {
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    has_quotes: bool,
     /// The line that it starts on, from 1.
     pub(super) line: u64,
 }
@@ -72,8 +73,10 @@ impl<R: BufRead> Records<R> {
     pub(super) fn next(&mut self, record: &mut Record) -> Result<bool> {
         loop {
             let more = self.read(record)?;
-            if record.width() > 0 || !more {
-                return Ok(record.width() > 0);
+            // A lone `""` is how pandas writes a missing value, so it is a row.
+            let is_row = record.width() > 0 || (record.has_quotes && record.len() == 1);
+            if is_row || !more {
+                return Ok(is_row);
             }
         }
     }
@@ -83,7 +86,7 @@ impl<R: BufRead> Records<R> {
     fn read(&mut self, record: &mut Record) -> Result<bool> {
         record.bytes.clear();
         record.ends.clear();
-        record.line = self.line;
+        (record.line, record.has_quotes) = (self.line, false);
         let (mut state, mut ended) = (State::Start, false);
         while !ended {
             let (buffer, mut used) =
@@ -106,7 +109,7 @@ impl<R: BufRead> Records<R> {
                 let ends_line = byte == b'\n' || byte == b'\r';
                 self.line += u64::from(ends_line);
                 match (state, byte) {
-                    (State::Start, b'"') => state = State::Quoted,
+                    (State::Start, b'"') => (state, record.has_quotes) = (State::Quoted, true),
                     (State::Quoted, b'"') => state = State::Quote,
                     (State::Quoted, _) | (State::Quote, b'"') => {
                         record.bytes.push(byte);
@@ -117,6 +120,11 @@ impl<R: BufRead> Records<R> {
                     _ if Some(byte) == self.delimiter => {
                         record.ends.push(record.bytes.len());
                         state = State::Start;
+                    }
+                    // Two stray quotes would swallow the rows between them.
+                    (State::Quote, _) if self.line > record.line && byte != b' ' => {
+                        let (start, end) = (record.line, self.line);
+                        return Err(format!("line {start}: a stray quote opens a cell that runs on to line {end}"));
                     }
                     _ => {
                         record.bytes.push(byte);

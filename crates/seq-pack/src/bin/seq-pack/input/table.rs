@@ -49,9 +49,10 @@ fn row(record: &Record, columns: &Columns, reading: &Reading) -> Result<(u64, Op
 #[inline]
 fn is_total(record: &Record, columns: &Columns, is_the_sum: bool) -> bool {
     let is_labelled = || {
-        ["total", "totals", "sum", "grand total"]
-            .iter()
-            .any(|word| record.cell(0).eq_ignore_ascii_case(word.as_bytes()))
+        let label = record.cell(0).strip_suffix(b":").unwrap_or(record.cell(0));
+        let words = ["total", "totals", "sum", "grand total", "mean", "average"];
+        words.iter().any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
+            || (label.is_empty() && is_the_sum && columns.has_numbered_rows)
     };
     columns.length > 0 && (is_the_sum || columns.has_numbered_rows) && is_labelled()
 }
