@@ -13,10 +13,11 @@ pub(crate) const ROWS: &[Row] = &[
 ];
 
 /// Both sides give the mean number of elements and the share of contiguous tensors, which have to be about the same.
-fn race(bench: &mut Bench, rank: usize, [least, most]: [u32; 2], most_step: u32, count: usize) -> Result<Times> {
+fn race(bench: &mut Bench, rank: usize, [least, most]: [usize; 2], most_step: usize, count: usize) -> Result<Times> {
     let names = |prefix| (0..rank).map(move |axis| format!("{prefix}{axis}"));
-    let x = TensorSpec::new("x", names("size")).steps(names("step")).probability_contiguous(0.5);
-    let description = Description::new().sizes(names("size"), least, most).sizes(names("step"), 1, most_step).tensor(x);
+    let x = TensorSpec::new("x", names("size")).steps(names("step")).probability_unpermuted(0.5);
+    let description =
+        Description::new().sizes(names("size"), least..=most).sizes(names("step"), 1..=most_step).tensor(x);
     let fuzzer = Fuzzer::new(Key::new(0), description)?;
     alternate(7, || {
         let (seconds, survey) = time(1, || {
@@ -25,7 +26,7 @@ fn race(bench: &mut Bench, rank: usize, [least, most]: [u32; 2], most_step: u32,
                 anyhow::Ok([elements + x.elem_count() as f64, contiguous + f64::from(x.is_contiguous())])
             })
         });
-        let (ours, mean) = (survey?.map(|sum| sum / count as f64), (f64::from(least + most) / 2.0).powi(rank as i32));
+        let (ours, mean) = (survey?.map(|sum| sum / count as f64), ((least + most) as f64 / 2.0).powi(rank as i32));
         let check = |[elements, contiguous]: [f64; 2]| {
             ensure!(
                 (elements / mean - 1.0).abs() < 0.1 && (contiguous - ours[1]).abs() < 0.2,

@@ -1,7 +1,7 @@
 //! dyn-sampler's rows.
 
 use anyhow::{Context, Result, ensure};
-use dyn_sampler::{Counting, Cursor, Key, Sampler, Sizing};
+use dyn_sampler::{Cursor, Key, Sampler, Sizing};
 use serde_json::json;
 
 use crate::data::log_normal;
@@ -39,7 +39,7 @@ fn epoch(bench: &mut Bench) -> Result<Times> {
 fn resume(len: usize) -> Result<f64> {
     let build = || Sampler::builder(Key::new(0), len, Sizing::by_feature(2..=24)).shards(64).build();
     let epoch = build()?.epoch(3);
-    let step = |offset| epoch.step(offset).context("no such step");
+    let step = |offset| epoch.get(offset).context("no such step");
     let saved = step(epoch.len() / 2)?.resume_at().to_bytes();
     let (seconds, batch) =
         time(2000, || anyhow::Ok(build()?.steps(&Cursor::from_bytes(&saved)?)?.next().context("no step")?.batch(63)?));
@@ -49,7 +49,7 @@ fn resume(len: usize) -> Result<f64> {
 
 fn padding(_: &mut Bench) -> Result<String> {
     let lens: Vec<u32> = log_normal(100_000, 5.5f64.exp(), 0.8, 8, 4096)?.into_iter().map(|len| len as u32).collect();
-    let sizing = Sizing::token_budget(lens.clone(), 16_384, Counting::Padded);
+    let sizing = Sizing::padded_budget(&lens, 16_384);
     let epoch = Sampler::builder(Key::new(0), lens.len(), sizing).shards(8).build()?.epoch(0);
     let batches =
         epoch.iter().flat_map(|step| (0..8).map(move |shard| step.batch(shard))).collect::<Result<Vec<_>, _>>()?;

@@ -16,11 +16,11 @@ fn tensor<const N: usize>(name: &str, sizes: [&str; N]) -> TensorSpec {
 }
 
 /// A padded batch with holes and a packed one, with sizes from `least` on.
-pub(crate) fn check(dtypes: &[DType], least: u32, cases: u64) -> Check {
+pub(crate) fn check(dtypes: &[DType], least: usize, cases: u64) -> Check {
     let description = Description::new()
         .parameter(Parameter::choice("dtype", dtypes.iter().copied()))
-        .sizes(["rows", "heads"], 1, 3)
-        .sizes(["width", "dim", "a", "b"], least, 4)
+        .sizes(["rows", "heads"], 1..=3)
+        .sizes(["width", "dim", "a", "b"], least..=4)
         .derived("tokens", |p| Ok(p.int("a")? + p.int("b")?))
         .derived("total", |_| Ok(12))
         .tensor(tensor("mask", ["rows", "width"]).indices(2).dtype(DType::U8))
@@ -62,7 +62,7 @@ pub(crate) const DIFFERENTIABLE: &[Function] = &[
     |t| packed(t).and_then(|(_, plan, parts)| Ok(plan.restore_rows(&fields(&parts, "scores"))?)),
     |t| {
         packed(t).and_then(|(rows, plan, parts)| {
-            Ok(Rows::concat(&parts)?.select(plan.backward())?.arrange_like(&rows)?.field("x")?.clone())
+            Ok(Rows::concat(&parts)?.select(plan.backward_order())?.arrange_like(&rows)?.field("x")?.clone())
         })
     },
     |t| {
@@ -76,22 +76,28 @@ pub(crate) const DIFFERENTIABLE: &[Function] = &[
         Ok(Rows::concat(&[narrow, Rows::new(&[0; 12])?.per_row_padded("y", &t["packed"], 1)?])?.field("y")?.clone())
     },
     |t| Ok(layout(t)?.pack(&t["ragged"], 1)?),
-    |t| Ok(layout(t)?.pack(&layout(t)?.unpad(&t["packed"])?, 0)?),
-    |t| Ok(Rows::from_samples("x", &layout(t)?.unpack(&t["packed"])?, 0)?.pack_as(layout(t)?)?.field("x")?.clone()),
+    |t| Ok(layout(t)?.pack(&layout(t)?.unpack(&t["packed"])?, 0)?),
+    |t| Ok(Rows::from_samples("x", &layout(t)?.samples(&t["packed"])?, 0)?.pack_as(layout(t)?)?.field("x")?.clone()),
     |t| Ok(layout(t)?.next_tokens(&t["packed"], 0)?),
-    |t| Ok(layout(t)?.zigzag(2)?.shard(&t["packed"], 1)?),
-    |t| Ok(layout(t)?.zigzag(2)?.unshard(&[t["packed"].narrow(0, 6, 6)?, t["packed"].narrow(0, 0, 6)?])?),
+    |t| Ok(layout(t)?.zigzag(2)?.split(&t["packed"], 1)?),
+    |t| Ok(layout(t)?.zigzag(2)?.join(&[t["packed"].narrow(0, 6, 6)?, t["packed"].narrow(0, 0, 6)?])?),
     |t| Ok(Grouping::strided(2 * t.size("rows")?, 1, 2)?.spread(&t["x"])?.remove(1)),
     |t| ranks(t).and_then(|(grouping, tensors)| Ok(grouping.retrieve(&tensors, Retrieval::OnePerGroup)?)),
-    |t| ranks(t).and_then(|(grouping, tensors)| Ok(grouping.broadcast(1, &tensors)?.remove(1))),
-    |t| ranks(t).and_then(|(grouping, tensors)| Ok(grouping.all_gather(&tensors)?.remove(1))),
-    |t| ranks(t).and_then(|(grouping, tensors)| Ok(grouping.all_reduce(&tensors, Reduce::Sum)?.remove(1))),
-    |t| ranks(t).and_then(|(grouping, tensors)| Ok(grouping.reduce_scatter(&tensors, Reduce::Sum)?.remove(3))),
+    |t| ranks(t).and_then(|(grouping, tensors)| Ok(grouping.simulate_broadcast(1, &tensors)?.remove(1))),
+    |t| ranks(t).and_then(|(grouping, tensors)| Ok(grouping.simulate_all_gather(&tensors)?.remove(1))),
+    |t| ranks(t).and_then(|(grouping, tensors)| Ok(grouping.simulate_all_reduce(&tensors, Reduce::Sum)?.remove(1))),
+    |t| ranks(t).and_then(|(grouping, tensors)| Ok(grouping.simulate_reduce_scatter(&tensors, Reduce::Sum)?.remove(3))),
 ];
 
-pub(crate) const ATTENTION: &[Function] = &[
+/// Differentiable too, but on reals only.
+pub(crate) const ON_REALS: &[Function] = &[
+    |t| {
+        let rows = Rows::from_lists("ids", &[[1u32, 0, 1, 1, 0, 0]; 2], 0, t["packed"].device())?;
+        Ok(Loss::by_token().cross_entropy(&t["packed"].narrow(1, 0, 1)?.squeeze(1)?, rows, "ids", 10)?)
+    },
+    |t| Ok(Communicator::alone().leave_parallel(&Communicator::alone().enter_parallel(&t["packed"])?)?),
     |t| Ok(Attention::causal().apply(&t["packed"], &t["keys"], &t["keys"], &layout(t)?)?),
-    |t| Ok(Attention::new(false).apply(&t["packed"], &t["packed"], &t["packed"], &layout(t)?)?),
+    |t| Ok(Attention::bidirectional().apply(&t["packed"], &t["packed"], &t["packed"], &layout(t)?)?),
 ];
 
 pub(crate) const OTHERS: &[Function] = &[
@@ -137,12 +143,12 @@ fn no_layout_changes_a_result() {
         300,
     );
     assert_all_agree(&[DIFFERENTIABLE, OTHERS].concat(), |function| all.layouts(function));
-    assert_all_agree(ATTENTION, |function| check(&[DType::F32, DType::F64, DType::F16], 0, 300).layouts(function));
+    assert_all_agree(ON_REALS, |function| check(&[DType::F32, DType::F64, DType::F16], 0, 300).layouts(function));
 }
 
 #[test]
 fn gradients_match_finite_differences() {
-    assert_all_agree(&[DIFFERENTIABLE, ATTENTION].concat(), |function| check(&[DType::F64], 1, 10).gradients(function));
+    assert_all_agree(&[DIFFERENTIABLE, ON_REALS].concat(), |function| check(&[DType::F64], 1, 10).gradients(function));
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 mod devices;
 mod fuzzed;
-mod pinned;
+#[cfg(target_os = "linux")]
+mod limits;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod saved_state;

@@ -99,7 +99,7 @@ fn rank() -> Result<()> {
             "large" => large(world)?,
             failure => return fail(world, failure),
         }
-        println!("done among {}", world.size());
+        println!("done among {}", world.world_size());
         Ok(())
     })
 }
@@ -114,7 +114,7 @@ fn collectives(world: &Communicator) -> Result<()> {
     ];
     for grouping in groupings {
         let group = world.split(&grouping)?;
-        assert_eq!((group.rank(), group.size()), (grouping.index_in_group(me)?, grouping.group_size()));
+        assert_eq!((group.rank(), group.world_size()), (grouping.index_in_group(me)?, grouping.group_size()));
         group.barrier()?;
         // The last is several pieces long. Small whole numbers add exactly in any order.
         for (dtype, width) in
@@ -123,14 +123,17 @@ fn collectives(world: &Communicator) -> Result<()> {
             let draw = |rank: usize| {
                 Ok(Key::new(0).child(rank).integers(0..50).tensor((width, 4), dtype, &Device::Cpu)?.t()?)
             };
-            let (all, root) = ((0..4).map(draw).collect::<Result<Vec<Tensor>>>()?, group.size() - 1);
+            let (all, root) = ((0..4).map(draw).collect::<Result<Vec<Tensor>>>()?, group.world_size() - 1);
             let mut pairs = vec![
-                (group.broadcast_tensor(root, &all[me])?, grouping.broadcast(root, &all)?),
-                (group.all_gather_tensor(&all[me])?, grouping.all_gather(&all)?),
+                (group.broadcast_tensor(root, &all[me])?, grouping.simulate_broadcast(root, &all)?),
+                (group.all_gather_tensor(&all[me])?, grouping.simulate_all_gather(&all)?),
             ];
             for reduce in [Reduce::Sum, Reduce::Min, Reduce::Max] {
-                pairs.push((group.all_reduce_tensor(&all[me], reduce)?, grouping.all_reduce(&all, reduce)?));
-                pairs.push((group.reduce_scatter_tensor(&all[me], reduce)?, grouping.reduce_scatter(&all, reduce)?));
+                pairs.push((group.all_reduce_tensor(&all[me], reduce)?, grouping.simulate_all_reduce(&all, reduce)?));
+                pairs.push((
+                    group.reduce_scatter_tensor(&all[me], reduce)?,
+                    grouping.simulate_reduce_scatter(&all, reduce)?,
+                ));
             }
             assert!(
                 pairs.iter().all(|(found, expected)| contents(found) == contents(&expected[me])),
@@ -138,8 +141,17 @@ fn collectives(world: &Communicator) -> Result<()> {
             );
         }
     }
-    let inner = world.split(&Mesh::new([("x", 2)])?.offset(1)?.along(["x"])?)?;
+    let inner = world.split(&Mesh::new([("x", 2)])?.with_offset(1)?.along(["x"])?)?;
     assert_eq!(inner.all_gather(&[me as u64])?, [&[0][..], &[1, 2], &[1, 2], &[3]][me]);
+    let odd = inner.agree("a rank", [me as u8]).err().map(|error| error.to_string());
+    assert_eq!(odd.is_some_and(|odd| odd.contains("rank 1 (rank 2 of the job) has a rank")), [1, 2].contains(&me));
+
+    // Rank r multiplies x by r + 1, so the sum is 10x, and so is the gradient of half its square by 10.
+    let x = Var::new(&[[0f32, 1.0], [0.0, 2.0]], &Device::Cpu)?;
+    let sum = world.leave_parallel(&(world.enter_parallel(&x.narrow(1, 1, 1)?)? * (me + 1) as f64)?)?;
+    let gradient = (sum.sqr()? / 20.0)?.sum_all()?.backward()?.remove(&x).unwrap();
+    assert_eq!([contents(&sum).2, contents(&gradient).2], [&[10.0, 20.0][..], &[0.0, 10.0, 0.0, 20.0]]);
+    assert!(world.all_reduce_tensor(&sum, Reduce::Sum).unwrap_err().to_string().contains("would lose the gradient"));
     Ok(())
 }
 
@@ -155,7 +167,7 @@ fn sum(world: &Communicator) -> Result<()> {
             asked.push(shard);
             value(shard).map_err(Error::from)
         })?;
-        assert!(found == expected && asked.into_iter().eq(world.shards(shards)?), "{shards} shards of {len}");
+        assert!(found == expected && asked.into_iter().eq(world.own_shards(shards)?), "{shards} shards of {len}");
 
         let variables = BTreeMap::from([("x".into(), Var::zeros(len, DType::F32, &Device::Cpu)?)]);
         let sum = world.sum_gradients(&variables, shards, |shard, gradients| {

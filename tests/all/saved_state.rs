@@ -14,6 +14,7 @@ use replica_group::{Grouping, Mesh};
 use seq_pack::{Oversize, Packer, StreamPacker};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tensor_fuzz::{Description, Fuzzer, TensorSpec};
 
 fn sampler() -> Sampler {
     Sampler::builder(Key::new(42), 1000, Sizing::by_feature([2, 5])).shards(3).build().unwrap()
@@ -92,13 +93,14 @@ fn golden_files_load_and_broken_ones_are_refused_each_in_its_own_words() -> Resu
     check("key.v1", Key::new(42), Key::to_bytes, Key::from_bytes);
     check("stream.v1", stream, Stream::to_bytes, Stream::from_bytes);
     check("sys-rng.v1", system, SystemRng::to_bytes, SystemRng::from_bytes);
-    check("cursor.v1", sampler().epoch(3).step(20).unwrap().resume_at(), Cursor::to_bytes, Cursor::from_bytes);
+    check("cursor.v1", sampler().epoch(3).get(20).unwrap().resume_at(), Cursor::to_bytes, Cursor::from_bytes);
     check("packer.v1", packer, StreamPacker::to_bytes, StreamPacker::from_bytes);
     check("grouping.v1.regular", mesh.along(["pp"])?, Grouping::to_bytes, Grouping::from_bytes);
     check("grouping.v1.listed", Grouping::from_assignment(4, &[0, 1, 1, 0])?, Grouping::to_bytes, Grouping::from_bytes);
     check("mesh.v1", mesh, Mesh::to_bytes, Mesh::from_bytes);
 
-    let fuzzer = crate::pinned::fuzzer()?;
+    let description = Description::new().sizes(["n"], 1..=9).tensor(TensorSpec::new("x", ["n", "3"]).awkward());
+    let fuzzer = Fuzzer::new(Key::new(42), description)?;
     assert_eq!(fuzzer.replay(&std::fs::read_to_string("golden/case.v1.txt")?)?.to_rust(), fuzzer.case(7)?.to_rust());
     Ok(())
 }

@@ -32,8 +32,8 @@ fn dtype(holder: &Json) -> Result<DType> {
 fn parameter(input: &Json) -> Result<Parameter> {
     let (name, bound) = (input.text("name")?, |name| value(input.field(name)?));
     let parameter = match input.text("distribution")? {
-        "uniform" => Parameter::uniform(name, bound("min")?, bound("max")?),
-        "loguniform" => Parameter::log_uniform(name, bound("min")?, bound("max")?),
+        "uniform" => Parameter::uniform(name, bound("min")?..=bound("max")?),
+        "loguniform" => Parameter::log_uniform(name, bound("min")?..=bound("max")?),
         "choice" => Parameter::weighted(
             name,
             input
@@ -54,7 +54,7 @@ fn tensor(input: &Json) -> Result<TensorSpec> {
     let sizes = |name| input.list(name)?.iter().map(size).collect::<Result<Vec<_>>>();
     let mut tensor = TensorSpec::new(input.text("name")?, sizes("size")?)
         .dtype(dtype(input)?)
-        .probability_contiguous(real(input.field("probability_contiguous")?)?)
+        .probability_unpermuted(real(input.field("probability_contiguous")?)?)
         .elements(input.maybe_int("min_elements")?.unwrap_or(0)..=input.maybe_int("max_elements")?.unwrap_or(u64::MAX))
         .max_bytes(input.maybe_int("max_allocation_bytes")?.unwrap_or(u64::MAX));
     if input.optional("steps").is_some() {
@@ -79,9 +79,7 @@ fn constrain(description: Description, input: &Json) -> Result<Description> {
         let operand = |operand: &Value| {
             if let Value::Text(name) = operand { parameters.get(name).cloned() } else { Ok(operand.clone()) }
         };
-        // Where Python raises, asking for a parameter that cannot exist does too.
-        holds(operand(&operands[0])?, operand(&operands[1])?)
-            .map_or_else(|| parameters.flag("a comparable pair of numbers"), Ok)
+        Ok(holds(operand(&operands[0])?, operand(&operands[1])?).ok_or("Python raises on these operands")?)
     }))
 }
 

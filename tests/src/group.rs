@@ -41,7 +41,8 @@ pub(crate) fn megatron(input: &Value) -> Result<Value> {
     let sizes = input.field("sizes")?.as_object().context("`sizes` is not a map")?;
     let sizes: Vec<(&String, usize)> =
         sizes.iter().map(|(name, size)| Ok((name, json::integer(size)?))).collect::<Result<_>>()?;
-    let mesh = Mesh::megatron(input.text("order")?, sizes)?.offset(input.maybe_int("rank_offset")?.unwrap_or(0))?;
+    let mesh =
+        Mesh::megatron(input.text("order")?, sizes)?.with_offset(input.maybe_int("rank_offset")?.unwrap_or(0))?;
     Ok(json!({ "groups": Vec::from_iter(mesh.along(input.text("token")?.split('-'))?.groups()) }))
 }
 

@@ -32,8 +32,8 @@ fn describe(plan: &Plan) -> Value {
     json!({
         "groups": Vec::from_iter(plan.iter()),
         "group_lens": Vec::from_iter(plan.tokens()),
-        "forward_indices": plan.forward(),
-        "backward_indices": plan.backward(),
+        "forward_indices": plan.forward_order(),
+        "backward_indices": plan.backward_order(),
     })
 }
 

@@ -84,7 +84,7 @@ macro_rules! numpy_call {
             "uniform" => repeat($call, || Ok(double($rng.uniform(real($call, "low")?, real($call, "high")?)?))),
             "choice_p" => {
                 let p: Vec<f64> = $call.list("p")?.iter().map(|bits| json::bits(bits).map(f64::from_bits)).collect::<Result<_>>()?;
-                Ok(numbers($rng.choice(&p, $call.int("size")?)?))
+                Ok(numbers($rng.choice_with_p(&p, $call.int("size")?)?))
             }
             "permutation" => Ok(numbers($rng.permutation($call.int("n")?)?)),
             "shuffle" => shuffled($call, |values| $rng.shuffle(values)),

@@ -23,7 +23,7 @@ fn sampler(input: &Value, rank: u64) -> Result<BatchSampler> {
     };
     let sampler =
         BatchSampler::new(input.int("dataset_len")?, &input.ints("pool_sizes")?, input.int("scaling_idx")?, map)?;
-    Ok(sampler.world(input.int("world_size")?, rank)?.drop_last(input.flag("drop_last")?))
+    Ok(sampler.world_size(input.int("world_size")?)?.rank(rank).drop_last(input.flag("drop_last")?))
 }
 
 pub(crate) fn len(input: &Value) -> Result<Value> {
@@ -43,17 +43,14 @@ pub(crate) fn batches(input: &Value) -> Result<Value> {
             Some(epoch) => sampler.batches(epoch)?,
             None => sampler.batches_without_epoch(&mut Generator::new(0, Rules::V2_13))?,
         };
-        let numbers = |batch: &Batch| {
-            [&[batch.len() as u64], batch.features(), &Vec::from_iter(batch.indices().iter().map(|&id| id as u64))]
-                .concat()
-        };
+        let numbers = |batch: &Batch| [&[batch.len()], batch.features(), batch.indices()].concat();
         Ok(json!({
             "rank": rank,
             "len": sampler.len(),
             "batches": Value::from_iter(batches.iter().map(|batch| json!({ "ids": batch.indices(), "features": batch.features() }))),
             "num_batches": batches.len(),
             "num_samples": batches.iter().map(Batch::len).sum::<usize>(),
-            "sha1": sha1(&Vec::from_iter(batches.iter().flat_map(numbers).flat_map(u64::to_le_bytes))),
+            "sha1": sha1(&Vec::from_iter(batches.iter().flat_map(numbers).flat_map(|number| (number as u64).to_le_bytes()))),
         }))
     };
     Ok(json!({ "ranks": ranks.into_iter().map(run).collect::<Result<Vec<_>>>()? }))

@@ -23,6 +23,7 @@ usage: cargo xtask COMMAND
   hunt [--cases N] [--seed S]  fuzz candle's own operations
   api [--write]                compare the public API with the listings in docs/api, or rewrite them
   cuda                         type-check the cuda feature, with no toolkit
+  arm                          check the pinned values and the vectors on Arm, under qemu
   package                      build the five .crate files, and use them from outside the checkout";
 
 fn main() -> ExitCode {
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         "ci" if rest.is_empty() || is("--mpi") => ci::run(is("--mpi")),
         "api" if rest.is_empty() || is("--write") => api::run(is("--write")),
         "cuda" if rest.is_empty() => platforms::check_cuda(),
+        "arm" if rest.is_empty() => platforms::test_on_arm(),
         "package" if rest.is_empty() => package::run(),
         "help" | "--help" | "-h" => {
             println!("{USAGE}");

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use crate::Result;
 use crate::shell::{CRATES, Run, cargo, root, target};
+use crate::{Result, mpirun};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -35,6 +35,20 @@ fn check(outside: &Path) -> Result {
         command.current_dir(outside).env("CARGO_TARGET_DIR", &packaged);
         command
     };
+
+    // From its own file, each crate alone: with no features, and with each that this machine can build.
+    let has_mpi = mpirun::words(1).inspect_err(|cause| eprintln!("Leaving out the mpi feature: {cause}")).is_ok();
+    for (name, features) in CRATES {
+        for part in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
+            unpacked(name).join(part).is_file().then_some(()).ok_or(format!("{name} is packaged without {part}"))?;
+        }
+        for feature in [""].iter().chain(features).filter(|&&feature| has_mpi || feature != "mpi") {
+            in_outside("clippy --quiet")
+                .args(["--config", &patch, "--features", feature, "--", "--deny", "warnings"])
+                .current_dir(unpacked(name))
+                .run()?;
+        }
+    }
 
     // A repository of the working tree as it stands, so that a checkout with no history will do.
     let repository = outside.join("repository");

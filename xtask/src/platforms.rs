@@ -1,4 +1,4 @@
-//! Type-checking the `cuda` feature on a machine with no CUDA toolkit.
+//! Checks for other hardware than this machine's: CUDA with no toolkit, and Arm under an emulator.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -17,6 +17,19 @@ pub(crate) fn check_cuda() -> Result {
         .env("NVCC", std::env::current_exe()?)
         .envs([(STAND_IN, "1"), ("CUDARC_CUDA_VERSION", "13000"), ("CUDA_COMPUTE_CAP", "90")])
         .run()
+}
+
+/// The pinned values and the vectors.
+pub(crate) fn test_on_arm() -> Result {
+    let on_arm = |command: &str| {
+        cargo(&format!("{command} --locked --target aarch64-unknown-linux-gnu"))
+            .env("CARGO_TARGET_DIR", target().join("arm"))
+            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
+            .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -L /usr/aarch64-linux-gnu")
+            .run()
+    };
+    on_arm(&format!("test --test all {} pinned", CRATES.map(|(name, _)| format!("--package {name}")).join(" ")))?;
+    on_arm("run --package samestep-tests")
 }
 
 /// Writes empty files where `nvcc` would write its outputs.

@@ -47,6 +47,7 @@ impl Run for Command {
 
     fn read(&mut self) -> Result<String> {
         let (line, output) = (describe(self), self.stderr(std::process::Stdio::inherit()).output());
+        eprintln!("$ {line}");
         let output = output.map_err(|cause| format!("cannot run `{line}`: {cause}"))?;
         if output.status.success() {
             Ok(String::from_utf8(output.stdout)?)

@@ -23,16 +23,10 @@ pub enum ErrorKind {
     Entropy,
     /// candle refused an operation.
     Tensor,
-    /// The bytes are not saved state at all.
+    /// The bytes are not saved state, or are that of another type.
     NotSavedState,
-    /// Saved state ends early.
-    Truncated,
-    /// Saved state fails its checksum, or holds impossible values.
+    /// Saved state is cut short, is followed by other bytes, fails its checksum, or holds impossible values.
     Damaged,
-    /// Saved state is followed by other bytes.
-    TrailingBytes,
-    /// Saved state belongs to another type.
-    WrongKind,
     /// Saved state comes from a later release.
     LaterVersion,
 }

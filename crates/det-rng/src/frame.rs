@@ -18,7 +18,7 @@
 //! const PROGRESS: Format = Format::new("progress", 1);
 //! let bytes = PROGRESS.write(&(1200u64, 0.25f64))?;
 //! assert_eq!(PROGRESS.read(&bytes)?.body::<(u64, f64)>()?, (1200, 0.25));
-//! assert_eq!(PROGRESS.read(&bytes[..30]).unwrap_err().kind(), ErrorKind::Truncated);
+//! assert_eq!(PROGRESS.read(&bytes[..30]).unwrap_err().kind(), ErrorKind::Damaged);
 //! # Ok::<(), det_rng::Error>(())
 //! ```
 
@@ -78,29 +78,29 @@ impl Format {
     ///
     /// # Errors
     /// Foreign, truncated and damaged bytes, trailing bytes, another kind and a later version each have their own
-    /// [`ErrorKind`].
+    /// message.
     pub fn read<'a>(&self, bytes: &'a [u8]) -> Result<Frame<'a>> {
         let (kind, len) = (self.kind, bytes.len());
         let padded_kind = self.padded_kind()?;
         // One wrong bit in the magic is damage, which the header's checksum reports.
         let wrong_bits: u32 = bytes.iter().zip(MAGIC).map(|(byte, magic)| (byte ^ magic).count_ones()).sum();
         ensure!(wrong_bits <= 1, NotSavedState, "this is not a saved {kind}: it does not start with \"SMST\"");
-        ensure!(len >= HEADER_LEN, Truncated, "the saved {kind} is truncated: {len} bytes are less than its header");
+        ensure!(len >= HEADER_LEN, Damaged, "the saved {kind} is truncated: {len} bytes are less than its header");
         let (header, rest) = bytes.split_at(HEADER_LEN);
         let intact = header.starts_with(MAGIC) && checksum(&header[..18]) == header[18..];
         ensure!(intact, Damaged, "the saved {kind} is damaged: its header fails its checksum");
 
         let body_len = u32::from_le_bytes([header[14], header[15], header[16], header[17]]);
         let whole = HEADER_LEN as u64 + u64::from(body_len) + 4;
-        ensure!(len as u64 >= whole, Truncated, "the saved {kind} is truncated: it has {len} of {whole} bytes");
+        ensure!(len as u64 >= whole, Damaged, "the saved {kind} is truncated: it has {len} of {whole} bytes");
         let extra = len as u64 - whole;
-        ensure!(extra == 0, TrailingBytes, "the saved {kind} is followed by {extra} trailing bytes");
+        ensure!(extra == 0, Damaged, "the saved {kind} is followed by {extra} trailing bytes");
         let (body, body_checksum) = rest.split_at(rest.len() - 4);
         ensure!(checksum(body) == body_checksum, Damaged, "the saved {kind} is damaged: its body fails its checksum");
 
         ensure!(
             header[4..12] == padded_kind,
-            WrongKind,
+            NotSavedState,
             "expected a saved {kind}, but this is a saved {}",
             String::from_utf8_lossy(&header[4..12]).trim_end_matches('\0').escape_debug()
         );
@@ -137,78 +137,4 @@ impl<'a> Frame<'a> {
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {
     crc32fast::hash(bytes).to_le_bytes()
-}
-
-/// Implements `Serialize` and `Deserialize` for a type through its `to_bytes` and `from_bytes`, so that it keeps its
-/// [frame](crate::frame) inside a larger checkpoint: as hexadecimal text in formats such as JSON, as bytes in others.
-#[macro_export]
-macro_rules! serde_through_frame {
-    ($type:ty) => {
-        const _: () = {
-            use ::std::result::Result;
-            use $crate::frame::__private::{self, serde};
-
-            impl serde::Serialize for $type {
-                fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                    __private::serialize(&self.to_bytes(), serializer)
-                }
-            }
-
-            impl<'de> serde::Deserialize<'de> for $type {
-                fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                    Self::from_bytes(&__private::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-                }
-            }
-        };
-    };
-}
-
-/// What [`serde_through_frame`] expands to, and the text form of a frame. Not part of the API.
-#[doc(hidden)]
-pub mod __private {
-    pub use serde;
-    use serde::de::{Deserializer, Error, Visitor};
-
-    pub fn serialize<S: serde::Serializer>(frame: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() {
-            serializer.serialize_str(&crate::hex::encode(frame))
-        } else {
-            serializer.serialize_bytes(frame)
-        }
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        if deserializer.is_human_readable() {
-            deserializer.deserialize_str(FrameVisitor)
-        } else {
-            deserializer.deserialize_byte_buf(FrameVisitor)
-        }
-    }
-
-    pub fn to_hex(frame: &[u8]) -> String {
-        crate::hex::encode(frame)
-    }
-
-    pub fn from_hex(text: &str) -> crate::Result<Vec<u8>> {
-        let message = "the saved state is not pairs of hexadecimal digits";
-        crate::hex::decode(text).ok_or_else(|| crate::Error::new(crate::ErrorKind::NotSavedState, message))
-    }
-
-    struct FrameVisitor;
-
-    impl Visitor<'_> for FrameVisitor {
-        type Value = Vec<u8>;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("saved state, as bytes or hexadecimal text")
-        }
-
-        fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
-            Ok(bytes.to_vec())
-        }
-
-        fn visit_str<E: Error>(self, text: &str) -> Result<Vec<u8>, E> {
-            from_hex(text).map_err(E::custom)
-        }
-    }
 }

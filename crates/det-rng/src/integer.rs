@@ -6,8 +6,8 @@ use std::ops::{Bound, RangeBounds};
 use crate::{Error, ErrorKind, Result};
 
 /// The primitive integer types. Sealed.
-pub trait Integer: sealed::Integer {}
-impl<T: sealed::Integer> Integer for T {}
+pub trait Integer: sealed::Integer + Copy + Debug + TryInto<u32> + TryInto<usize> {}
+impl<T: sealed::Integer + TryInto<u32> + TryInto<usize>> Integer for T {}
 
 mod sealed {
     pub trait Integer: Copy + std::fmt::Debug {

@@ -91,7 +91,7 @@ impl Key {
     }
 }
 
-crate::serde_through_frame!(Key);
+crate::__serde_through_frame!(Key);
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,5 +1,8 @@
 #![doc = include_str!("../README.md")]
 
+#[doc(hidden)]
+#[path = "embed.rs"]
+pub mod __embed;
 #[cfg(feature = "candle")]
 mod candle;
 mod chacha;

@@ -1,4 +1,5 @@
-//! Macros that keep errors the same in all five crates.
+//! Macros that keep errors the same in all five crates. They can change, because the other four require exactly this
+//! version of det-rng.
 
 /// What the error modules of this crate and its siblings have in common. Not part of the API.
 #[doc(hidden)]
@@ -10,10 +11,12 @@ macro_rules! __error_helpers {
         impl From<$crate::Error> for Error {
             fn from(cause: $crate::Error) -> Error {
                 let kind = match cause.kind() {
-                    $crate::ErrorKind::InvalidInput | $crate::ErrorKind::Entropy => ErrorKind::InvalidInput,
                     $crate::ErrorKind::TooLarge => ErrorKind::TooLarge,
                     $crate::ErrorKind::Tensor => ErrorKind::Tensor,
-                    _ => ErrorKind::SavedState,
+                    $crate::ErrorKind::NotSavedState => ErrorKind::NotSavedState,
+                    $crate::ErrorKind::Damaged => ErrorKind::Damaged,
+                    $crate::ErrorKind::LaterVersion => ErrorKind::LaterVersion,
+                    _ => ErrorKind::InvalidInput,
                 };
                 Error::new(kind, cause.to_string())
             }
@@ -54,6 +57,14 @@ macro_rules! __error_helpers {
             }
             let message = format!("{len} values of {} bytes each do not fit in memory", size_of::<T>());
             Err(Error::new(ErrorKind::TooLarge, message))
+        }
+
+        /// Checks that `count` things of about `bytes` each would fit, before allocations that cannot report failure.
+        pub(crate) fn check_room(count: u64, bytes: usize) -> Result<()> {
+            // Hidden from the optimiser, which may take an unused allocation to have succeeded.
+            let probe = std::hint::black_box(reserve::<u8>(count.saturating_mul(bytes as u64)));
+            let message = || format!("{count} values of {bytes} bytes each do not fit in memory");
+            probe.map(drop).map_err(|_| Error::new(ErrorKind::TooLarge, message()))
         }
 
         pub(crate) use $crate::__ensure as ensure;

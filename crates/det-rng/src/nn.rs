@@ -45,7 +45,8 @@ impl Variables {
         self.lock().iter().map(|(name, variable)| (name.clone(), variable.clone())).collect()
     }
 
-    /// The same variables as candle's own map, which saves and loads safetensors.
+    /// The same variables as candle's own map, which saves and loads safetensors. Build the model first and load
+    /// afterwards: candle fills only the variables that exist, and says nothing of the rest.
     pub fn var_map(&self) -> VarMap {
         self.map.clone()
     }

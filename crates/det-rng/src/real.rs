@@ -4,8 +4,9 @@
 //! and so would a fused multiply-add. There are no branches, so loops over these functions vectorise.
 
 /// `f32` and `f64`. Sealed.
-pub trait Real: sealed::Real {}
-impl<T: sealed::Real> Real for T {}
+pub trait Real: sealed::Real + crate::Element {}
+impl Real for f32 {}
+impl Real for f64 {}
 
 pub(crate) mod sealed {
     use std::ops::{Add, Mul, Sub};

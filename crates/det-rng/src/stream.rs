@@ -9,6 +9,7 @@ use rand_core::{Rng, TryRng};
 
 use crate::chacha::{self, BATCH_WORDS, BLOCK_WORDS, Batch, Domain};
 use crate::error::{ensure, reserve};
+use crate::fill::rule::check_normal;
 use crate::frame::Format;
 use crate::integer::{Span, up_to_u32, up_to_u64};
 use crate::simd::Isa;
@@ -27,8 +28,8 @@ const FORMAT: Format = Format::new("stream", 1);
 /// let mut stream = Key::new(42).stream();
 /// let die = stream.integer(1..=6)?;
 /// let saved = stream.to_bytes();
-/// let noise: f32 = stream.normal();
-/// assert_eq!(Stream::from_bytes(&saved)?.normal::<f32>(), noise);
+/// let noise: f32 = stream.standard_normal();
+/// assert_eq!(Stream::from_bytes(&saved)?.standard_normal::<f32>(), noise);
 /// # assert!((1..=6).contains(&die));
 /// # Ok::<(), det_rng::Error>(())
 /// ```
@@ -84,14 +85,42 @@ impl Stream {
 
     /// An `f32` or `f64`, uniform in `[0, 1)`.
     #[inline]
-    pub fn uniform<T: Real>(&mut self) -> T {
+    pub fn unit<T: Real>(&mut self) -> T {
         T::unit(&self.take(T::WORDS))
     }
 
     /// An `f32` or `f64`, normal with mean 0 and standard deviation 1.
     #[inline]
-    pub fn normal<T: Real>(&mut self) -> T {
+    pub fn standard_normal<T: Real>(&mut self) -> T {
         T::normal_pair(&self.take(T::WORDS), &self.take(T::WORDS))[0]
+    }
+
+    /// An `f32` or `f64`, uniform from `low` up to, but never reaching, `high`.
+    ///
+    /// # Errors
+    /// If the range is empty, or its width is not finite.
+    #[inline]
+    pub fn uniform<T: Real>(&mut self, low: T, high: T) -> Result<T> {
+        let (width, range) = (high - low, low.widen()..high.widen());
+        ensure!(low < high, InvalidInput, "cannot draw from the empty range {range:?}");
+        ensure!(width.widen().is_finite(), InvalidInput, "the range {range:?} has no finite width");
+        // Rounding can reach `high`, in half of all draws at worst.
+        loop {
+            let value = low + width * self.unit();
+            if value < high {
+                return Ok(value);
+            }
+        }
+    }
+
+    /// An `f32` or `f64`, normal with this mean and standard deviation.
+    ///
+    /// # Errors
+    /// If the deviation is negative, or a draw might not be finite.
+    #[inline]
+    pub fn normal<T: Real>(&mut self, mean: T, std: T) -> Result<T> {
+        check_normal::<T>(mean.widen(), std.widen())?;
+        Ok(mean + std * self.standard_normal())
     }
 
     /// `true` with the given probability.
@@ -101,7 +130,7 @@ impl Stream {
     #[inline]
     pub fn bernoulli(&mut self, probability: f64) -> Result<bool> {
         check_probability(probability)?;
-        Ok(self.uniform::<f64>() < probability)
+        Ok(self.unit::<f64>() < probability)
     }
 
     /// One of `items`, each as likely as the others.
@@ -242,7 +271,7 @@ impl TryRng for Stream {
     }
 }
 
-crate::serde_through_frame!(Stream);
+crate::__serde_through_frame!(Stream);
 
 impl PartialEq for Stream {
     fn eq(&self, other: &Stream) -> bool {

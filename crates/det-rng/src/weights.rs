@@ -55,7 +55,7 @@ impl Weights {
 
     pub(crate) fn draw(&self, stream: &mut Stream) -> usize {
         let column = self.columns[stream.index(self.columns.len())];
-        if stream.uniform::<f64>() < column.own_share { column.own } else { column.alias }
+        if stream.unit::<f64>() < column.own_share { column.own } else { column.alias }
     }
 }
 

@@ -5,7 +5,7 @@
 pub struct Batch {
     pub(crate) indices: Vec<usize>,
     pub(crate) real: usize,
-    pub(crate) features: Vec<u64>,
+    pub(crate) features: Vec<usize>,
 }
 
 impl Batch {
@@ -25,7 +25,7 @@ impl Batch {
     }
 
     /// The value drawn from each pool.
-    pub fn features(&self) -> &[u64] {
+    pub fn features(&self) -> &[usize] {
         &self.features
     }
 

@@ -7,14 +7,21 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use det_rng::Key;
 
-use crate::error::{ensure, reserve};
-use crate::{Counting, Error, ErrorKind, Result};
+use crate::error::{check_room, ensure};
+use crate::{Error, ErrorKind, Result};
 
 /// How far a length may be stretched for sorting. More mixes the batches better and pads them more.
 const JITTER: f32 = 0.02;
 
+/// What a token budget counts.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Counting {
+    Packed,
+    Padded,
+}
+
 pub(crate) struct Budget {
-    pub(crate) lens: Arc<[u32]>,
+    pub(crate) lens: Arc<Vec<u32>>,
     pub(crate) budget: u64,
     pub(crate) counting: Counting,
     latest: Mutex<Option<(Option<Key>, Arc<Batches>)>>,
@@ -29,7 +36,7 @@ pub(crate) struct Batches {
 }
 
 impl Budget {
-    pub(crate) fn new(lens: Arc<[u32]>, budget: u64, counting: Counting) -> Result<Budget> {
+    pub(crate) fn new(lens: Arc<Vec<u32>>, budget: u64, counting: Counting) -> Result<Budget> {
         ensure!(budget > 0, InvalidInput, "the token budget is 0, but must be at least 1");
         ensure!(
             u32::try_from(lens.len()).is_ok(),
@@ -40,10 +47,10 @@ impl Budget {
         );
         if let Some(sample) = lens.iter().position(|&len| u64::from(len) > budget) {
             let message = format!("sample {sample} has {} tokens, over the budget of {budget}", lens[sample]);
-            return Err(Error::new(ErrorKind::SampleTooLong, message));
+            return Err(Error::new(ErrorKind::TooLong, message));
         }
         // Later epochs are cut inside an iterator, which could not report that they do not fit.
-        reserve::<[u32; 4]>(lens.len() as u64)?;
+        check_room(lens.len() as u64, 16)?;
         Ok(Budget { lens, budget, counting, latest: Mutex::new(None) })
     }
 
@@ -58,9 +65,7 @@ impl Budget {
         let mut stream = key.map(|key| key.stream());
         // A positive float's bits sort as the float does.
         let mut rank = |len: u32| {
-            stream
-                .as_mut()
-                .map_or(len, |stream| (len.max(1) as f32 * (1.0 + JITTER * stream.uniform::<f32>())).to_bits())
+            stream.as_mut().map_or(len, |stream| (len.max(1) as f32 * (1.0 + JITTER * stream.unit::<f32>())).to_bits())
         };
         let mut ranked: Vec<u64> =
             self.lens.iter().zip(0..).map(|(&len, sample)| u64::from(rank(len)) << 32 | sample).collect();

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use det_rng::{Key, Permutation};
 
-use crate::cursor::Identity;
 use crate::error::ensure;
+use crate::identity::Identity;
 use crate::pool::Feature;
 use crate::sampler::Settings;
 use crate::{Error, Pool, Result, Sampler, Sizing};

@@ -130,7 +130,7 @@ impl Epoch {
             _ => plan.sizes_before <= start.seen,
         };
         let finished = start.seen == sampler.0.identity.len;
-        ensure!(possible || finished, SavedState, "the cursor is damaged: this sampler never stands at {start:?}");
+        ensure!(possible || finished, Damaged, "the cursor is damaged: this sampler never stands at {start:?}");
         Ok(if finished { Epoch(Arc::new(plan)) } else { plan.counted() })
     }
 
@@ -150,7 +150,7 @@ impl Epoch {
     }
 
     /// The step at `offset` among these, or `None` past the last.
-    pub fn step(&self, offset: u64) -> Option<Step> {
+    pub fn get(&self, offset: u64) -> Option<Step> {
         self.step_with(offset, &mut None)
     }
 

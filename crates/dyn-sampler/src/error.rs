@@ -20,11 +20,15 @@ pub enum ErrorKind {
     /// A size is over a documented limit, or does not fit in memory.
     TooLarge,
     /// A sample is longer than the token budget.
-    SampleTooLong,
+    TooLong,
     /// A cursor comes from a sampler with other settings.
     Mismatch,
-    /// Saved state cannot be loaded.
-    SavedState,
+    /// The bytes are not saved state, or are that of another type.
+    NotSavedState,
+    /// Saved state is cut short, is followed by other bytes, fails its checksum, or holds impossible values.
+    Damaged,
+    /// Saved state comes from a later release.
+    LaterVersion,
     /// candle refused an operation.
     Tensor,
 }

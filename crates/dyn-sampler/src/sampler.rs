@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use det_rng::Key;
 
-use crate::cursor::{Identity, Position};
+use crate::cursor::Position;
 use crate::error::ensure;
+use crate::identity::Identity;
 use crate::pool::Feature;
 use crate::sizing::Sizes;
 use crate::{BoundedSteps, Cursor, Epoch, Result, Steps, Tail};
@@ -20,9 +21,9 @@ const MAX_COUNTED_EPOCHS: u64 = 1 << 20;
 /// use dyn_sampler::{Key, Sampler, Sizing};
 ///
 /// let sampler = Sampler::builder(Key::new(42), 1_000_000_000_000, Sizing::by_feature([24, 16, 12])).shards(64).build()?;
-/// let step = sampler.epoch(7).step(500_000_000).expect("the epoch is longer than that");
+/// let step = sampler.epoch(7).get(500_000_000).expect("the epoch is longer than that");
 /// let batch = step.batch(63)?;
-/// assert_eq!(batch.len(), [24, 16, 12][batch.features()[0] as usize]);
+/// assert_eq!(batch.len(), [24, 16, 12][batch.features()[0]]);
 /// # Ok::<(), dyn_sampler::Error>(())
 /// ```
 #[derive(Debug, Clone)]
@@ -39,6 +40,11 @@ pub(crate) struct Settings {
 }
 
 impl Sampler {
+    /// The number of samples.
+    pub fn dataset_len(&self) -> usize {
+        self.0.identity.len as usize
+    }
+
     /// The number of logical shards.
     pub fn shards(&self) -> usize {
         self.0.shards as usize

@@ -49,7 +49,7 @@ pub(crate) struct Block {
 /// One place in the sequence.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Draw {
-    pub(crate) entry: u64,
+    pub(crate) entry: usize,
     pub(crate) size: u64,
     /// The sum of all earlier sizes.
     pub(crate) before: u64,
@@ -58,7 +58,7 @@ pub(crate) struct Draw {
 impl Block {
     fn get(&self, draw: u64) -> Option<Draw> {
         let at = usize::try_from(draw.checked_sub(self.first)?).ok()?;
-        let entry = u64::from(*self.entries.get(at)?);
+        let entry = usize::from(*self.entries.get(at)?);
         Some(Draw { entry, size: self.sums[at + 1] - self.sums[at], before: self.sums[at] })
     }
 }

@@ -1,27 +1,20 @@
 //! What decides a batch's size.
 
+use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::budget::Budget;
-use crate::error::ensure;
+use det_rng::Integer;
+
+use crate::budget::{Budget, Counting};
+use crate::error::{ensure, reserve};
 use crate::pool::Feature;
 use crate::schedule::Rates;
 use crate::{Error, ErrorKind, Pool, Result};
 
 /// The most entries in the pool that sets the size. It keeps a sampler under a megabyte.
-const MAX_SIZES: u64 = 4096;
-
-/// What a token budget counts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Counting {
-    /// The sum of the lengths, for a model that takes packed input.
-    Packed,
-    /// The number of samples times the longest, for a model that takes padded input.
-    Padded,
-}
+const MAX_SIZES: usize = 4096;
 
 /// What decides the size of one shard's batch.
 ///
@@ -38,13 +31,13 @@ pub struct Sizing {
 enum Rule {
     Fixed(usize),
     Table(Vec<usize>),
-    Map(BTreeMap<u64, usize>),
+    Map(BTreeMap<usize, usize>),
     Function(Function),
-    Budget { lens: Arc<[u32]>, budget: usize, counting: Counting },
+    Budget { lens: Result<Arc<Vec<u32>>>, budget: usize, counting: Counting },
 }
 
 #[derive(Clone)]
-struct Function(Arc<dyn Fn(u64) -> usize + Send + Sync>);
+struct Function(Arc<dyn Fn(usize) -> usize + Send + Sync>);
 
 impl fmt::Debug for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -67,17 +60,17 @@ impl Sizing {
     }
 
     /// One size for each entry of the feature's pool, in order. With no pools, the entries are drawn uniformly.
-    pub fn by_feature(sizes: impl IntoIterator<Item = usize>) -> Sizing {
-        Sizing { rule: Rule::Table(Vec::from_iter(sizes)), feature: None }
+    pub fn by_feature(sizes: impl IntoIterator<Item = impl Borrow<usize>>) -> Sizing {
+        Sizing { rule: Rule::Table(sizes.into_iter().map(|size| *size.borrow()).collect()), feature: None }
     }
 
     /// A size for each of the feature's values. With no pools, the map's keys are drawn uniformly.
-    pub fn by_feature_map(sizes: impl IntoIterator<Item = (u64, usize)>) -> Sizing {
+    pub fn by_feature_map(sizes: impl IntoIterator<Item = (usize, usize)>) -> Sizing {
         Sizing { rule: Rule::Map(BTreeMap::from_iter(sizes)), feature: None }
     }
 
     /// A size computed from the feature's value. It is called once for each value, when the sampler is built.
-    pub fn by_feature_fn(size: impl Fn(u64) -> usize + Send + Sync + 'static) -> Sizing {
+    pub fn by_feature_fn(size: impl Fn(usize) -> usize + Send + Sync + 'static) -> Sizing {
         Sizing { rule: Rule::Function(Function(Arc::new(size))), feature: None }
     }
 
@@ -86,25 +79,32 @@ impl Sizing {
         Sizing { feature: Some(feature), ..self }
     }
 
-    /// As many samples of similar length as fit `budget` tokens, given each sample's length; an empty sample counts as
-    /// one token. Which samples share a batch, and the order of the batches, change with each epoch. Unshuffled, the
-    /// batches run from the shortest to the longest.
-    pub fn token_budget(lens: impl Into<Arc<[u32]>>, budget: usize, counting: Counting) -> Sizing {
-        Sizing { rule: Rule::Budget { lens: lens.into(), budget, counting }, feature: None }
+    /// As many samples of similar length as sum to at most `budget` tokens, for a model that takes packed input. `lens`
+    /// has each sample's length, in any integer type; an empty sample counts as one token.
+    ///
+    /// Which samples share a batch, and the order of the batches, change with each epoch. Unshuffled, the batches run
+    /// from the shortest to the longest.
+    pub fn packed_budget(lens: &[impl Integer], budget: usize) -> Sizing {
+        Sizing { rule: Rule::Budget { lens: narrow(lens), budget, counting: Counting::Packed }, feature: None }
+    }
+
+    /// As [`Sizing::packed_budget`], for padded input: the number of samples times the longest is at most `budget`.
+    pub fn padded_budget(lens: &[impl Integer], budget: usize) -> Sizing {
+        Sizing { rule: Rule::Budget { lens: narrow(lens), budget, counting: Counting::Padded }, feature: None }
     }
 
     /// The pool to use when none is given.
     pub(crate) fn implied_pool(&self) -> Option<Pool> {
         match &self.rule {
-            Rule::Table(sizes) => Some(Pool::uniform(sizes.len() as u64)),
-            Rule::Map(sizes) => Some(Pool::uniform(sizes.len() as u64).values(sizes.keys().copied())),
+            Rule::Table(sizes) => Some(Pool::uniform(sizes.len())),
+            Rule::Map(sizes) => Some(Pool::uniform(sizes.len()).values(sizes.keys().copied())),
             _ => None,
         }
     }
 
     pub(crate) fn check(self, features: &[Feature], len: usize) -> Result<Sizes> {
         let feature = self.feature.unwrap_or(0);
-        let by_feature = |size_of: &dyn Fn(u64, u64) -> Option<usize>| {
+        let by_feature = |size_of: &dyn Fn(usize, usize) -> Option<usize>| {
             ensure!(
                 feature < features.len(),
                 InvalidInput,
@@ -130,14 +130,14 @@ impl Sizing {
         };
         match self.rule {
             Rule::Table(sizes) => {
-                let entries = features.get(feature).map_or(u64::MAX, |feature| feature.pool.len);
+                let entries = features.get(feature).map_or(usize::MAX, |feature| feature.pool.len);
                 ensure!(
-                    sizes.len() as u64 <= entries,
+                    sizes.len() <= entries,
                     InvalidInput,
                     "there are {} batch sizes for a pool of {entries}",
                     sizes.len()
                 );
-                by_feature(&|entry, _| sizes.get(entry as usize).copied())
+                by_feature(&|entry, _| sizes.get(entry).copied())
             }
             Rule::Map(sizes) => by_feature(&|_, value| sizes.get(&value).copied()),
             Rule::Function(size) => by_feature(&|_, value| Some(size.0(value))),
@@ -147,11 +147,21 @@ impl Sizing {
             )),
             Rule::Fixed(size) => check_size(size, format_args!("")).map(Sizes::Fixed),
             Rule::Budget { lens, budget, counting } => {
+                let lens = lens?;
                 ensure!(lens.len() == len, InvalidInput, "there are {} lengths for {len} samples", lens.len());
                 Budget::new(lens, budget as u64, counting).map(Sizes::Budget)
             }
         }
     }
+}
+
+fn narrow(lens: &[impl Integer]) -> Result<Arc<Vec<u32>>> {
+    let mut narrowed = reserve(lens.len() as u64)?;
+    for (sample, &len) in lens.iter().enumerate() {
+        let message = || format!("sample {sample} has the length {len:?}, which is not from 0 to {}", u32::MAX);
+        narrowed.push(len.try_into().map_err(|_| Error::new(ErrorKind::InvalidInput, message()))?);
+    }
+    Ok(Arc::new(narrowed))
 }
 
 fn check_size(size: usize, which: fmt::Arguments<'_>) -> Result<u64> {

@@ -36,6 +36,11 @@ impl Step {
         self.plan.key.child("step").child(self.index())
     }
 
+    /// [`Sampler::sample_key`](crate::Sampler::sample_key) in this step's epoch.
+    pub fn sample_key(&self, sample: usize) -> Key {
+        self.plan.sampler.sample_key(self.epoch(), sample)
+    }
+
     /// The cursor to save once this step has been trained on. After an epoch's last step it is the next one's start.
     pub fn resume_at(&self) -> Cursor {
         Cursor {

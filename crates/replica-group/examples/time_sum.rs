@@ -11,7 +11,7 @@ use replica_group::{Communicator, Error, Result};
 
 fn main() -> Result<()> {
     Communicator::run(|world| {
-        if world.size() == 1 {
+        if world.world_size() == 1 {
             println!("start this on two or more ranks, with mpirun");
             return Ok(());
         }
@@ -22,7 +22,7 @@ fn main() -> Result<()> {
                 let mut own = Some(values.clone());
                 world.barrier()?;
                 let start = Instant::now();
-                let ours = world.sum_shards(world.size(), |_| Ok::<_, Error>(own.take().unwrap_or_default()))?;
+                let ours = world.sum_shards(world.world_size(), |_| Ok::<_, Error>(own.take().unwrap_or_default()))?;
                 seconds[0].push(start.elapsed());
 
                 world.barrier()?;
@@ -33,7 +33,10 @@ fn main() -> Result<()> {
             }
             let [ours, peer] = seconds.map(|mut seconds| *seconds.select_nth_unstable(10).1);
             if world.rank() == 0 {
-                println!("{len:>9} f32 on {} ranks: sum_shards {ours:>9.2?}, MPI_Allreduce {peer:>9.2?}", world.size());
+                println!(
+                    "{len:>9} f32 on {} ranks: sum_shards {ours:>9.2?}, MPI_Allreduce {peer:>9.2?}",
+                    world.world_size()
+                );
             }
         }
         Ok(())

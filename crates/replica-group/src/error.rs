@@ -23,8 +23,12 @@ pub enum ErrorKind {
     Launch,
     /// Ranks, shards or tensors that must agree do not.
     Mismatch,
-    /// Saved state cannot be loaded.
-    SavedState,
+    /// The bytes are not saved state, or are that of another type.
+    NotSavedState,
+    /// Saved state is cut short, is followed by other bytes, fails its checksum, or holds impossible values.
+    Damaged,
+    /// Saved state comes from a later release.
+    LaterVersion,
     /// candle refused an operation.
     Tensor,
 }

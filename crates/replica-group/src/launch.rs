@@ -57,7 +57,7 @@ const SIZELESS: [&str; 2] = ["PMIX_RANK", "PMI_ID"];
 /// assert_eq!((launch.rank(), launch.world_size(), launch.local_rank()), (2, 4, None));
 /// # Ok::<(), replica_group::Error>(())
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Launch {
     launcher: Launcher,
     rank: usize,

@@ -65,7 +65,7 @@ impl Mesh {
     ///
     /// ```
     /// let mesh = replica_group::Mesh::for_world(8, [("dp", None), ("tp", Some(2))])?;
-    /// assert_eq!(mesh.size("dp")?, 4);
+    /// assert_eq!(mesh.axis_size("dp")?, 4);
     /// # Ok::<(), replica_group::Error>(())
     /// ```
     ///
@@ -85,13 +85,9 @@ impl Mesh {
         ensure!(
             !open.is_empty() || len == world_size,
             Mismatch,
-            "{sizes} = {len}, but the world has {world_size} ranks"
+            "{sizes} makes {len} ranks, but the world has {world_size}"
         );
-        ensure!(
-            world_size.is_multiple_of(len),
-            Mismatch,
-            "{sizes} = {len}, which does not divide the world's {world_size} ranks"
-        );
+        ensure!(world_size.is_multiple_of(len), Mismatch, "{sizes} does not divide the world's {world_size} ranks");
         Mesh::new(axes.iter().map(|(name, size)| (name, size.unwrap_or(world_size / len))))
     }
 
@@ -102,7 +98,7 @@ impl Mesh {
     /// If `order` has an unknown or repeated name or leaves out a larger axis, or as [`Mesh::new`].
     pub fn megatron(order: &str, sizes: impl IntoIterator<Item = (impl Into<String>, usize)>) -> Result<Mesh> {
         let unordered = Mesh::new(sizes)?;
-        let ordered = order.rsplit('-').map(|name| Ok((name, unordered.size(name)?)));
+        let ordered = order.rsplit('-').map(|name| Ok((name, unordered.axis_size(name)?)));
         let mut axes = ordered.collect::<Result<Vec<_>>>()?;
         for (name, size) in unordered.axes().filter(|(name, _)| !order.split('-').any(|listed| listed == *name)) {
             ensure!(size == 1, InvalidInput, "the order {order:?} leaves out {name:?}, which has size {size}");
@@ -115,7 +111,7 @@ impl Mesh {
     ///
     /// # Errors
     /// If a rank would reach [`MAX_RANKS`].
-    pub fn offset(mut self, offset: usize) -> Result<Mesh> {
+    pub fn with_offset(mut self, offset: usize) -> Result<Mesh> {
         let last = self.ranks.at(self.world_size() - 1);
         ensure!(
             offset < MAX_RANKS - last,
@@ -140,7 +136,7 @@ impl Mesh {
     ///
     /// # Errors
     /// If there is none of that name.
-    pub fn size(&self, axis: &str) -> Result<usize> {
+    pub fn axis_size(&self, axis: &str) -> Result<usize> {
         Ok(self.axes[self.find(axis)?].1)
     }
 

@@ -37,7 +37,7 @@ fn load_radix(digits: &Digits) -> Result<(Radix, usize)> {
     for &(size, stride) in digits {
         let fits = u64::from(stride).is_multiple_of(extent);
         extent = u64::from(size) * u64::from(stride);
-        ensure!(fits && (1..=MAX_RANKS as u64).contains(&extent), SavedState, "{size} ranks cannot lie {stride} apart");
+        ensure!(fits && (1..=MAX_RANKS as u64).contains(&extent), Damaged, "{size} ranks cannot lie {stride} apart");
     }
     Ok((
         Radix::new(digits.iter().map(|&(size, stride)| Digit { size: size as usize, stride: stride as usize })),
@@ -49,14 +49,14 @@ fn load_ranks((first, digits): &SavedRanks) -> Result<Ranks> {
     let ranks = Ranks { first: *first as usize, radix: load_radix(digits)?.0 };
     ensure!(
         ranks.first < MAX_RANKS - ranks.radix.offset(ranks.len() - 1),
-        SavedState,
+        Damaged,
         "its ranks from {first} pass the limit"
     );
     Ok(ranks)
 }
 
 fn damaged(kind: &str) -> impl Fn(Error) -> Error {
-    move |cause| Error::new(ErrorKind::SavedState, format!("the saved {kind} is damaged: {cause}"))
+    move |cause| Error::new(ErrorKind::Damaged, format!("the saved {kind} is damaged: {cause}"))
 }
 
 impl Grouping {
@@ -87,20 +87,14 @@ impl Grouping {
                 let (members, extent) = load_radix(&digits)?;
                 ensure!(
                     ranks.len().is_multiple_of(extent),
-                    SavedState,
+                    Damaged,
                     "groups that span {extent} do not divide {} ranks",
                     ranks.len()
                 );
                 Ok(Grouping::regular(ranks, members))
             }
             SavedShape::Assignment(groups) => {
-                ensure!(
-                    groups.len() == ranks.len(),
-                    SavedState,
-                    "it assigns {} of {} ranks",
-                    groups.len(),
-                    ranks.len()
-                );
+                ensure!(groups.len() == ranks.len(), Damaged, "it assigns {} of {} ranks", groups.len(), ranks.len());
                 let assignment: Vec<usize> = groups.into_iter().map(|group| group as usize).collect();
                 Ok(Grouping { shape: Grouping::from_assignment(ranks.len(), &assignment)?.shape, ranks })
             }
@@ -133,10 +127,10 @@ impl Mesh {
         let run_end = |digits: usize| ranks.radix.0[..=digits].iter().map(|digit| digit.size).product();
         let fits = ranks.len() == mesh.world_size()
             && (0..ranks.radix.0.len()).all(|digits| axis_ends.contains(&run_end(digits)));
-        ensure!(fits, SavedState, "its {} ranks do not lie along {mesh}", ranks.len());
+        ensure!(fits, Damaged, "its {} ranks do not lie along {mesh}", ranks.len());
         Ok(Mesh { ranks, ..mesh })
     }
 }
 
-det_rng::serde_through_frame!(Grouping);
-det_rng::serde_through_frame!(Mesh);
+det_rng::__serde_through_frame!(Grouping);
+det_rng::__serde_through_frame!(Mesh);

@@ -20,13 +20,17 @@ pub enum ErrorKind {
     /// A size is over a documented limit, or does not fit in memory.
     TooLarge,
     /// A row is longer than the capacity or the budget.
-    RowTooLong,
+    TooLong,
     /// There are too few rows for the number of parts asked for.
     TooFewRows,
     /// Things that must agree do not, such as a tensor's shape and the rows it belongs to.
     Mismatch,
-    /// Saved state cannot be loaded.
-    SavedState,
+    /// The bytes are not saved state, or are that of another type.
+    NotSavedState,
+    /// Saved state is cut short, is followed by other bytes, fails its checksum, or holds impossible values.
+    Damaged,
+    /// Saved state comes from a later release.
+    LaterVersion,
     /// candle refused an operation.
     Tensor,
 }

@@ -40,12 +40,14 @@ impl Layout {
         Layout { lens: length::check_all(lens)?, starts: Vec::new(), total: 0 }.align(1)
     }
 
-    /// Lays the sequences out afresh, each padded to a multiple of `align`. Pad the total after this, not before.
+    /// Pads each sequence to a multiple of `align`.
     ///
     /// # Errors
-    /// If `align` is 0, or the total would pass [`MAX_TOKENS`].
+    /// If `align` is 0, the layout has padding already, or the total would pass [`MAX_TOKENS`].
     pub fn align(self, align: usize) -> Result<Layout> {
         check_setting("alignment", align)?;
+        let padding = self.total.saturating_sub(self.tokens());
+        ensure!(padding == 0, InvalidInput, "aligning would undo {padding} places of padding; align once, and first");
         let sizes = self.lens.iter().map(|len| len.next_multiple_of(align));
         let total = check_total(sizes.clone().map(|size| size as u64).sum())?;
         let starts = sizes.scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
@@ -178,7 +180,7 @@ impl Layout {
     ///
     /// # Errors
     /// Unless there is one value for each place.
-    pub fn unpack_values<'a, T>(&self, packed: &'a [T]) -> Result<Vec<&'a [T]>> {
+    pub fn sample_values<'a, T>(&self, packed: &'a [T]) -> Result<Vec<&'a [T]>> {
         ensure!(packed.len() == self.total, Mismatch, "there are {} values for {} places", packed.len(), self.total);
         Ok(self.spans().map(|span| &packed[span]).collect())
     }

@@ -65,5 +65,5 @@ pub(crate) fn check_setting(name: &str, value: usize) -> Result<()> {
 pub(crate) fn too_long(row: u64, len: u64, align: usize, name: &str, limit: usize) -> Error {
     let aligned = len.checked_next_multiple_of(align as u64).unwrap_or(len);
     let needs = if aligned == len { String::new() } else { format!(" and needs {aligned} when aligned to {align}") };
-    Error::new(ErrorKind::RowTooLong, format!("row {row} has {len} tokens{needs}, over the {name} of {limit}"))
+    Error::new(ErrorKind::TooLong, format!("row {row} has {len} tokens{needs}, over the {name} of {limit}"))
 }

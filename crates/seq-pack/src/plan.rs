@@ -109,12 +109,12 @@ impl Plan {
     }
 
     /// The parts' rows joined: for each new position, the row that it came from.
-    pub fn forward(&self) -> &[usize] {
+    pub fn forward_order(&self) -> &[usize] {
         &self.forward
     }
 
-    /// The inverse of [`Plan::forward`]: for each row, its new position.
-    pub fn backward(&self) -> &[usize] {
+    /// The inverse of [`Plan::forward_order`]: for each row, its new position.
+    pub fn backward_order(&self) -> &[usize] {
         &self.backward
     }
 

@@ -48,7 +48,7 @@ impl ZigZag {
     }
 
     /// The number of places that each rank holds.
-    pub fn shard_len(&self) -> usize {
+    pub fn len_per_rank(&self) -> usize {
         self.offsets[self.offsets.len() - 1] as usize / self.ranks
     }
 

@@ -8,9 +8,9 @@ use tensor_fuzz::candle_core::Device;
 use tensor_fuzz::{Description, Fuzzer, Key, Parameter, Result, TensorSpec};
 
 fn main() -> Result<()> {
-    let sizes = ["a", "b", "c"].map(|name| Parameter::log_uniform(name, 4, 512));
+    let sizes = ["a", "b", "c"].map(|name| Parameter::log_uniform(name, 4..=512));
     let x = TensorSpec::new("x", ["a", "b", "c"])
-        .probability_contiguous(0.5)
+        .probability_unpermuted(0.5)
         .probability_step(0.15)
         .elements(10_000..=500_000);
     let fuzzer =

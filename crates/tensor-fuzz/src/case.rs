@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::error::invalid;
-use crate::fuzzer::TOKEN;
 use crate::{Parameters, Result, TensorData};
 
 /// One set of parameters and tensors, as plain data. It displays as one line for the parameters and one for each tensor.
@@ -15,6 +14,8 @@ pub struct Case {
     pub(crate) tensors: Vec<TensorData>,
     /// `None` for a copy, or a case from `compat`.
     pub(crate) recipe: Option<Vec<u64>>,
+    /// Of the description that the recipe belongs to.
+    pub(crate) fingerprint: u32,
 }
 
 impl Case {
@@ -47,25 +48,13 @@ impl Case {
     /// If the copies do not fit in memory.
     pub fn to_contiguous(&self) -> Result<Case> {
         let tensors = self.tensors.iter().map(TensorData::to_contiguous).collect::<Result<_>>()?;
-        Ok(Case { parameters: self.parameters.clone(), names: self.names.clone(), tensors, recipe: None })
-    }
-
-    /// Text that [`Fuzzer::replay`](crate::Fuzzer::replay) turns back into this case, in this release and every later
-    /// one. A case from `compat` has none.
-    pub fn token(&self) -> Option<String> {
-        TOKEN.write(self.recipe.as_ref()?).ok().map(|frame| det_rng::frame::__private::to_hex(&frame))
-    }
-
-    /// Rust statements that rebuild the tensors with candle, as `let` bindings of their names. They use `?`.
-    pub fn to_rust(&self) -> String {
-        let binding = |(name, tensor): (&String, &TensorData)| {
-            let name: String = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-            let is_plain =
-                name.starts_with(|c: char| c.is_ascii_lowercase()) && !KEYWORDS.split(' ').any(|word| word == name);
-            let prefix = if is_plain { "" } else { "tensor_" };
-            format!("let {prefix}{name} = {}.to_candle(&tensor_fuzz::candle_core::Device::Cpu)?;\n", tensor.to_rust())
-        };
-        self.names.iter().zip(&self.tensors).map(binding).collect()
+        Ok(Case {
+            parameters: self.parameters.clone(),
+            names: self.names.clone(),
+            tensors,
+            recipe: None,
+            fingerprint: 0,
+        })
     }
 
     pub(crate) fn position(&self, name: &str) -> Result<usize> {
@@ -75,10 +64,6 @@ impl Case {
             .ok_or_else(|| invalid(format!("there is no tensor {name:?} among {:?}", self.names)))
     }
 }
-
-const KEYWORDS: &str = "abstract as async await become box break const continue crate do dyn else enum extern false final fn \
-    for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct super trait true try \
-    type typeof unsafe unsized use virtual where while yield";
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

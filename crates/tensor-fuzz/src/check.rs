@@ -23,6 +23,9 @@ pub(crate) type Outcome = (Verdict, String);
 pub struct Check {
     fuzzer: Fuzzer,
     cases: u64,
+    /// In place of the fuzzer's own.
+    replayed: Option<Case>,
+    allow_refusals: bool,
     #[cfg(feature = "candle")]
     pub(crate) options: crate::candle::Options,
 }
@@ -33,20 +36,38 @@ impl Fuzzer {
         Check {
             fuzzer: self.clone(),
             cases,
+            replayed: None,
+            allow_refusals: false,
             #[cfg(feature = "candle")]
             options: Default::default(),
         }
     }
+
+    /// Starts a check on just the case of a [token](Case::token), to see that a bug is mended and stays so.
+    ///
+    /// # Errors
+    /// As [`Fuzzer::replay`].
+    pub fn check_token(&self, token: &str) -> Result<Check> {
+        Ok(Check { replayed: Some(self.replay(token)?), ..self.check(1) })
+    }
 }
 
 impl Check {
+    /// Lets the code return an error for some cases, as for layouts that it does not support. By default that fails.
+    pub fn allow_refusals(self, allow_refusals: bool) -> Check {
+        Check { allow_refusals, ..self }
+    }
+
     /// Checks anything about the plain data: `holds` returns what is wrong with a case, or panics.
     ///
     /// ```
     /// use tensor_fuzz::{Description, Fuzzer, Key};
     ///
-    /// let fuzzer = Fuzzer::new(Key::new(0), Description::new().sizes(["n"], 0, 1000))?;
-    /// let report = fuzzer.check(100).property(|case| if case.parameters().size("n")? < 70 { Ok(()) } else { Err("too large".into()) })?;
+    /// let fuzzer = Fuzzer::new(Key::new(0), Description::new().sizes(["n"], 0..=1000))?;
+    /// let report = fuzzer.check(100).property(|case| match case.parameters().size("n")? {
+    ///     0..70 => Ok(()),
+    ///     _ => Err("too large".into()),
+    /// })?;
     /// assert_eq!(report.failure().unwrap().case.parameters().size("n")?, 70);
     /// # Ok::<(), tensor_fuzz::Error>(())
     /// ```
@@ -65,27 +86,32 @@ impl Check {
         let mut judge = |case: &Case| {
             caught(|| judge(case)).unwrap_or_else(|message| Ok((Verdict::Panicked, format!("it panicked: {message}"))))
         };
-        let mut report = Report { counts: [0; 4], failure: None, first_refusal: None };
-        let mut failing: [Vec<(u64, String)>; 2] = Default::default();
+        let mut report = Report { counts: [0; 5], failure: None, first_refusal: None };
+        let case = |k| self.replayed.clone().map_or_else(|| self.fuzzer.case(k), Ok);
+        let mut earliest: [Vec<(u64, String)>; 5] = Default::default();
         for k in 0..self.cases {
-            let (verdict, detail) = judge(&self.fuzzer.case(k)?)?;
+            let (verdict, detail) = judge(&case(k)?)?;
             report.counts[verdict as usize] += 1;
-            match failing.get_mut(verdict as usize) {
-                Some(failing) if failing.len() < SHRUNK_CASES => failing.push((k, detail)),
-                None if verdict == Verdict::Refused => _ = report.first_refusal.get_or_insert(detail),
-                _ => {}
+            if earliest[verdict as usize].len() < SHRUNK_CASES {
+                earliest[verdict as usize].push((k, detail));
             }
         }
-        let (verdict, mut failures) = (report.verdict(), Vec::new());
-        for (k, mut detail) in failing.into_iter().nth(verdict as usize).unwrap_or_default() {
-            let mut shrinker = Shrinker::new(&self.fuzzer, self.fuzzer.case(k)?);
+        report.first_refusal = earliest[Verdict::Refused as usize].first().map(|(_, detail)| detail.clone());
+
+        let mut bad = [Verdict::Disagreed, Verdict::Panicked]
+            .into_iter()
+            .chain((!self.allow_refusals).then_some(Verdict::Refused));
+        let Some(verdict) = bad.find(|&verdict| report.count(verdict) > 0) else { return Ok(report) };
+        let mut failures = Vec::new();
+        for (k, mut detail) in std::mem::take(&mut earliest[verdict as usize]) {
+            let mut shrinker = Shrinker::new(&self.fuzzer, case(k)?);
             while let Some(case) = shrinker.propose() {
                 if let Some((_, why)) = judge(&case).ok().filter(|outcome| outcome.0 == verdict) {
                     detail = why;
                     shrinker.accept(case);
                 }
             }
-            failures.push(Failure { case: shrinker.best, detail });
+            failures.push(Failure { verdict, case: shrinker.best, detail });
         }
         let size = |failure: &Failure| {
             failure

@@ -63,41 +63,10 @@ impl TensorData {
         Ok(TensorData { layout: Layout::row_major(self.layout.shape()), storage: self.values()? })
     }
 
-    /// A Rust expression that rebuilds this, bit for bit. It uses `?`.
-    pub fn to_rust(&self) -> String {
-        let element = format!("{:?}", self.dtype()).to_lowercase();
-        let literals: Vec<String> = match &self.storage {
-            Storage::F16(values) => values
-                .iter()
-                .map(|value| format!("tensor_fuzz::half::f16::from_f32({})", real(value.to_f32(), "f32")))
-                .collect(),
-            Storage::BF16(values) => values
-                .iter()
-                .map(|value| format!("tensor_fuzz::half::bf16::from_f32({})", real(value.to_f32(), "f32")))
-                .collect(),
-            storage => with_values!(storage, values => values.iter().map(|value| real(value, &element)).collect()),
-        };
-        let path =
-            if self.dtype().size_in_bytes() == 2 && self.dtype().is_float() { "tensor_fuzz::half::" } else { "" };
-        let Layout { shape, strides, offset, .. } = &self.layout;
-        let layout = format!("tensor_fuzz::Layout::new(&{shape:?}, &{strides:?}, {offset})?");
-        format!("tensor_fuzz::TensorData::new(Vec::<{path}{element}>::from([{}]), {layout})?", literals.join(", "))
-    }
-
     fn gather<T: Element>(&self, stored: &[T]) -> Result<Vec<T>> {
         let mut values = reserve(self.layout.elem_count() as u64)?;
         values.extend(self.layout.places().map(|place| stored[place]));
         Ok(values)
-    }
-}
-
-/// A number as Rust reads it. `Debug` prints the digits that read back exactly.
-fn real(value: impl fmt::Debug, element: &str) -> String {
-    match format!("{value:?}").as_str() {
-        "NaN" => format!("{element}::NAN"),
-        "inf" => format!("{element}::INFINITY"),
-        "-inf" => format!("{element}::NEG_INFINITY"),
-        digits => digits.into(),
     }
 }
 

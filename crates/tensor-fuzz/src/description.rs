@@ -1,11 +1,12 @@
 //! What cases look like.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use crate::spec::Closure;
+use crate::closure::{Answer, Closure, own_error};
 use crate::{Parameter, Parameters, Result, TensorSpec, Value};
 
-type Rule<T> = (String, Closure<dyn Fn(&Parameters) -> Result<T> + Send + Sync>);
+type Rule<T> = (String, Closure<dyn Fn(&Parameters) -> Answer<T> + Send + Sync>);
 
 /// The parameters, constraints and tensors of a family of cases. [`Fuzzer::new`](crate::Fuzzer::new) checks it.
 #[derive(Debug, Clone, Default)]
@@ -29,18 +30,18 @@ impl Description {
         self
     }
 
-    /// Adds, for each name, a parameter that is uniform from `low` to `high`, both included.
-    pub fn sizes(self, names: impl IntoIterator<Item = impl AsRef<str>>, low: u32, high: u32) -> Description {
+    /// Adds, for each name, a parameter that is uniform over `range`.
+    pub fn sizes(self, names: impl IntoIterator<Item = impl AsRef<str>>, range: RangeInclusive<usize>) -> Description {
         names
             .into_iter()
-            .fold(self, |description, name| description.parameter(Parameter::uniform(name.as_ref(), low, high)))
+            .fold(self, |description, name| description.parameter(Parameter::uniform(name.as_ref(), range.clone())))
     }
 
     /// Adds an integer that is computed from the drawn parameters and the derived ones before it.
     pub fn derived(
         mut self,
         name: &str,
-        compute: impl Fn(&Parameters) -> Result<i64> + Send + Sync + 'static,
+        compute: impl Fn(&Parameters) -> Answer<i64> + Send + Sync + 'static,
     ) -> Description {
         self.derived.push((name.into(), Closure(Arc::new(compute))));
         self
@@ -51,7 +52,7 @@ impl Description {
     pub fn constraint(
         mut self,
         name: &str,
-        holds: impl Fn(&Parameters) -> Result<bool> + Send + Sync + 'static,
+        holds: impl Fn(&Parameters) -> Answer<bool> + Send + Sync + 'static,
     ) -> Description {
         self.constraints.push((name.into(), Closure(Arc::new(holds))));
         self
@@ -77,11 +78,11 @@ impl Description {
     pub(crate) fn admit(&self, names: &Arc<[String]>, picks: Vec<Value>) -> Result<Result<Parameters, &str>> {
         let mut parameters = Parameters::resolve(names.clone(), picks)?;
         for (name, compute) in &self.derived {
-            let value = compute.0(&parameters).map_err(|error| error.about("parameter", name))?;
+            let value = compute.0(&parameters).map_err(|error| own_error(error).about("parameter", name))?;
             parameters.values.push(value.into());
         }
         for (name, holds) in &self.constraints {
-            if !holds.0(&parameters).map_err(|error| error.about("constraint", name))? {
+            if !holds.0(&parameters).map_err(|error| own_error(error).about("constraint", name))? {
                 return Ok(Err(name));
             }
         }

@@ -8,6 +8,7 @@ use crate::storage::with_values;
 use crate::{DType, Element, Layout, Parameters, Result, Storage, TensorSpec};
 
 /// A kind of value that breaks numerical code, for [`TensorSpec::specials`]. Each comes with either sign.
+// The order of the variants is part of a token's fingerprint. Append only.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Special {
@@ -24,8 +25,8 @@ pub enum Special {
 }
 
 impl Special {
-    /// Every kind, of which there may be more in a later release.
-    pub const ALL: &[Special] = &[Special::Zero, Special::Huge, Special::Subnormal, Special::Infinite, Special::Nan];
+    /// These five. A kind that a later release adds will not join them, since that would change the cases.
+    pub const BASIC: [Special; 5] = [Special::Zero, Special::Huge, Special::Subnormal, Special::Infinite, Special::Nan];
 
     fn values(self, dtype: DType) -> Option<[f64; 2]> {
         let (largest, smallest) = match dtype {

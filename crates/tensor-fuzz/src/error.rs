@@ -21,8 +21,14 @@ pub enum ErrorKind {
     TooLarge,
     /// No attempt at a case met the constraints and limits.
     Unsatisfiable,
-    /// Saved state cannot be loaded.
-    SavedState,
+    /// A token comes from another description.
+    Mismatch,
+    /// The bytes are not saved state, or are that of another type.
+    NotSavedState,
+    /// Saved state is cut short, is followed by other bytes, fails its checksum, or holds impossible values.
+    Damaged,
+    /// Saved state comes from a later release.
+    LaterVersion,
     /// candle refused an operation.
     Tensor,
 }

@@ -5,16 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use det_rng::Key;
-use det_rng::frame::Format;
 use smallvec::SmallVec;
 
 use crate::elements::Elements;
-use crate::error::ensure;
 use crate::parameter::Domain;
 use crate::recipe::{self, Outline};
-use crate::{Case, Description, Error, ErrorKind, Parameters, Result, TensorData, validate};
+use crate::{Case, Description, Error, ErrorKind, Parameters, Result, TensorData, token, validate};
 
-pub(crate) const TOKEN: Format = Format::new("case", 1);
 /// The attempts with one pick of the strict parameters, and in all.
 const STRICT_ATTEMPTS: u32 = 1000;
 const ATTEMPTS: u32 = 20 * STRICT_ATTEMPTS;
@@ -25,7 +22,7 @@ const ATTEMPTS: u32 = 20 * STRICT_ATTEMPTS;
 /// ```
 /// use tensor_fuzz::{Description, Fuzzer, Key, TensorSpec};
 ///
-/// let description = Description::new().sizes(["m", "n"], 1, 8).tensor(TensorSpec::new("x", ["m", "n"]).awkward());
+/// let description = Description::new().sizes(["m", "n"], 1..=8).tensor(TensorSpec::new("x", ["m", "n"]).awkward());
 /// let fuzzer = Fuzzer::new(Key::new(42), description)?;
 /// let case = fuzzer.case(1_000_000)?;
 /// assert_eq!(case.tensor("x")?.layout().shape()[0], case.parameters().size("m")?);
@@ -37,12 +34,13 @@ pub struct Fuzzer(pub(crate) Arc<Checked>);
 #[derive(Debug)]
 pub(crate) struct Checked {
     key: Key,
+    pub(crate) fingerprint: u32,
     description: Description,
     names: Arc<[String]>,
     tensor_names: Arc<[String]>,
     pub(crate) domains: Vec<Domain>,
     /// The greatest number in each slot of a recipe, and which slots each tensor has.
-    limits: Vec<u64>,
+    pub(crate) limits: Vec<u64>,
     pub(crate) slots: Vec<Range<usize>>,
 }
 
@@ -75,7 +73,9 @@ impl Fuzzer {
         let (names, tensor_names) =
             (description.names(), description.tensors.iter().map(|tensor| tensor.name.clone()).collect());
         description.tensors.iter_mut().for_each(|tensor| tensor.look_up(&names));
-        let fuzzer = Fuzzer(Arc::new(Checked { key, description, names, tensor_names, domains, limits, slots }));
+        let fingerprint = token::fingerprint(&description, &domains);
+        let fuzzer =
+            Fuzzer(Arc::new(Checked { key, fingerprint, description, names, tensor_names, domains, limits, slots }));
         // The names inside closures show only when those run.
         match fuzzer.draw(0) {
             Err(error) if error.kind() != ErrorKind::Unsatisfiable => Err(error),
@@ -105,20 +105,6 @@ impl Fuzzer {
     pub fn rejection_rate(&self, cases: u64) -> Result<f64> {
         let rejections = (0..cases).map(|k| Ok(f64::from(self.draw(k)?.2))).sum::<Result<f64>>()?;
         Ok(rejections / (rejections + cases as f64).max(1.0))
-    }
-
-    /// The case of a [token](Case::token), drawn or shrunk. It needs the same description, but not the same key.
-    ///
-    /// # Errors
-    /// If the token is damaged, or does not fit this description.
-    pub fn replay(&self, token: &str) -> Result<Case> {
-        let recipe: Vec<u64> = TOKEN.read(&det_rng::frame::__private::from_hex(token.trim())?)?.body()?;
-        let fits = recipe.len() == self.0.limits.len()
-            && recipe.iter().zip(&self.0.limits).all(|(number, most)| number <= most);
-        ensure!(fits, InvalidInput, "the token comes from another description");
-        let rejected =
-            || Error::new(ErrorKind::InvalidInput, "the token's case is rejected by this description's constraints");
-        self.build(recipe)?.ok_or_else(rejected)
     }
 
     /// The case of a recipe within the limits, unless it is rejected.
@@ -188,6 +174,12 @@ impl Fuzzer {
             let storage = Elements { spec, parameters: &parameters, layout: &layout, dtype, style }.storage(stored);
             tensors.push(TensorData { storage: storage.map_err(|error| error.about("tensor", &spec.name))?, layout });
         }
-        Ok(Case { tensors, names: self.0.tensor_names.clone(), parameters, recipe: Some(recipe) })
+        Ok(Case {
+            tensors,
+            names: self.0.tensor_names.clone(),
+            parameters,
+            recipe: Some(recipe),
+            fingerprint: self.0.fingerprint,
+        })
     }
 }

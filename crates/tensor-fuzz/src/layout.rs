@@ -1,6 +1,7 @@
 //! Where a tensor's elements lie in its storage.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use crate::Result;
 use crate::error::ensure;
@@ -9,7 +10,9 @@ use crate::error::ensure;
 pub(crate) type Axes = smallvec::SmallVec<[usize; 4]>;
 
 /// Where a tensor's elements lie in its storage: element `[i, j, ..]` is at `offset + i * strides[0] + j * strides[1] + ..`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+///
+/// Layouts with the same shape, strides and offset are equal, however they were drawn.
+#[derive(Debug, Clone, Eq)]
 pub struct Layout {
     pub(crate) shape: Axes,
     pub(crate) strides: Axes,
@@ -133,6 +136,18 @@ impl Layout {
         self.offset
             + self.shape.iter().zip(&self.strides).map(|(size, stride)| size.saturating_sub(1) * stride).sum::<usize>()
             + 1
+    }
+}
+
+impl PartialEq for Layout {
+    fn eq(&self, other: &Layout) -> bool {
+        (self.shape(), self.strides(), self.offset) == (other.shape(), other.strides(), other.offset)
+    }
+}
+
+impl Hash for Layout {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.shape(), self.strides(), self.offset).hash(state);
     }
 }
 

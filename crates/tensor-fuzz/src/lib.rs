@@ -11,6 +11,7 @@ mod array;
 mod candle;
 mod case;
 mod check;
+mod closure;
 pub mod compat;
 mod data;
 mod description;
@@ -24,10 +25,13 @@ mod presets;
 mod recipe;
 mod report;
 mod shrink;
+mod size;
+mod source;
 mod spec;
 mod storage;
 #[cfg(feature = "proptest")]
 mod strategy;
+mod token;
 mod validate;
 mod value;
 
@@ -36,11 +40,14 @@ pub use candle_core;
 pub use det_rng::{Key, half};
 #[cfg(feature = "ndarray")]
 pub use ndarray;
+#[cfg(feature = "proptest")]
+pub use proptest;
 
 #[cfg(feature = "candle")]
 pub use candle::Inputs;
 pub use case::Case;
 pub use check::Check;
+pub use closure::Request;
 pub use data::TensorData;
 pub use description::Description;
 pub use elements::Special;
@@ -49,7 +56,8 @@ pub use fuzzer::Fuzzer;
 pub use layout::Layout;
 pub use parameter::Parameter;
 pub use report::{Failure, Report, Verdict};
-pub use spec::{Size, TensorSpec};
+pub use size::Size;
+pub use spec::TensorSpec;
 pub use storage::{DType, Element, Storage};
 #[cfg(feature = "proptest")]
 pub use strategy::CaseTree;

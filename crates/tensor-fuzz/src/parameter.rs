@@ -1,5 +1,7 @@
 //! Named values that are drawn for each case.
 
+use std::ops::RangeInclusive;
+
 use det_rng::{Stream, Weights};
 
 use crate::error::{ensure, invalid};
@@ -26,13 +28,15 @@ pub(crate) enum Distribution {
 }
 
 impl Parameter {
-    /// Uniform from `low` to `high`, both included: an integer if both are, or else a real number.
-    pub fn uniform(name: &str, low: impl Into<Value>, high: impl Into<Value>) -> Parameter {
+    /// Uniform over `range`: an integer if both its ends are, or else a real number.
+    pub fn uniform(name: &str, range: RangeInclusive<impl Into<Value>>) -> Parameter {
+        let (low, high) = range.into_inner();
         Parameter::new(name, Distribution::Range { low: low.into(), high: high.into(), logarithmic: false })
     }
 
     /// As [`Parameter::uniform`], but each doubling is as likely as any other. The bounds are positive.
-    pub fn log_uniform(name: &str, low: impl Into<Value>, high: impl Into<Value>) -> Parameter {
+    pub fn log_uniform(name: &str, range: RangeInclusive<impl Into<Value>>) -> Parameter {
+        let (low, high) = range.into_inner();
         Parameter::new(name, Distribution::Range { low: low.into(), high: high.into(), logarithmic: true })
     }
 
@@ -109,9 +113,7 @@ impl Domain {
         Ok(match *self {
             // Up to one past the top, so that the top has its share after rounding down.
             Domain::Integers { low, high, logarithmic: true } => {
-                (between_logarithms(low as f64, high as f64 + 1.0, stream.uniform()) as i64)
-                    .clamp(low, high)
-                    .abs_diff(low)
+                (between_logarithms(low as f64, high as f64 + 1.0, stream.unit()) as i64).clamp(low, high).abs_diff(low)
             }
             Domain::Choices(_, ref weights) => stream.weighted_index(weights) as u64,
             _ => stream.integer(0..=self.last())?,

@@ -40,7 +40,7 @@ impl Description {
     }
 
     fn random_value(self) -> Description {
-        self.parameter(Parameter::uniform("random_value", 0, u32::MAX))
+        self.parameter(Parameter::uniform("random_value", 0..=u32::MAX))
     }
 }
 
@@ -64,7 +64,7 @@ fn with_sizes(rank: &str, most: i32, prefix: &str, special: &[i32], weights: [(&
     let either = |axis| weights.map(|(prefix, weight)| (Value::alias(&format!("{prefix}{axis}")), weight));
     Description::new()
         .parameter(Parameter::weighted(rank, [(1, 0.3), (2, 0.4), (3, 0.3)]).strict(true))
-        .each_axis(|axis| Parameter::log_uniform(&format!("k_any_{axis}"), 16, most))
+        .each_axis(|axis| Parameter::log_uniform(&format!("k_any_{axis}"), 16..=most))
         .each_axis(|axis| Parameter::choice(&format!("{prefix}{axis}"), special.iter().copied()))
         .each_axis(|axis| Parameter::weighted(&format!("k{axis}"), either(axis)).strict(true))
 }
@@ -74,7 +74,7 @@ fn tensor(name: &str, sizes: &str, rank: &str, steps: &str, dtype: DType) -> Ten
         .steps(axes(steps))
         .rank(rank)
         .dtype(dtype)
-        .probability_contiguous(0.75)
+        .probability_unpermuted(0.75)
         .max_bytes(1 << 31)
 }
 

@@ -31,7 +31,7 @@ const MAX_OVERLAPPING_LEN: usize = 1 << 24;
 /// The greatest number in each of a tensor's slots.
 pub(crate) fn limits(spec: &TensorSpec, max_rank: usize) -> Vec<u64> {
     let when = |of: Trait, most: u64| if spec.chances[of as usize] > 0.0 { most } else { 0 };
-    let swap = |axis: usize| if spec.probability_contiguous < 1.0 { (max_rank - 1 - axis) as u64 } else { 0 };
+    let swap = |axis: usize| if spec.probability_unpermuted < 1.0 { (max_rank - 1 - axis) as u64 } else { 0 };
     let axes =
         (0..max_rank).flat_map(|axis| AXIS_TRAITS.map(|(of, most)| when(of, most)).into_iter().chain([swap(axis)]));
     [u64::MAX, Style::DRAWN, u64::MAX, when(Trait::Offset, 16), when(Trait::Shrunken, max_rank as u64)]
@@ -56,7 +56,7 @@ pub(crate) fn draw(spec: &TensorSpec, rank: usize, stream: &mut Stream, slots: &
             axis[of as usize] = sometimes(of, most)?;
         }
     }
-    if rank >= 2 && !stream.bernoulli(spec.probability_contiguous)? {
+    if rank >= 2 && !stream.bernoulli(spec.probability_unpermuted)? {
         while axes.iter().all(|axis| axis[SWAP] == 0) {
             for (index, axis) in axes.iter_mut().enumerate() {
                 axis[SWAP] = stream.integer(0..(rank - index) as u64)?;

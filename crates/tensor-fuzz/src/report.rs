@@ -4,8 +4,8 @@ use std::fmt;
 
 use crate::Case;
 
-/// What became of a case, or of a whole check: the first of these that any of its cases earned.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// What became of a case, or of a whole check.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
     /// The result was wrong.
@@ -16,6 +16,8 @@ pub enum Verdict {
     Agreed,
     /// The code returned an error, so there was nothing to compare.
     Refused,
+    /// The check had nothing to compare, as with the gradient of an empty tensor.
+    Skipped,
 }
 
 /// In lower case.
@@ -29,9 +31,11 @@ impl fmt::Display for Verdict {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Failure {
+    /// In which way.
+    pub verdict: Verdict,
     /// The case, shrunk.
     pub case: Case,
-    /// The first differing element, or the panic's message.
+    /// The first differing element, the panic's message, or the error.
     pub detail: String,
 }
 
@@ -40,17 +44,18 @@ pub struct Failure {
 #[must_use = "a check proves nothing until its report is read; call `assert_passed`"]
 pub struct Report {
     /// By [`Verdict`].
-    pub(crate) counts: [u64; 4],
+    pub(crate) counts: [u64; 5],
     pub(crate) failure: Option<Failure>,
     pub(crate) first_refusal: Option<String>,
 }
 
-const VERDICTS: [Verdict; 4] = [Verdict::Disagreed, Verdict::Panicked, Verdict::Agreed, Verdict::Refused];
+const VERDICTS: [Verdict; 5] =
+    [Verdict::Disagreed, Verdict::Panicked, Verdict::Agreed, Verdict::Refused, Verdict::Skipped];
 
 impl Report {
-    /// The first [`Verdict`] that any case earned.
+    /// The first of disagreed, panicked, agreed, refused and skipped that any case earned.
     pub fn verdict(&self) -> Verdict {
-        VERDICTS.into_iter().find(|&verdict| self.count(verdict) > 0).unwrap_or(Verdict::Refused)
+        VERDICTS.into_iter().find(|&verdict| self.count(verdict) > 0).unwrap_or(Verdict::Skipped)
     }
 
     /// How many cases earned this verdict.
@@ -63,14 +68,19 @@ impl Report {
         self.counts.iter().sum()
     }
 
-    /// The shrunk case, if any disagreed or panicked.
+    /// The shrunk case, if any disagreed, panicked, or was refused without [leave](crate::Check::allow_refusals).
     pub fn failure(&self) -> Option<&Failure> {
         self.failure.as_ref()
     }
 
-    /// Whether some case agreed and none failed. A check whose cases were all refused has not passed.
+    /// The error of the first case that was refused, if any was.
+    pub fn first_refusal(&self) -> Option<&str> {
+        self.first_refusal.as_deref()
+    }
+
+    /// Whether some case agreed and there is no [failure](Report::failure).
     pub fn passed(&self) -> bool {
-        self.verdict() == Verdict::Agreed
+        self.verdict() == Verdict::Agreed && self.failure.is_none()
     }
 
     /// For tests.
@@ -90,10 +100,10 @@ impl fmt::Display for Report {
         let earned = VERDICTS.into_iter().filter(|&verdict| self.count(verdict) > 0);
         let counts: Vec<String> = earned.map(|verdict| format!("{} {verdict}", self.count(verdict))).collect();
         write!(f, "of {} cases, {}", self.cases(), counts.join(", "))?;
-        let Some(Failure { case, detail }) = &self.failure else {
+        let Some(Failure { verdict, case, detail }) = &self.failure else {
             return self.first_refusal.as_ref().map_or(Ok(()), |refusal| write!(f, "\nthe first refusal: {refusal}"));
         };
-        write!(f, "\nthe smallest that {}:\n{case}\n{detail}", self.verdict())?;
+        write!(f, "\nthe smallest {verdict} case:\n{case}\n{detail}")?;
         write!(f, "\nto replay it: fuzzer.replay({:?})?", case.token().unwrap_or_default())?;
         if case.tensors().iter().all(|tensor| tensor.storage().len() <= MAX_LISTED) {
             write!(f, "\nto rebuild it:\n{}", case.to_rust())?;

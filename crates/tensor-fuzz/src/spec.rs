@@ -1,71 +1,19 @@
 //! The description of one tensor.
 
-use std::fmt;
 use std::ops::{Bound, Range, RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
 use det_rng::Key;
 
+use crate::closure::{Answer, Closure, own_error};
 use crate::error::ensure;
 use crate::layout::Axes;
-use crate::{DType, Parameters, Result, Special, Storage, Value};
+use crate::{DType, Parameters, Request, Result, Size, Special, Storage, Value};
 
 /// The most axes that a tensor can have.
 pub(crate) const MAX_RANK: usize = 32;
 
-/// A size or a step: a number, or the name of a parameter. A name of digits is that number, so `["n", "3"]` works.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Size {
-    /// This number.
-    Fixed(usize),
-    /// The value of this parameter.
-    Named(String),
-}
-
-impl From<usize> for Size {
-    fn from(size: usize) -> Size {
-        Size::Fixed(size)
-    }
-}
-
-impl From<&str> for Size {
-    fn from(name: &str) -> Size {
-        name.parse().map_or_else(|_| Size::Named(name.into()), Size::Fixed)
-    }
-}
-
-impl From<String> for Size {
-    fn from(name: String) -> Size {
-        name.as_str().into()
-    }
-}
-
-impl Size {
-    pub(crate) fn get(&self, parameters: &Parameters) -> Result<usize> {
-        match self {
-            Size::Fixed(size) => Ok(*size),
-            Size::Named(name) => parameters.size(name),
-        }
-    }
-}
-
-/// A closure that a description holds.
-pub(crate) struct Closure<F: ?Sized>(pub(crate) Arc<F>);
-
-impl<F: ?Sized> Clone for Closure<F> {
-    fn clone(&self) -> Self {
-        Closure(self.0.clone())
-    }
-}
-
-impl<F: ?Sized> fmt::Debug for Closure<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
-    }
-}
-
-type Constructor = dyn Fn(&[usize], DType, &Parameters, Key) -> Result<Storage> + Send + Sync;
+type Constructor = dyn Fn(&Request<'_>) -> Answer<Storage> + Send + Sync;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Source {
@@ -101,7 +49,7 @@ pub struct TensorSpec {
     positions: [Vec<Option<usize>>; 2],
     pub(crate) rank: Option<Size>,
     pub(crate) dtype: Value,
-    pub(crate) probability_contiguous: f64,
+    pub(crate) probability_unpermuted: f64,
     pub(crate) chances: Chances,
     pub(crate) elements: RangeInclusive<u64>,
     pub(crate) max_bytes: Option<u64>,
@@ -126,7 +74,7 @@ impl TensorSpec {
             positions: Default::default(),
             rank: None,
             dtype: DType::F32.into(),
-            probability_contiguous: 0.8,
+            probability_unpermuted: 0.8,
             chances: [0.0; 5],
             elements: 0..=u64::MAX,
             max_bytes: None,
@@ -150,9 +98,9 @@ impl TensorSpec {
         TensorSpec { dtype: dtype.into(), ..self }
     }
 
-    /// How likely the axes are to lie in memory in their own order, and not permuted.
-    pub fn probability_contiguous(self, probability_contiguous: f64) -> TensorSpec {
-        TensorSpec { probability_contiguous, ..self }
+    /// How likely the axes are to lie in memory in their own order: torch's `probability_contiguous`.
+    pub fn probability_unpermuted(self, probability_unpermuted: f64) -> TensorSpec {
+        TensorSpec { probability_unpermuted, ..self }
     }
 
     /// How likely each axis is to get a further step of 2 or 3.
@@ -166,7 +114,7 @@ impl TensorSpec {
     }
 
     /// How likely each axis is to have stride 0.
-    pub fn probability_broadcast(self, probability: f64) -> TensorSpec {
+    pub fn probability_zero_stride(self, probability: f64) -> TensorSpec {
         self.chance(Trait::Broadcast, probability)
     }
 
@@ -182,11 +130,12 @@ impl TensorSpec {
     }
 
     /// Every kind of layout, each often enough and often alone: permuted, stepped, offset, broadcast and overlapping.
+    /// The mix is the same in every later release.
     pub fn awkward(self) -> TensorSpec {
-        self.probability_contiguous(0.5)
+        self.probability_unpermuted(0.5)
             .probability_offset(0.4)
             .probability_step(0.12)
-            .probability_broadcast(0.06)
+            .probability_zero_stride(0.06)
             .probability_overlap(0.04)
     }
 
@@ -227,11 +176,11 @@ impl TensorSpec {
         TensorSpec { specials: (probability, Vec::from_iter(kinds)), ..self }
     }
 
-    /// Takes the elements, in row-major order, from `constructor(shape, dtype, parameters, key)`. Shrinking leaves them
-    /// as it makes them. Where a view overlaps itself, the later element wins.
+    /// Takes the elements, in row-major order, from `constructor`. Shrinking leaves them as it makes them.
+    /// Where a view overlaps itself, the later element wins.
     pub fn constructor(
         self,
-        constructor: impl Fn(&[usize], DType, &Parameters, Key) -> Result<Storage> + Send + Sync + 'static,
+        constructor: impl Fn(&Request<'_>) -> Answer<Storage> + Send + Sync + 'static,
     ) -> TensorSpec {
         TensorSpec { source: Source::Custom(Closure(Arc::new(constructor))), ..self }
     }
@@ -295,7 +244,7 @@ impl TensorSpec {
         key: Key,
     ) -> Result<Option<Storage>> {
         let Source::Custom(constructor) = &self.source else { return Ok(None) };
-        let storage = constructor.0(shape, dtype, parameters, key)?;
+        let storage = constructor.0(&Request { shape, dtype, parameters, key }).map_err(own_error)?;
         let (made, wanted) = ((storage.len(), storage.dtype()), (shape.iter().product::<usize>(), dtype));
         ensure!(
             made == wanted,

@@ -19,10 +19,22 @@ macro_rules! dtypes {
         }
 
         impl DType {
+            #[cfg(feature = "candle")]
+            pub(crate) const ALL: &[DType] = &[$(DType::$name),*];
+
             /// The bytes in one element.
             pub fn size_in_bytes(self) -> usize {
                 match self {
                     $(DType::$name => size_of::<$type>(),)*
+                }
+            }
+        }
+
+        #[cfg(feature = "candle")]
+        impl From<DType> for candle_core::DType {
+            fn from(dtype: DType) -> candle_core::DType {
+                match dtype {
+                    $(DType::$name => candle_core::DType::$name,)*
                 }
             }
         }

@@ -12,7 +12,7 @@ use crate::{Case, Fuzzer};
 /// use proptest::prelude::*;
 /// use tensor_fuzz::{Description, Fuzzer, Key, TensorSpec};
 ///
-/// let description = Description::new().sizes(["n"], 0, 9).tensor(TensorSpec::new("x", ["n", "3"]).awkward());
+/// let description = Description::new().sizes(["n"], 0..=9).tensor(TensorSpec::new("x", ["n", "3"]).awkward());
 /// let fuzzer = Fuzzer::new(Key::new(0), description)?;
 /// proptest!(|(case in &fuzzer)| prop_assert_eq!(case.tensor("x")?.values()?.len() % 3, 0));
 /// # Ok::<(), tensor_fuzz::Error>(())

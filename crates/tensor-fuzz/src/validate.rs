@@ -76,9 +76,7 @@ impl Reach<'_> {
         };
         let number = |value: &Value| match *value {
             Value::Int(value) if value >= least => Ok(usize::try_from(value).unwrap_or(usize::MAX)),
-            _ => {
-                Err(invalid(format!("its {what} {size:?} can be {value}, which is not an integer of at least {least}")))
-            }
+            _ => Err(invalid(format!("its {what} {size} can be {value}, which is not an integer of at least {least}"))),
         };
         Ok(values.iter().map(number).collect::<Result<Vec<_>>>()?.into_iter().max())
     }
@@ -93,7 +91,7 @@ impl Reach<'_> {
             .map_or(Ok(Some(tensor.sizes.len())), |rank| self.most(rank, "rank", 0))?
             .unwrap_or(MAX_RANK);
         ensure!(rank <= MAX_RANK, TooLarge, "it can have {rank} axes, over the limit of {MAX_RANK}");
-        for probability in tensor.chances.into_iter().chain([tensor.probability_contiguous, tensor.specials.0]) {
+        for probability in tensor.chances.into_iter().chain([tensor.probability_unpermuted, tensor.specials.0]) {
             ensure!(
                 (0.0..=1.0).contains(&probability),
                 InvalidInput,

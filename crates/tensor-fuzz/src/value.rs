@@ -56,6 +56,23 @@ conversions! {
     DType: DType;
 }
 
+/// One over `i64::MAX` becomes a real number, which no size accepts.
+impl From<usize> for Value {
+    fn from(value: usize) -> Value {
+        i64::try_from(value).map_or(Value::Real(value as f64), Value::Int)
+    }
+}
+
+/// A type that cannot be fuzzed becomes text, which no dtype accepts.
+#[cfg(feature = "candle")]
+impl From<candle_core::DType> for Value {
+    fn from(dtype: candle_core::DType) -> Value {
+        let own = DType::ALL.iter().find(|&&own| dtype == own.into());
+        own.map_or_else(|| Value::Text(format!("{dtype:?}")), |&own| Value::DType(own))
+    }
+}
+
+// A token's fingerprint is made from this text.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -70,7 +70,8 @@ fn element(name: &str, case: &Case, shape: &[usize], index: &[usize]) -> f64 {
 fn fused_layers_lose_their_gradients() -> tensor_fuzz::Result<()> {
     let names = ["softmax_last_dim", "LayerNorm", "RmsNorm"];
     for operation in operations::all().into_iter().filter(|operation| names.contains(&operation.name)) {
-        let report = Fuzzer::new(Key::new(0), (operation.family)())?.check(60).gradients(operation.run)?;
+        let report =
+            Fuzzer::new(Key::new(0), (operation.family)())?.check(60).allow_refusals(true).gradients(operation.run)?;
         assert!(
             report.failure().is_some_and(|failure| failure.detail.contains("is missing")),
             "{}: {report}",

@@ -16,8 +16,8 @@ fn product(description: Description, name: &str, a: &'static str, b: &'static st
     description.derived(name, move |p| Ok(p.int(a)? * p.int(b)?))
 }
 
-fn ranked(least_rank: u32) -> Description {
-    base().sizes(["rank"], least_rank, 4).sizes(AXES, 1, 5)
+fn ranked(least_rank: usize) -> Description {
+    base().sizes(["rank"], least_rank..=4).sizes(AXES, 1..=5)
 }
 
 fn any(name: &str) -> TensorSpec {
@@ -43,16 +43,17 @@ pub(crate) fn selecting() -> Description {
 /// A tensor, one of its axes as `dim`, that axis's `len`, and two small numbers.
 pub(crate) fn along() -> Description {
     let description =
-        ranked(1).sizes(["dim", "i", "j"], 0, 3).constraint("dim is an axis", |p| Ok(p.int("dim")? < p.int("rank")?));
-    description.derived("len", |p| p.int(AXES[p.size("dim")?])).tensor(any("x"))
+        ranked(1).sizes(["dim", "i", "j"], 0..=3).constraint("dim is an axis", |p| Ok(p.int("dim")? < p.int("rank")?));
+    description.derived("len", |p| Ok(p.int(AXES[p.size("dim")?])?)).tensor(any("x"))
 }
 
 /// As `along`, with a `y` that is `n` long on that axis and otherwise alike.
 pub(crate) fn along_with_other() -> Description {
     let resize = |description: Description, axis: usize| {
-        description.derived(&format!("y{axis}"), move |p| p.int(if p.size("dim")? == axis { "n" } else { AXES[axis] }))
+        description
+            .derived(&format!("y{axis}"), move |p| Ok(p.int(if p.size("dim")? == axis { "n" } else { AXES[axis] })?))
     };
-    (0..4).fold(along().sizes(["n"], 1, 5), resize).tensor(other("y"))
+    (0..4).fold(along().sizes(["n"], 1..=5), resize).tensor(other("y"))
 }
 
 fn other(name: &str) -> TensorSpec {
@@ -70,22 +71,22 @@ pub(crate) fn indexing() -> Description {
 }
 
 pub(crate) fn table() -> Description {
-    base().sizes(["m", "k", "n"], 1, 5).tensor(real("x", ["m", "k"])).tensor(real("ids", ["n"]).indices("m"))
+    base().sizes(["m", "k", "n"], 1..=5).tensor(real("x", ["m", "k"])).tensor(real("ids", ["n"]).indices("m"))
 }
 
 pub(crate) fn vectors() -> Description {
-    base().sizes(["k"], 1, 9).tensor(real("x", ["k"])).tensor(real("y", ["k"]))
+    base().sizes(["k"], 1..=9).tensor(real("x", ["k"])).tensor(real("y", ["k"]))
 }
 
 pub(crate) fn matrix_and_vector() -> Description {
-    base().sizes(["m", "k"], 1, 5).tensor(real("x", ["m", "k"])).tensor(real("y", ["k"]))
+    base().sizes(["m", "k"], 1..=5).tensor(real("x", ["m", "k"])).tensor(real("y", ["k"]))
 }
 
 /// A tensor with up to two batch axes before `last`.
 fn batched(description: Description, name: &'static str, last: [&'static str; 2], broadcastable: f64) -> Description {
     let size = |description: Description, axis: usize| {
         description.derived(&format!("{name}{axis}"), move |p| {
-            p.int(axis.checked_sub(p.size("rank")? - 2).map_or(AXES[axis], |index| last[index.min(1)]))
+            Ok(p.int(axis.checked_sub(p.size("rank")? - 2).map_or(AXES[axis], |index| last[index.min(1)]))?)
         })
     };
     let tensor =
@@ -94,7 +95,7 @@ fn batched(description: Description, name: &'static str, last: [&'static str; 2]
 }
 
 fn left_matrices() -> Description {
-    batched(base().sizes(["rank"], 2, 4).sizes(["a", "b", "m", "k", "n"], 1, 4), "x", ["m", "k"], 0.0)
+    batched(base().sizes(["rank"], 2..=4).sizes(["a", "b", "m", "k", "n"], 1..=4), "x", ["m", "k"], 0.0)
 }
 
 pub(crate) fn matrices() -> Description {
@@ -116,8 +117,8 @@ pub(crate) fn norm() -> Description {
 /// A batch of signals or images, with the sizes of a window and a target.
 fn spatial(axes: usize) -> Description {
     let description =
-        base().sizes(["batch", "channels", "kh", "kw", "stride"], 1, 3).sizes(["h", "w", "th", "tw"], 1, 6);
-    product(description.sizes(["groups"], 1, 2), "inputs", "channels", "groups")
+        base().sizes(["batch", "channels", "kh", "kw", "stride"], 1..=3).sizes(["h", "w", "th", "tw"], 1..=6);
+    product(description.sizes(["groups"], 1..=2), "inputs", "channels", "groups")
         .tensor(real("x", ["batch", "inputs", "h", "w"]).rank(2 + axes))
 }
 
@@ -138,7 +139,7 @@ pub(crate) fn channel_norm() -> Description {
 }
 
 pub(crate) fn convolution<const AXES: usize, const TRANSPOSED: bool>() -> Description {
-    let description = spatial(AXES).sizes(["filters", "dilation"], 1, 2).sizes(["padding", "extra"], 0, 1);
+    let description = spatial(AXES).sizes(["filters", "dilation"], 1..=2).sizes(["padding", "extra"], 0..=1);
     let kernel = if TRANSPOSED { ["inputs", "filters", "kh", "kw"] } else { ["outputs", "channels", "kh", "kw"] };
     let fits = |p: &tensor_fuzz::Parameters, size, kernel| {
         let (reach, size, padding) = (p.int("dilation")? * (p.int(kernel)? - 1), p.int(size)?, 2 * p.int("padding")?);

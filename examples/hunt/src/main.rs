@@ -24,7 +24,10 @@ struct Options {
 }
 
 fn examine(operation: &Operation, seed: u64, cases: u64) -> tensor_fuzz::Result<Report> {
-    Fuzzer::new(Key::new(seed).child(operation.name), (operation.family)())?.check(cases).layouts(operation.run)
+    Fuzzer::new(Key::new(seed).child(operation.name), (operation.family)())?
+        .check(cases)
+        .allow_refusals(true)
+        .layouts(operation.run)
 }
 
 fn hunt(options: &Options) -> Result<(), Box<dyn std::error::Error>> {

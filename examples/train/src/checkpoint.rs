@@ -101,6 +101,12 @@ impl Folder {
         open().with_context(|| format!("cannot keep checkpoints in {}", path.display()))
     }
 
+    /// Finds out before any training that a save would fail, as in a read-only folder.
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        let probe = || fs::create_dir(self.path.join(PARTIAL)).and_then(|()| self.remove_partial());
+        self.remove_partial().and_then(|()| probe()).with_context(|| format!("cannot save in {}", self.path.display()))
+    }
+
     pub(crate) fn save(&self, checkpoint: &Checkpoint) -> Result<()> {
         let saved = self.write(checkpoint);
         if saved.is_err() {

@@ -3,7 +3,7 @@
 //! candle's fused layer norm, RMS norm, rotary embedding and last-axis softmax silently give no gradient, so those are
 //! built here from plain operations, and the test below checks every variable against finite differences.
 
-use candle_core::{D, DType, Module, Result, Tensor};
+use candle_core::{D, Module, Result, Tensor};
 use candle_nn::{Embedding, Init, Linear, VarBuilder};
 use det_rng::Key;
 use seq_pack::{Attention, Layout};
@@ -84,7 +84,7 @@ impl Model {
         })
     }
 
-    /// `[T, VOCABULARY]` log-probabilities of each next token, for `[T]` tokens. With a key, dropout is drawn from it.
+    /// `[T, VOCABULARY]` logits of each next token, for `[T]` tokens. With a key, dropout is drawn from it.
     pub(crate) fn forward(&self, tokens: &Tensor, layout: &Layout, dropout: Option<Key>) -> Result<Tensor> {
         let positions = Tensor::new(layout.positions()?, tokens.device())?;
         let (cosines, sines) = (self.cosines.index_select(&positions, 0)?, self.sines.index_select(&positions, 0)?);
@@ -107,22 +107,13 @@ impl Model {
             x = (&x + drop("attention", block.output.forward(&attended.reshape(x.shape())?)?)?)?;
             x = (&x + drop("feed-forward", block.down.forward(&block.up.forward(&normalise(&x)?)?.relu()?)?)?)?;
         }
-        let logits = self.head.forward(&normalise(&x)?)?;
-        // Subtracting the greatest changes no result, so no gradient has to flow through it.
-        let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(D::Minus1)?)?;
-        shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(D::Minus1)?.log()?)
+        self.head.forward(&normalise(&x)?)
     }
-}
-
-/// The cross-entropy of `[T]` targets, each times its weight, summed.
-pub(crate) fn loss(log_probabilities: &Tensor, targets: &Tensor, weights: &Tensor) -> Result<Tensor> {
-    let chosen = log_probabilities.gather(&targets.to_dtype(DType::U32)?.unsqueeze(1)?, 1)?.squeeze(1)?;
-    (&chosen * weights.to_dtype(chosen.dtype())?)?.sum_all()?.neg()
 }
 
 #[cfg(test)]
 mod tests {
-    use candle_core::Device;
+    use candle_core::{DType, Device};
     use det_rng::Variables;
     use seq_pack::{Loss, Rows};
 
@@ -130,10 +121,10 @@ mod tests {
 
     /// The weighted loss of these sequences, packed together with alignment.
     fn loss_of(model: &Model, sequences: &[Vec<u32>], dropout: Option<Key>) -> Result<Tensor> {
-        let rows = Rows::from_tokens("tokens", sequences, 0, &Device::Cpu)?;
+        let rows = Rows::from_lists("tokens", sequences, 0, &Device::Cpu)?;
         let micro = rows.pack_as(Layout::new(rows.lens())?.align(4)?)?;
-        let predictions = model.forward(micro.field("tokens")?, micro.layout(), dropout)?;
-        loss(&predictions, &micro.rows().next_tokens("tokens", 0)?, &Loss::by_token().weights(&micro, 16)?)
+        let logits = model.forward(micro.field("tokens")?, micro.layout(), dropout)?;
+        Ok(Loss::by_token().cross_entropy(&logits, &micro, "tokens", 32)?)
     }
 
     fn fixture() -> Result<(Variables, Model, Vec<Vec<u32>>)> {

@@ -18,7 +18,7 @@ pub(crate) fn samples(path: Option<&Path>, context: usize) -> Result<Vec<Vec<u32
     read().with_context(|| format!("cannot train on {}", path.display()))
 }
 
-fn cut(text: &str, context: usize) -> Result<Vec<Vec<u32>>> {
+pub(crate) fn cut(text: &str, context: usize) -> Result<Vec<Vec<u32>>> {
     let text = text.replace("\r\n", "\n");
     let lines: Vec<&str> = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim_end).collect();
     let mut samples = Vec::new();
@@ -36,7 +36,7 @@ fn cut(text: &str, context: usize) -> Result<Vec<Vec<u32>>> {
 }
 
 /// UTF-8, or UTF-16 of either byte order.
-fn decode(bytes: &[u8]) -> Result<String> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
     if !bytes.contains(&0) && !matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
         return String::from_utf8(bytes.to_vec()).map_err(|error| {
             let valid = error.utf8_error().valid_up_to();

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{DType, Device, IndexOp, Tensor, Var};
+use candle_nn::ops::softmax;
 use det_rng::{Key, Variables, Weights};
 use dyn_sampler::{Cursor, Sampler, Sizing, Step};
 use replica_group::Communicator;
@@ -93,15 +94,11 @@ impl Trainer {
         let targets = loss.count(Rows::new(&lens)?)?;
 
         let sum = world.sum_gradients(&self.variables, SHARDS, |shard, gradients| {
-            let rows = Rows::from_tokens("tokens", &batches[shard], 0, &self.device)?;
+            let rows = Rows::from_lists("tokens", &batches[shard], 0, &self.device)?;
             for (index, micro) in rows.pack(&Splitter::new(MICRO_BATCH_TOKENS).plan(rows.lens())?)?.iter().enumerate() {
                 let dropout = step.key().child(shard).child(index);
-                let predictions = self.model.forward(micro.field("tokens")?, micro.layout(), Some(dropout))?;
-                gradients.backward(&model::loss(
-                    &predictions,
-                    &micro.rows().next_tokens("tokens", 0)?,
-                    &loss.weights(micro, targets)?,
-                )?)?;
+                let logits = self.model.forward(micro.field("tokens")?, micro.layout(), Some(dropout))?;
+                gradients.backward(&loss.cross_entropy(&logits, micro, "tokens", targets)?)?;
             }
             anyhow::Ok(())
         })?;
@@ -198,9 +195,9 @@ impl Trainer {
         const TEMPERATURE: f64 = 0.6;
         let (mut stream, mut tokens) = (self.key.child("generate").child(line).stream(), vec![BREAK]);
         while tokens.len() < CONTEXT.min(80) {
-            let predictions =
+            let logits =
                 self.model.forward(&Tensor::new(&tokens[..], &self.device)?, &Layout::new(&[tokens.len()])?, None)?;
-            let weights = (predictions.i(tokens.len() - 1)?.to_dtype(DType::F64)? / TEMPERATURE)?.exp()?.to_vec1()?;
+            let weights = softmax(&(logits.i(tokens.len() - 1)?.to_dtype(DType::F64)? / TEMPERATURE)?, 0)?.to_vec1()?;
             match stream.weighted_index(&Weights::new(&weights)?) as u32 {
                 BREAK => break,
                 byte => tokens.push(byte),

@@ -83,7 +83,12 @@ impl Generator {
     /// # Errors
     /// If the bytes are not a state that torch can be in.
     pub fn from_state(state: &[u8], rules: Rules) -> Result<Generator> {
-        ensure!(state.len() == STATE_LEN, InvalidInput, "a torch CPU state has {STATE_LEN} bytes, not {}", state.len());
+        ensure!(
+            state.len() == STATE_LEN,
+            InvalidInput,
+            "a torch CPU state has {STATE_LEN} bytes, not {}; save `get_state().numpy().tobytes()` of a CPU generator",
+            state.len()
+        );
         let fields: Vec<u64> = state[..NORMALS_AT].as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         let (seed, left, seeded, next) = (fields[0], fields[1] as i32, fields[1] >> 32, fields[2]);
         ensure!((1..=LEN as i32).contains(&left), InvalidInput, "the torch state's `left` is {left}, not 1 to {LEN}");

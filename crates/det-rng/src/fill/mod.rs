@@ -2,6 +2,7 @@
 
 mod element;
 pub(crate) mod kernel;
+pub(crate) mod rule;
 mod truncated;
 
 use std::fmt::Debug;

@@ -123,7 +123,7 @@ fn torch_versions_name_their_rules() {
 fn nonsense_is_an_error() {
     let mut rng = numpy::default_rng(0).unwrap();
     assert_refused(numpy::default_rng(-1), "-1");
-    assert_refused(rng.choice(&[0.5, 0.500_001], 1), "sum to 1.00000");
+    assert_refused(rng.choice_with_p(&[0.5, 0.500_001], 1), "sum to 1.00000");
     assert_refused(rng.uniform(0.0, f64::INFINITY), "finite");
     assert_refused(rng.permutation::<u8>(257), "257 values does not fit u8");
     assert_eq!(rng.permutation::<u64>(1 << 60).unwrap_err().kind(), ErrorKind::TooLarge);

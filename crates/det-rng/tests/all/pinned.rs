@@ -1,6 +1,7 @@
 //! Values that can never change. `pinned.txt` has a line for each; a long run is pinned by its hash.
 
 use det_rng::half::{bf16, f16};
+use det_rng::rand_core::Rng;
 use det_rng::{Element, Fill, Key, Permutation, Result, Weights};
 use sha1::{Digest, Sha1};
 
@@ -33,10 +34,10 @@ fn every_native_draw() -> Result<()> {
         stream.integer(-3..1000)?;
         stream.integer(0..3u64 << 62)?;
         stream.integer(0..3u128 << 100)?;
-        stream.uniform::<f32>();
-        stream.uniform::<f64>();
-        stream.normal::<f32>();
-        stream.normal::<f64>();
+        stream.unit::<f32>();
+        stream.unit::<f64>();
+        stream.standard_normal::<f32>();
+        stream.standard_normal::<f64>();
         stream.bernoulli(0.3)?;
         *stream.choose(b"abcde")?;
         stream.weighted_index(&weights);
@@ -66,6 +67,15 @@ fn every_native_draw() -> Result<()> {
     for len in [5, 64, 65, 65_535, 65_536, 1_000_000_007, 1 << 63] {
         lines += &line(&format!("permutation of {len}"), Permutation::new(key, len)?.iter().take(1000));
     }
+    lines += &line("a bounded uniform", (0..300).map(|_| stream.uniform(-1f32, 2.0).unwrap()));
+    lines += &line("a scaled normal", (0..300).map(|_| stream.normal(1f64, 2.0).unwrap()));
+    let mut bytes = [0; 7];
+    stream.fill_bytes(&mut bytes);
+    lines += &line(
+        "raw bytes and words",
+        bytes.map(u64::from).into_iter().chain([stream.next_u32().into(), stream.next_u64()]),
+    );
+    lines += &line("a choice by weight", (0..300).map(|_| *stream.choose_weighted(b"abc", &[1.0, 0.5, 2.0]).unwrap()));
     assert!(lines == include_str!("pinned.txt"), "the values are now:\n{lines}end");
     Ok(())
 }

@@ -68,10 +68,10 @@ fn bell(x: f64) -> f64 {
 fn reals_follow_their_distributions() {
     let key = Key::new(1);
     let mut stream = key.stream();
-    assert_density((0..N).map(|_| stream.uniform::<f32>().into()).collect(), 0.0, 1.0, |_| 1.0);
-    assert_density((0..N).map(|_| stream.uniform()).collect(), 0.0, 1.0, |_| 1.0);
-    assert_density((0..N).map(|_| stream.normal::<f32>().into()).collect(), -7.0, 7.0, bell);
-    assert_density((0..N).map(|_| stream.normal()).collect(), -7.0, 7.0, bell);
+    assert_density((0..N).map(|_| stream.unit::<f32>().into()).collect(), 0.0, 1.0, |_| 1.0);
+    assert_density((0..N).map(|_| stream.unit()).collect(), 0.0, 1.0, |_| 1.0);
+    assert_density((0..N).map(|_| stream.standard_normal::<f32>().into()).collect(), -7.0, 7.0, bell);
+    assert_density((0..N).map(|_| stream.standard_normal()).collect(), -7.0, 7.0, bell);
     for draw in [values::<f32>, values::<f64>] {
         assert_density(draw(&key.uniform(-3.0, 5.0), N), -3.0, 5.0, |_| 1.0);
         assert_density(draw(&key.normal(1.0, 2.0), N), -13.0, 15.0, |x| bell((x - 1.0) / 2.0));
@@ -216,7 +216,7 @@ fn related_keys_and_neighbouring_elements_are_uncorrelated() {
         assert_uncorrelated(&order(a), &order(b));
     }
     for firsts in [Key::new, |i| Key::new(0).child(i)] {
-        let draws: Vec<f64> = (0..100_000).map(|i| firsts(i).stream().uniform()).collect();
+        let draws: Vec<f64> = (0..100_000).map(|i| firsts(i).stream().unit()).collect();
         assert_uncorrelated(&draws, &draws[1..]);
     }
     // Elements 64 or 128 apart share a radius, so their squares are the sharper test.

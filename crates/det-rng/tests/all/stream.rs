@@ -84,3 +84,15 @@ fn bad_input_is_named_and_draws_nothing() {
     assert_eq!(stream.distinct(1 << 60, 1 << 61).unwrap_err().kind(), ErrorKind::TooLarge);
     assert_eq!(stream.position(), 0);
 }
+
+#[test]
+fn reals_keep_to_their_parameters() -> det_rng::Result<()> {
+    let (mut stream, mut plain) = (Key::new(1).stream(), Key::new(1).stream());
+    assert_eq!(stream.uniform(2f32, 6.0)?, 2.0 + 4.0 * plain.unit::<f32>());
+    assert_eq!(stream.normal(2f64, 3.0)?, 2.0 + 3.0 * plain.standard_normal::<f64>());
+    assert!((0..99).all(|_| stream.uniform(1.0, 1f32.next_up()) == Ok(1.0)));
+    assert_refused(stream.uniform(1f32, 1.0), "empty range 1.0..1.0");
+    assert_refused(stream.uniform(f32::MIN, f32::MAX), "no finite width");
+    assert_refused(stream.normal(0f32, -1.0), "deviation -1");
+    Ok(())
+}

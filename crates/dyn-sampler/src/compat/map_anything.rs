@@ -8,7 +8,7 @@
 //! ```
 //! use dyn_sampler::compat::map_anything::{BatchSampler, SizeMap};
 //!
-//! let sampler = BatchSampler::new(1000, &[3, 5], 0, SizeMap::Table(vec![24, 16, 12]))?.world(2, 0)?;
+//! let sampler = BatchSampler::new(1000, &[3, 5], 0, SizeMap::Table(vec![24, 16, 12]))?.world_size(2)?.rank(0);
 //! assert_eq!(sampler.len(), 20);
 //! assert_eq!(sampler.batches(0)?.len(), 20);
 //! # Ok::<(), dyn_sampler::Error>(())
@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 
 use det_rng::compat::{numpy, torch};
 
-use crate::error::ensure;
+use crate::error::{check_room, ensure};
 use crate::{Batch, Error, ErrorKind, Result};
 
 /// `feature_to_batch_size_map`. Sizes below 1 count as 1.
@@ -88,13 +88,18 @@ impl BatchSampler {
         })
     }
 
-    /// Sets `world_size` and `rank`. As in the original, a rank outside the world has a length but no batches.
+    /// Sets `world_size`.
     ///
     /// # Errors
-    /// If the world size is 0.
-    pub fn world(self, world_size: u64, rank: u64) -> Result<BatchSampler> {
+    /// If it is 0.
+    pub fn world_size(self, world_size: u64) -> Result<BatchSampler> {
         ensure!(world_size > 0, InvalidInput, "the world size is 0, but must be at least 1");
-        Ok(BatchSampler { world_size, rank, ..self })
+        Ok(BatchSampler { world_size, ..self })
+    }
+
+    /// Sets `rank`. As in the original, a rank outside the world has a length but no batches.
+    pub fn rank(self, rank: u64) -> BatchSampler {
+        BatchSampler { rank, ..self }
     }
 
     /// Sets `drop_last`.
@@ -138,15 +143,25 @@ impl BatchSampler {
     }
 
     fn draw(&self, mut rng: numpy::Generator) -> Result<Vec<Batch>> {
-        let mut batches = crate::error::reserve(self.len())?;
-        let order: Vec<usize> = rng.permutation(if self.is_empty() { 0 } else { self.dataset_len })?;
+        if self.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (order, largest): (Vec<usize>, _) =
+            (rng.permutation(self.dataset_len)?, self.largest.min(self.dataset_len));
+        check_room(self.len(), 128 + 8 * (largest as usize + self.pool_sizes.len()))?;
+        let mut batches = Vec::with_capacity(self.len() as usize);
         let (mut rest, mut owner) = (&order[..], 0);
         while !rest.is_empty() && (batches.len() as u64) < self.len() {
             let feature = |(index, &pool): (usize, &u64)| {
                 ensure!((1..=1 << 63).contains(&pool), InvalidInput, "cannot draw from pool {index}, of size {pool}");
-                Ok(rng.integers(0..=(pool - 1) as i64)? as u64)
+                ensure!(
+                    usize::try_from(pool).is_ok(),
+                    TooLarge,
+                    "pool {index}, of size {pool}, is too large for `usize`"
+                );
+                Ok(rng.integers(0..=(pool - 1) as i64)? as usize)
             };
-            let features: Vec<u64> = self.pool_sizes.iter().enumerate().map(feature).collect::<Result<_>>()?;
+            let features: Vec<usize> = self.pool_sizes.iter().enumerate().map(feature).collect::<Result<_>>()?;
             let size = self.sizes.get(&(features[self.scaling_index] as i64)).map_or(1, |&size| size.max(1));
             let (indices, later) = rest.split_at((size as u64).min(rest.len() as u64) as usize);
             if owner == self.rank {

@@ -53,7 +53,7 @@ fn fetching_ahead_does_not_move_the_cursor() -> Result<()> {
 fn a_second_resume_counts_from_the_start_of_the_epoch() -> Result<()> {
     let sampler = fixed(20, 2).build()?;
     let cursor = train(&sampler, train(&sampler, sampler.start(), 3)?, 2)?;
-    assert_eq!((cursor.step(), sampler.steps(&cursor)?.next().unwrap().index()), (5, 5));
+    assert_eq!((cursor.step_index(), sampler.steps(&cursor)?.next().unwrap().index()), (5, 5));
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use det_rng::Permutation;
-use dyn_sampler::{Counting, Cursor, Key, Pool, Sampler, SamplerBuilder, Sizing, Tail};
+use dyn_sampler::{Cursor, Key, Pool, Sampler, SamplerBuilder, Sizing, Tail};
 use proptest::prelude::*;
 
 use crate::{batches, samples, seeded, sorted};
@@ -13,7 +13,8 @@ struct Case {
     seed: u64,
     lens: Vec<u32>,
     sizes: Vec<usize>,
-    budget: Option<Counting>,
+    /// Under a token budget, whether it is counted padded.
+    budget: Option<bool>,
     per_shard: bool,
     shuffle: bool,
 }
@@ -21,7 +22,8 @@ struct Case {
 impl Case {
     fn builder(&self) -> SamplerBuilder {
         let sizing = match (self.budget, &self.sizes[..]) {
-            (Some(counting), _) => Sizing::token_budget(self.lens.clone(), BUDGET, counting),
+            (Some(true), _) => Sizing::padded_budget(&self.lens, BUDGET),
+            (Some(false), _) => Sizing::packed_budget(&self.lens, BUDGET),
             (None, &[size]) => Sizing::fixed(size),
             (None, sizes) => Sizing::by_feature(sizes.to_vec()).of_feature(1),
         };
@@ -35,7 +37,7 @@ impl Case {
 
 fn cases() -> impl Strategy<Value = Case> {
     let lens = prop_oneof![0..12usize, 0..700usize].prop_flat_map(|len| prop::collection::vec(0..=BUDGET as u32, len));
-    let budget = prop::sample::select(vec![None, None, None, Some(Counting::Packed), Some(Counting::Padded)]);
+    let budget = prop::sample::select(vec![None, None, None, Some(false), Some(true)]);
     (any::<(u64, bool, bool)>(), lens, prop::collection::vec(1..7usize, 1..4), budget).prop_map(
         |((seed, per_shard, shuffle), lens, sizes, budget)| Case { seed, lens, sizes, budget, per_shard, shuffle },
     )
@@ -68,10 +70,10 @@ proptest! {
             for (shard, (batch, &size)) in found.iter().zip(&sizes).enumerate() {
                 let even = if case.per_shard && case.sizes.len() > 1 { rest.len() } else { rest.len().div_ceil(shards - shard) };
                 prop_assert_eq!(batch.indices(), rest.split_off(..size.min(even)).unwrap());
-                let padded = filled.step(index).unwrap().batch(shard)?;
+                let padded = filled.get(index).unwrap().batch(shard)?;
                 prop_assert!(padded.real() == batch.indices() && padded.repeats().iter().eq(again.by_ref().take(size - batch.len())));
             }
-            prop_assert_eq!(dropped.step(index).map(|step| batches(&step, shards)), is_full.then_some(found));
+            prop_assert_eq!(dropped.get(index).map(|step| batches(&step, shards)), is_full.then_some(found));
             full_steps += u64::from(is_full);
         }
         prop_assert_eq!((rest.len(), dropped.len(), filled.len()), (0, full_steps, kept.len()));
@@ -79,7 +81,7 @@ proptest! {
 
     #[test]
     fn a_budget_is_kept_and_covers_every_sample(case in cases(), shards in 1..6usize, padded: bool, tail in tails()) {
-        let case = Case { budget: Some(if padded { Counting::Padded } else { Counting::Packed }), ..case };
+        let case = Case { budget: Some(padded), ..case };
         let epoch = case.builder().shards(shards).tail(tail).build()?.epoch(1);
         for batch in epoch.iter().flat_map(|step| batches(&step, shards)) {
             let lens = || batch.indices().iter().map(|&sample| case.lens[sample] as usize);
@@ -154,10 +156,7 @@ fn features_match_their_weights_in_long_and_short_epochs() {
 #[test]
 fn a_budget_groups_similar_lengths_differently_in_each_epoch() {
     let lens: Vec<u32> = (0..20_000).map(|sample| 100 + sample % 900).collect();
-    let sampler =
-        Sampler::builder(Key::new(0), lens.len(), Sizing::token_budget(lens.clone(), 16_384, Counting::Padded))
-            .build()
-            .unwrap();
+    let sampler = Sampler::builder(Key::new(0), lens.len(), Sizing::padded_budget(&lens, 16_384)).build().unwrap();
     let [first, second] =
         [0, 1].map(|epoch| sampler.epoch(epoch).iter().map(|step| sorted(samples([step], 1))).collect::<Vec<_>>());
     assert!(first.iter().all(|batch| !second.contains(batch)));

@@ -1,6 +1,4 @@
-use dyn_sampler::{
-    BoundedSteps, Counting, Cursor, ErrorKind, Key, Pool, Result, Sampler, SamplerBuilder, Sizing, Steps, Tail,
-};
+use dyn_sampler::{BoundedSteps, Cursor, ErrorKind, Key, Pool, Result, Sampler, SamplerBuilder, Sizing, Steps, Tail};
 
 use crate::{assert_refused, samples};
 
@@ -20,17 +18,15 @@ fn mistakes_are_errors_at_construction() {
     check(with(Sizing::fixed(1)).pool(Pool::uniform(3).values([1])), "1 values for 3 entries");
     check(with(Sizing::fixed(0)), "batch size is 0");
     check(with(Sizing::fixed(1).of_feature(0)), "cannot follow feature 0");
-    check(with(Sizing::by_feature_fn(|views| 7 / views as usize)), "batch size for the feature value 8 is 0");
+    check(with(Sizing::by_feature_fn(|views| 7 / views)), "batch size for the feature value 8 is 0");
     check(with(Sizing::by_feature([1])), "no batch size for the feature value 8");
     check(with(Sizing::by_feature([1, 2, 3])), "3 batch sizes for a pool of 2");
     check(with(Sizing::by_feature_map([(8, 1)])), "no batch size for the feature value 4");
     check(with(Sizing::by_feature([1, 2]).of_feature(1)), "feature 1, but there are 1 pools");
-    check(builder(3, Sizing::by_feature_fn(|_| 1)).pool(Pool::uniform(u64::MAX)), "over the limit of 4096");
-    check(
-        with(Sizing::token_budget([4, 13, 3], 12, Counting::Packed)),
-        "sample 1 has 13 tokens, over the budget of 12",
-    );
-    check(with(Sizing::token_budget([4], 12, Counting::Packed)), "1 lengths for 3 samples");
+    check(builder(3, Sizing::by_feature_fn(|_| 1)).pool(Pool::uniform(usize::MAX)), "over the limit of 4096");
+    check(with(Sizing::packed_budget(&[4, 13, 3], 12)), "sample 1 has 13 tokens, over the budget of 12");
+    check(with(Sizing::packed_budget(&[4], 12)), "1 lengths for 3 samples");
+    check(with(Sizing::padded_budget(&[4, -1, 3], 12)), "sample 1 has the length -1");
 }
 
 #[test]
@@ -40,7 +36,7 @@ fn a_table_a_map_and_a_function_agree() -> Result<()> {
     };
     let batches = |epoch: dyn_sampler::Epoch| epoch.iter().map(|step| step.batch(0)).collect::<Vec<_>>();
     let expected = batches(epoch(Sizing::by_feature([6, 3]))?);
-    assert_eq!(batches(epoch(Sizing::by_feature_fn(|views| 24 / views as usize))?), expected);
+    assert_eq!(batches(epoch(Sizing::by_feature_fn(|views| 24 / views))?), expected);
     assert_eq!(batches(builder(99, Sizing::by_feature_map([(8, 3), (4, 6)])).build()?.epoch(0)), expected);
     Ok(())
 }
@@ -55,7 +51,7 @@ fn another_samplers_cursor_is_refused_by_name() -> Result<()> {
         );
     };
     let (plain, budget) =
-        (|| builder(2, Sizing::fixed(2)), |lens: [u32; 2]| builder(2, Sizing::token_budget(lens, 9, Counting::Packed)));
+        (|| builder(2, Sizing::fixed(2)), |lens: [u32; 2]| builder(2, Sizing::packed_budget(&lens, 9)));
     check(Sampler::builder(Key::new(1), 2, Sizing::fixed(2)), plain(), "another key (seed)");
     check(builder(3, Sizing::fixed(2)), plain(), "a dataset length of 3, not 2");
     check(builder(2, Sizing::fixed(4)), plain(), "another sizing: batches of 4, not batches of 2");
@@ -71,7 +67,7 @@ fn another_samplers_cursor_is_refused_by_name() -> Result<()> {
 
 #[test]
 fn epochs_without_steps_end_the_iterator() -> Result<()> {
-    let budget = Sizing::token_budget([1, 1], 9, Counting::Padded);
+    let budget = Sizing::padded_budget(&[1, 1], 9);
     for (len, sizing) in [
         (0, Sizing::fixed(1)),
         (0, Sizing::by_feature([1])),
@@ -100,7 +96,7 @@ fn the_limits_are_reachable() -> Result<()> {
                 .tail(Tail::Fill)
                 .build()?;
             let epoch = sampler.epoch(u64::MAX);
-            let cursor = Cursor::from_bytes(&epoch.step(epoch.len() - 2).unwrap().resume_at().to_bytes())?;
+            let cursor = Cursor::from_bytes(&epoch.get(epoch.len() - 2).unwrap().resume_at().to_bytes())?;
             let last: Vec<_> = sampler.steps(&cursor)?.collect();
             assert!(last.len() == 1 && !last[0].batch(shards - 1)?.is_empty() && cursor.samples_left() <= 4096 << 24);
             assert!(sampler.steps(&last[0].resume_at())?.next().is_none());
@@ -134,7 +130,7 @@ fn a_cursor_is_small_and_iterators_travel() -> Result<()> {
 #[cfg(feature = "candle")]
 #[test]
 fn a_batch_gives_its_index_tensor() -> Result<()> {
-    let step = builder(3, Sizing::fixed(4)).shuffle(false).tail(Tail::Fill).build()?.epoch(0).step(0).unwrap();
+    let step = builder(3, Sizing::fixed(4)).shuffle(false).tail(Tail::Fill).build()?.epoch(0).get(0).unwrap();
     assert_eq!(step.batch(0)?.index_tensor(&dyn_sampler::candle_core::Device::Cpu)?.to_vec1::<i64>()?, [0, 1, 2, 0]);
     Ok(())
 }

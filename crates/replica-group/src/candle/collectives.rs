@@ -3,19 +3,24 @@
 use candle_core::{DType, Device, Tensor, WithDType};
 
 use super::{dense, gathered, scattered, wide};
+use crate::error::ensure;
 use crate::{Communicator, Element, Error, ErrorKind, Reduce, Result};
 
 #[derive(Debug, Clone, Copy)]
-enum Collective {
+pub(super) enum Collective {
     Broadcast(usize),
     AllGather,
     AllReduce(Reduce),
     ReduceScatter(Reduce),
+    TreeSum,
 }
 
-/// Each of these is the slice collective of its name, and gives what the [`Grouping`](crate::Grouping) method of that name
+/// Each of these is the slice collective of its name, and gives what [`Grouping`](crate::Grouping)'s `simulate_` method
 /// does in one process. **A CUDA tensor is copied to the host and back**; there is no NCCL here. Floats narrower than
-/// `F32` travel and are added as `F32`, and are rounded once. No gradient flows through.
+/// `F32` travel and are added as `F32`, and are rounded once.
+///
+/// No gradient flows through these, so a tensor that tracks one is refused: `detach` it, or for tensor parallelism use
+/// [`Communicator::enter_parallel`] and [`Communicator::leave_parallel`].
 impl Communicator {
     /// Rank `root`'s tensor. The others pass any tensor of the same shape and dtype.
     ///
@@ -49,14 +54,18 @@ impl Communicator {
         self.on_tensor(Collective::ReduceScatter(reduce), tensor)
     }
 
-    fn on_tensor(&self, collective: Collective, tensor: &Tensor) -> Result<Tensor> {
+    pub(super) fn on_tensor(&self, collective: Collective, tensor: &Tensor) -> Result<Tensor> {
         let (dims, dtype) = (tensor.dims(), tensor.dtype());
-        let on_host = || Ok(dense(&tensor.detach())?.to_device(&Device::Cpu)?.to_dtype(wide(dtype))?.flatten_all()?);
+        let on_host = || {
+            let advice = "detach it, or use `enter_parallel` and `leave_parallel`";
+            ensure!(!tensor.track_op(), InvalidInput, "{collective:?} would lose the gradient of {dims:?}; {advice}");
+            Ok(dense(tensor)?.to_device(&Device::Cpu)?.to_dtype(wide(dtype))?.flatten_all()?)
+        };
         let flat: Result<Tensor> = on_host();
         let flat = self.begin_with(flat, |_| format!("{collective:?} of {dims:?} {dtype:?}"))?;
         let shape = match collective {
-            Collective::AllGather => gathered(dims, self.size()),
-            Collective::ReduceScatter(_) => scattered(dims, self.size())?,
+            Collective::AllGather => gathered(dims, self.world_size()),
+            Collective::ReduceScatter(_) => scattered(dims, self.world_size())?,
             _ => dims.to_vec(),
         };
         let run = match flat.dtype() {
@@ -84,6 +93,9 @@ impl Communicator {
             Collective::AllGather => values = self.all_gather(&values)?,
             Collective::AllReduce(reduce) => self.all_reduce(&mut values, reduce)?,
             Collective::ReduceScatter(reduce) => values = self.reduce_scatter(&values, reduce)?,
+            Collective::TreeSum => {
+                values = self.sum_shards(self.world_size(), |_| Ok::<_, Error>(std::mem::take(&mut values)))?
+            }
         }
         let len = values.len();
         Ok(Tensor::from_vec(values, len, &Device::Cpu)?)

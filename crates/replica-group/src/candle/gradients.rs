@@ -1,6 +1,7 @@
 //! A model's gradients, summed over shards.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var, WithDType};
@@ -12,11 +13,11 @@ use crate::{Communicator, Element, Error, ErrorKind, Result};
 
 /// Named gradients and the loss that they come from: one shard's as it adds up its micro-batches, or the whole step's.
 #[derive(Debug, Clone)]
-pub struct Gradients<'a> {
-    variables: &'a BTreeMap<String, Var>,
+pub struct Gradients {
+    variables: Arc<BTreeMap<String, Var>>,
     /// What sums are kept in: `F32`, or `F64` if any variable is.
     dtype: DType,
-    sums: BTreeMap<&'a str, Tensor>,
+    sums: BTreeMap<String, Tensor>,
     loss: f64,
 }
 
@@ -44,15 +45,15 @@ impl Communicator {
     /// # Errors
     /// On every rank, if `compute` fails on one, their variables differ in name, shape or dtype, or there are more
     /// ranks than shards.
-    pub fn sum_gradients<'a, E: From<Error>>(
+    pub fn sum_gradients<E: From<Error>>(
         &self,
-        variables: &'a BTreeMap<String, Var>,
+        variables: &BTreeMap<String, Var>,
         shards: usize,
-        mut compute: impl FnMut(usize, &mut Gradients<'a>) -> Result<(), E>,
-    ) -> Result<Gradients<'a>, E> {
+        mut compute: impl FnMut(usize, &mut Gradients) -> Result<(), E>,
+    ) -> Result<Gradients, E> {
         let any_double = variables.values().any(|variable| variable.dtype() == DType::F64);
         let none = Gradients {
-            variables,
+            variables: Arc::new(variables.clone()),
             dtype: if any_double { DType::F64 } else { DType::F32 },
             sums: BTreeMap::new(),
             loss: 0.0,
@@ -64,7 +65,7 @@ impl Communicator {
         };
         let own = self.own_subtrees(shards, flat, |left, right| Ok((left + right)?));
         let sum = match own {
-            Ok(mut own) if self.size() == 1 => own.swap_remove(0),
+            Ok(mut own) if self.world_size() == 1 => own.swap_remove(0),
             own if any_double => self.sum_on_host::<f64, E>(shards, own, &none)?,
             own => self.sum_on_host::<f32, E>(shards, own, &none)?,
         };
@@ -75,7 +76,7 @@ impl Communicator {
         &self,
         shards: usize,
         own: Result<Vec<Tensor>, E>,
-        like: &Gradients<'_>,
+        like: &Gradients,
     ) -> Result<Tensor, E> {
         let own = own.and_then(|own| Ok(own.into_iter().map(|sum| Ok(sum.to_vec1::<T>()?)).collect::<Result<_>>()?));
         let shapes: Vec<_> =
@@ -87,7 +88,7 @@ impl Communicator {
     }
 }
 
-impl<'a> Gradients<'a> {
+impl Gradients {
     /// Adds a scalar loss, and its gradients.
     ///
     /// # Errors
@@ -101,7 +102,8 @@ impl<'a> Gradients<'a> {
         );
         let store = loss.backward()?;
         self.loss += loss.to_dtype(DType::F64)?.reshape(())?.to_scalar::<f64>()?;
-        let mut found = self.variables.iter().filter_map(|(name, variable)| Some((name, store.get(variable)?)));
+        let variables = self.variables.clone();
+        let mut found = variables.iter().filter_map(|(name, variable)| Some((name, store.get(variable)?)));
         found.try_for_each(|(name, gradient)| self.add(name, gradient))
     }
 
@@ -110,7 +112,7 @@ impl<'a> Gradients<'a> {
     /// # Errors
     /// If there is no variable of that name and shape.
     pub fn add(&mut self, name: &str, gradient: &Tensor) -> Result<()> {
-        let (name, variable) = self.variable(name)?;
+        let variable = self.variable(name)?;
         ensure!(
             gradient.dims() == variable.dims(),
             Mismatch,
@@ -120,7 +122,7 @@ impl<'a> Gradients<'a> {
         );
         let gradient = dense(&gradient.detach())?.to_dtype(self.dtype)?;
         let sum = self.sums.get(name).map_or(Ok(gradient.clone()), |sum| sum + &gradient)?;
-        self.sums.insert(name, sum);
+        self.sums.insert(name.into(), sum);
         Ok(())
     }
 
@@ -134,7 +136,7 @@ impl<'a> Gradients<'a> {
     /// # Errors
     /// If there is no variable of that name.
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        let variable = self.variable(name)?.1;
+        let variable = self.variable(name)?;
         Ok(self.sums.get(name).map_or_else(|| variable.zeros_like(), |sum| sum.to_dtype(variable.dtype()))?)
     }
 
@@ -144,18 +146,19 @@ impl<'a> Gradients<'a> {
     /// If candle cannot make the tensors.
     pub fn to_grad_store(&self) -> Result<GradStore> {
         let mut store = GradStore::default();
-        for (name, variable) in self.variables {
+        for (name, variable) in &*self.variables {
             store.insert(variable, self.get(name)?);
         }
         Ok(store)
     }
 
-    fn variable(&self, name: &str) -> Result<(&'a str, &'a Var)> {
-        let found = self.variables.get_key_value(name).map(|(name, variable)| (name.as_str(), variable));
-        found.ok_or_else(|| Error::new(ErrorKind::InvalidInput, format!("there is no variable {name:?}")))
+    fn variable(&self, name: &str) -> Result<&Var> {
+        self.variables
+            .get(name)
+            .ok_or_else(|| Error::new(ErrorKind::InvalidInput, format!("there is no variable {name:?}")))
     }
 
-    fn device(&self) -> &'a Device {
+    fn device(&self) -> &Device {
         self.variables.values().next().map_or(&Device::Cpu, |variable| variable.device())
     }
 
@@ -176,7 +179,7 @@ impl<'a> Gradients<'a> {
         let mut start = 1;
         for (name, variable) in self.variables.iter().filter(|(_, variable)| variable.elem_count() > 0) {
             self.sums.insert(
-                name,
+                name.clone(),
                 flat.narrow(0, start, variable.elem_count())?
                     .reshape(variable.shape())?
                     .to_device(variable.device())?,

@@ -2,6 +2,7 @@
 
 mod collectives;
 mod gradients;
+mod parallel;
 mod simulate;
 
 use candle_core::{DType, Tensor};

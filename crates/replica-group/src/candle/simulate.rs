@@ -23,7 +23,7 @@ pub enum Retrieval {
 /// use replica_group::{Grouping, Reduce, candle_core::{Device, Tensor}};
 ///
 /// let each_rank = [1f32, 2.0, 3.0, 4.0].map(|value| Tensor::new(value, &Device::Cpu).unwrap());
-/// let sums = Grouping::strided(4, 2, None)?.all_reduce(&each_rank, Reduce::Sum)?;
+/// let sums = Grouping::strided(4, 2, None)?.simulate_all_reduce(&each_rank, Reduce::Sum)?;
 /// assert_eq!(Tensor::stack(&sums, 0)?.to_vec1::<f32>()?, [4.0, 6.0, 4.0, 6.0]);
 /// # Ok::<(), replica_group::Error>(())
 /// ```
@@ -58,7 +58,7 @@ impl Grouping {
     ///
     /// # Errors
     /// If the groups have no such member.
-    pub fn broadcast(&self, root: usize, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub fn simulate_broadcast(&self, root: usize, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
         ensure!(
             root < self.group_size(),
             InvalidInput,
@@ -72,7 +72,7 @@ impl Grouping {
     ///
     /// # Errors
     /// As [`Grouping::retrieve`].
-    pub fn all_gather(&self, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
+    pub fn simulate_all_gather(&self, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
         self.each_group(tensors, |members| {
             Ok(Tensor::stack(&members, 0)?.reshape(gathered(members[0].dims(), members.len()))?)
         })
@@ -82,7 +82,7 @@ impl Grouping {
     ///
     /// # Errors
     /// As [`Grouping::retrieve`].
-    pub fn all_reduce(&self, tensors: &[Tensor], reduce: Reduce) -> Result<Vec<Tensor>> {
+    pub fn simulate_all_reduce(&self, tensors: &[Tensor], reduce: Reduce) -> Result<Vec<Tensor>> {
         let combine = match reduce {
             Reduce::Sum => Tensor::add,
             Reduce::Min => |a: &Tensor, b: &Tensor| a.minimum(b),
@@ -99,12 +99,12 @@ impl Grouping {
     ///
     /// # Errors
     /// If the group size does not divide that axis.
-    pub fn reduce_scatter(&self, tensors: &[Tensor], reduce: Reduce) -> Result<Vec<Tensor>> {
+    pub fn simulate_reduce_scatter(&self, tensors: &[Tensor], reduce: Reduce) -> Result<Vec<Tensor>> {
         let part = |(place, whole): (usize, &Tensor)| {
             let len = scattered(whole.dims(), self.group_size())?[0];
             Ok(whole.narrow(0, self.locate(place).1 * len, len)?)
         };
-        self.all_reduce(tensors, reduce)?.iter().enumerate().map(part).collect()
+        self.simulate_all_reduce(tensors, reduce)?.iter().enumerate().map(part).collect()
     }
 
     fn each_rank(&self, tensors: &[Tensor]) -> Result<Vec<Tensor>> {

@@ -43,7 +43,9 @@ impl Communicator {
         if hashes.iter().all(|&other| other == hashes[0]) {
             return Ok(());
         }
-        let (mut own, mut texts) = (intent.into_bytes(), vec![0; SHOWN_LEN * self.size]);
+        // In a group, its own numbers alone would point at the wrong process.
+        let in_job = link.rank_in_job().map_or(String::new(), |rank| format!("(rank {rank} of the job) "));
+        let (mut own, mut texts) = (format!("{in_job}has {intent}").into_bytes(), vec![0; SHOWN_LEN * self.size]);
         own.resize(SHOWN_LEN, 0);
         link.all_gather(&own, &mut texts);
 
@@ -60,7 +62,7 @@ impl Communicator {
             if odd.len() > SHOWN_RANKS { format!(" and {} more", odd.len() - SHOWN_RANKS) } else { String::new() };
         let (shown, usual) = (&odd[..odd.len().min(SHOWN_RANKS)], parties[0][0]);
         let message = format!(
-            "ranks {shown:?}{more} differ from the rest: rank {} has {}, but rank {usual} has {}",
+            "ranks {shown:?}{more} differ from the rest: rank {} {}, but rank {usual} {}",
             odd[0],
             text(odd[0]),
             text(usual)

@@ -2,13 +2,13 @@
 
 use super::{Communicator, Element, Reduce};
 use crate::Result;
-use crate::error::{ensure, reserve};
+use crate::error::{check_room, ensure};
 
 /// The elements in one MPI call, over all ranks. It also bounds the scratch memory.
 const PIECE: usize = 1 << 20;
 
 fn zeros<T: Element>(len: u64) -> Result<Vec<T>> {
-    reserve::<T>(len)?;
+    check_room(len, size_of::<T>())?;
     Ok(vec![T::default(); len as usize])
 }
 

@@ -27,8 +27,7 @@ use crate::{Error, Grouping, Launch, Result, grouping, launch};
 /// by checking that, so a mismatched length, dtype or call on one communicator is an error on every rank and
 /// not a hang. Ranks that wait for each other on two different communicators still deadlock.
 ///
-/// MPI is called from
-/// one thread, so a communicator stays on the thread that made it.
+/// MPI is called from one thread, so a communicator stays on the thread that made it.
 ///
 /// ```
 /// use replica_group::{Communicator, Error};
@@ -66,7 +65,7 @@ impl Communicator {
         // A container may say that it is rank 0 of 1 to processes that mpirun started.
         let mpirun_has_others = launch::environment()
             .any(|(name, size)| ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].contains(&name.as_str()) && size != "1");
-        if launch.is_some_and(|launch| launch.world_size() == 1) && !mpirun_has_others {
+        if launch.as_ref().is_some_and(|launch| launch.world_size() == 1) && !mpirun_has_others {
             return work(&Communicator::alone());
         }
         Link::join(launch).map(|link| link.supervise(|| work(&Communicator::over(link.clone())))).map_err(E::from)
@@ -87,8 +86,8 @@ impl Communicator {
         self.rank
     }
 
-    /// The number of ranks.
-    pub fn size(&self) -> usize {
+    /// The number of these ranks.
+    pub fn world_size(&self) -> usize {
         self.size
     }
 
@@ -97,7 +96,7 @@ impl Communicator {
     ///
     /// # Errors
     /// If there are more ranks than shards.
-    pub fn shards(&self, shards: usize) -> Result<Range<usize>> {
+    pub fn own_shards(&self, shards: usize) -> Result<Range<usize>> {
         grouping::shard_run(self.rank, self.size, shards)
     }
 

@@ -114,6 +114,11 @@ impl Link {
         (self.communicator().rank() as usize, self.communicator().size() as usize)
     }
 
+    /// `None` where that is its rank here.
+    pub(super) fn rank_in_job(&self) -> Option<i32> {
+        (self.index > 0).then(|| SimpleCommunicator::world().rank())
+    }
+
     pub(super) fn split(&self, grouping: &Grouping, group: usize) -> Result<Link> {
         let (parent, origin) = (self.communicator(), Some((self.index, grouping.clone())));
         let mut entries = self.job.communicators.borrow_mut();

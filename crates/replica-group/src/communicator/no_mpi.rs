@@ -30,6 +30,10 @@ impl Link {
         match *self {}
     }
 
+    pub(super) fn rank_in_job(&self) -> Option<i32> {
+        match *self {}
+    }
+
     pub(super) fn split(&self, _: &Grouping, _: usize) -> Result<Link> {
         match *self {}
     }

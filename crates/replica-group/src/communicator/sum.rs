@@ -25,7 +25,7 @@ impl Communicator {
     /// The element-wise sum of `value(shard)` over all of `shards` logical shards, in the [fixed tree](crate::tree_sum):
     /// the same bits on every rank, on any number of ranks, and alone.
     ///
-    /// A rank calls `value` for [its own shards](Communicator::shards) only, and adds up the whole subtrees among them as
+    /// A rank calls `value` for [its own shards](Communicator::own_shards) only, and adds up the whole subtrees among them as
     /// it goes. Then each rank finishes the tree for one slice of the elements and shares the result. With `k` subtrees
     /// on a rank, which is 1 when each holds a power of two of shards and at most `2 * log2` of its shards otherwise, it
     /// sends `k + 1` values' worth and stores no more than that, however many ranks there are.
@@ -59,7 +59,7 @@ impl Communicator {
         add: impl FnMut(V, V) -> Result<V>,
     ) -> Result<Vec<V>, E> {
         let mut tree = Tree::new(add);
-        for shard in self.shards(shards)? {
+        for shard in self.own_shards(shards)? {
             tree.push(shard..shard + 1, value(shard)?)?;
         }
         Ok(if self.size == 1 { Vec::from_iter(tree.finish()?) } else { tree.into_subtrees() })

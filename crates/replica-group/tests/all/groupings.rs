@@ -127,3 +127,15 @@ fn mistakes_are_named() -> Result<()> {
     assert_refused(Grouping::strided(4, 1, 2)?.members(2).map(Iterator::count), "no group 2");
     Ok(())
 }
+
+#[test]
+fn pinned_group_key_and_order_of_the_sum() -> replica_group::Result<()> {
+    let key = Grouping::strided(4, 2, None)?.key_of(1, replica_group::Key::new(42))?;
+    assert_eq!(key.to_string(), "8c2d9e5c5e324844fd7c4cff696408c867d3305d1d833636e65f1f80b37e3e8b");
+    // Added from left to right, the last four would be lost one by one.
+    let values = [1e8f32, 0.0, 0.0, 0.0, 2.0, 2.0, 2.0, 2.0];
+    let sum =
+        replica_group::Communicator::alone().sum_shards(8, |shard| replica_group::Result::Ok(vec![values[shard]]));
+    assert_eq!(sum, Ok::<_, replica_group::Error>(vec![100_000_008.0]));
+    Ok(())
+}

@@ -26,7 +26,7 @@ proptest! {
 
     #[test]
     fn groups_and_submeshes_follow_the_coordinates(axes in prop::collection::vec((1..4usize, any::<(bool, bool)>()), 0..=5), offset in 0..9usize, pick: usize) {
-        let mesh = Mesh::new(NAMES.into_iter().zip(axes.iter().map(|(size, _)| *size)))?.offset(offset)?;
+        let mesh = Mesh::new(NAMES.into_iter().zip(axes.iter().map(|(size, _)| *size)))?.with_offset(offset)?;
         let ranks: Vec<usize> = (offset..offset + mesh.world_size()).collect();
         let coords: Vec<Vec<usize>> = ranks.iter().map(|&rank| mesh.coords(rank).unwrap()).collect();
         prop_assert!(coords.is_sorted() && coords.iter().map(|coords| mesh.rank_at(coords).unwrap()).eq(ranks.clone()));
@@ -63,14 +63,14 @@ fn tensor_parallel_ranks_share_their_shards_and_masks() -> Result<()> {
 
 #[test]
 fn mistakes_are_named() -> Result<()> {
-    assert_refused(Mesh::for_world(8, [("dp", 3), ("tp", 2)]), "dp 3 × tp 2 = 6, but the world has 8 ranks");
+    assert_refused(Mesh::for_world(8, [("dp", 3), ("tp", 2)]), "dp 3 × tp 2 makes 6 ranks, but the world has 8");
     assert_refused(
         Mesh::for_world(8, [("dp", None), ("tp", Some(3))]),
         "tp 3 = 3, which does not divide the world's 8 ranks",
     );
     assert_refused(Mesh::for_world(8, [("dp", None), ("tp", None)]), "[\"dp\", \"tp\"]");
     assert_refused(Mesh::new([("dp", usize::MAX), ("tp", 2)]), "over the limit");
-    assert_refused(Mesh::new([("dp", MAX_RANKS)])?.offset(1), "past the limit");
+    assert_refused(Mesh::new([("dp", MAX_RANKS)])?.with_offset(1), "past the limit");
     assert_refused(Mesh::megatron("tp-dp-tp", [("tp", 2), ("dp", 2)]), "\"tp\" comes twice");
     assert_refused(Mesh::megatron("tp", [("tp", 2), ("dp", 2)]), "leaves out \"dp\", which has size 2");
     assert_refused(Mesh::new([("dp", 2)])?.along(["pp"]), "no axis \"pp\" in dp 2");

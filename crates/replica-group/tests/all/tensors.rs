@@ -13,20 +13,20 @@ fn rows(tensors: &[Tensor]) -> Vec<Vec<i64>> {
 fn collectives_in_one_process() -> Result<()> {
     let grouping = Grouping::from_assignment(4, &[0, 1, 1, 0])?;
     let tensors = [[1i64, 8], [2, 7], [30, 6], [4, 50]].map(|row| Tensor::new(&row, &Device::Cpu).unwrap());
-    assert_eq!(rows(&grouping.all_reduce(&tensors, Reduce::Sum)?), [[5, 58], [32, 13], [32, 13], [5, 58]]);
-    assert_eq!(rows(&grouping.all_reduce(&tensors, Reduce::Min)?)[..2], [[1, 8], [2, 6]]);
-    assert_eq!(rows(&grouping.reduce_scatter(&tensors, Reduce::Max)?), [[4], [30], [7], [50]]);
-    assert_eq!(rows(&grouping.all_gather(&tensors)?)[2..], [[2, 7, 30, 6], [1, 8, 4, 50]]);
-    assert_eq!(rows(&grouping.broadcast(1, &tensors)?), [[4, 50], [30, 6], [30, 6], [4, 50]]);
+    assert_eq!(rows(&grouping.simulate_all_reduce(&tensors, Reduce::Sum)?), [[5, 58], [32, 13], [32, 13], [5, 58]]);
+    assert_eq!(rows(&grouping.simulate_all_reduce(&tensors, Reduce::Min)?)[..2], [[1, 8], [2, 6]]);
+    assert_eq!(rows(&grouping.simulate_reduce_scatter(&tensors, Reduce::Max)?), [[4], [30], [7], [50]]);
+    assert_eq!(rows(&grouping.simulate_all_gather(&tensors)?)[2..], [[2, 7, 30, 6], [1, 8, 4, 50]]);
+    assert_eq!(rows(&grouping.simulate_broadcast(1, &tensors)?), [[4, 50], [30, 6], [30, 6], [4, 50]]);
 
     let per_group = grouping.retrieve(&tensors, Retrieval::OnePerGroup)?;
     let replicas = grouping.retrieve(&grouping.spread(&per_group)?, Retrieval::AllReplicas)?;
     assert_eq!(replicas.to_vec2::<i64>()?, [[1, 8], [2, 7], [2, 7], [1, 8]]);
 
     assert_refused(grouping.spread(&replicas), "[4, 2] does not start with the 2 groups");
-    assert_refused(grouping.all_gather(&tensors[1..]), "3 tensors for 4 ranks");
-    assert_refused(grouping.all_gather(&[&tensors[..3], &[replicas]].concat()), "rank 3 has ([4, 2], I64)");
-    assert_refused(Grouping::strided(4, 1, 4)?.reduce_scatter(&tensors, Reduce::Sum), "over 4 ranks");
+    assert_refused(grouping.simulate_all_gather(&tensors[1..]), "3 tensors for 4 ranks");
+    assert_refused(grouping.simulate_all_gather(&[&tensors[..3], &[replicas]].concat()), "rank 3 has ([4, 2], I64)");
+    assert_refused(Grouping::strided(4, 1, 4)?.simulate_reduce_scatter(&tensors, Reduce::Sum), "over 4 ranks");
     Ok(())
 }
 

@@ -39,7 +39,7 @@ impl Arrangement {
     pub(super) fn padded(lens: &[usize], width: usize, side: Side) -> Result<Arrangement> {
         product(&[lens.len(), width])?;
         let span = |(row, &len): (usize, &usize)| {
-            ensure!(len <= width, RowTooLong, "row {row} has {len} tokens, over the width of {width}");
+            ensure!(len <= width, TooLong, "row {row} has {len} tokens, over the width of {width}");
             let start = row * width + if side == Side::Left { width - len } else { 0 };
             Ok(start..start + len)
         };

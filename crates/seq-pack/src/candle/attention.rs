@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use candle_core::{DType, Tensor};
+use candle_core::{DType, Device, Tensor};
 
 use super::Pad;
 use super::gather::{Run, flatten, gather};
 use super::softmax::MaskedSoftmax;
-use crate::error::ensure;
+use crate::error::{ensure, reserve};
 use crate::{Layout, Result};
 
 /// Differentiable attention on a packed batch that never crosses a sequence's boundary, on any device.
@@ -25,7 +25,7 @@ use crate::{Layout, Result};
 /// assert_eq!(out.dims(), [8, 4, 16]);
 /// # Ok::<(), seq_pack::Error>(())
 /// ```
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 #[must_use]
 pub struct Attention {
     causal: bool,
@@ -33,14 +33,14 @@ pub struct Attention {
 }
 
 impl Attention {
-    /// Causal or not, as the flag says.
-    pub fn new(causal: bool) -> Attention {
-        Attention { causal, scale: None }
-    }
-
     /// Each token sees itself and the earlier tokens of its sequence.
     pub fn causal() -> Attention {
-        Attention::new(true)
+        Attention { causal: true, scale: None }
+    }
+
+    /// Each token sees its whole sequence.
+    pub fn bidirectional() -> Attention {
+        Attention { causal: false, scale: None }
     }
 
     /// What the scores are multiplied by: `1 / sqrt(dim)` by default.
@@ -103,6 +103,24 @@ impl Attention {
         }
         runs.sort_unstable_by_key(|run| run.to);
         Ok(gather(&outputs, runs, &[total], Pad::ZERO)?.to_dtype(dtype)?)
+    }
+
+    /// The block-diagonal `[T, T]` mask, as `U8`: 1 where the query of a row may see the key of a column. Padding sees
+    /// only itself, so that no softmax is over nothing. [`Attention::apply`] needs no mask, and far less memory.
+    ///
+    /// # Errors
+    /// If it does not fit in memory.
+    pub fn mask(&self, layout: &Layout, device: &Device) -> Result<Tensor> {
+        let total = layout.total();
+        let mut mask = reserve(total as u64 * total as u64)?;
+        mask.resize(total * total, 0u8);
+        mask.iter_mut().step_by(total + 1).for_each(|own| *own = 1);
+        for span in layout.spans() {
+            for query in span.clone() {
+                mask[query * total..][span.start..if self.causal { query } else { span.end }].fill(1);
+            }
+        }
+        Ok(Tensor::from_vec(mask, (total, total), device)?)
     }
 
     /// `[sequences * width, heads, value_dim]` for sequences padded to the length of the first.

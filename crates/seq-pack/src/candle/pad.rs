@@ -18,12 +18,12 @@ macro_rules! from_integers {
     ($($type:ty)*) => {$(
         impl From<$type> for Pad {
             fn from(value: $type) -> Pad {
-                Pad { real: value as f64, whole: Some(value.into()) }
+                Pad { real: value as f64, whole: (value as i128).try_into().ok() }
             }
         }
     )*};
 }
-from_integers!(u8 u16 u32 i16 i32 i64);
+from_integers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 
 impl From<f64> for Pad {
     fn from(real: f64) -> Pad {

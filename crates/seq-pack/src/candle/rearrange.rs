@@ -1,13 +1,14 @@
 //! Moving a batch's rows: padding, selecting, joining, splitting and packing, and the way back.
 
 use candle_core::{DType, Tensor};
+use det_rng::Integer;
 
 use super::arrangement::Arrangement;
 use super::gather::{Run, flatten, gather};
 use super::rows::{Field, Kind, in_field};
 use super::{Packed, Pad, Rows};
-use crate::error::{ensure, reserve};
-use crate::{Layout, Plan, Result};
+use crate::error::{check_room, ensure};
+use crate::{Error, ErrorKind, Layout, Plan, Result};
 
 /// The side of a row that padding goes on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,22 +49,23 @@ impl Rows {
         self.take(0..self.len(), (*other.arrangement).clone())
     }
 
-    /// These rows in this order, end to end. Any run of them is the inverse of [`Rows::concat`].
+    /// These rows in this order, end to end; one may come twice. Any run of them is the inverse of [`Rows::concat`].
     ///
     /// # Errors
-    /// If a row does not exist or comes twice.
-    pub fn select(&self, rows: &[usize]) -> Result<Rows> {
-        let mut seen = vec![false; self.len()];
+    /// If a row does not exist.
+    pub fn select(&self, rows: &[impl Integer]) -> Result<Rows> {
+        // A gather reads no source twice, so each repeat of a row comes from another copy of the batch.
+        let (mut times, mut picks) = (vec![0; self.len()], Vec::new());
         for &row in rows {
-            ensure!(row < self.len(), InvalidInput, "there is no row {row} among {}", self.len());
-            ensure!(
-                !std::mem::replace(&mut seen[row], true),
-                InvalidInput,
-                "row {row} is selected twice; concat repeats rows"
-            );
+            let absent =
+                || Error::new(ErrorKind::InvalidInput, format!("there is no row {row:?} among {}", self.len()));
+            let row: usize = row.try_into().ok().filter(|&row| row < self.len()).ok_or_else(absent)?;
+            picks.push((times[row], row));
+            times[row] += 1;
         }
-        let lens: Vec<usize> = rows.iter().map(|&row| self.lens()[row]).collect();
-        self.take(rows.iter().copied(), Arrangement::packed(&Layout::new(&lens)?))
+        let lens: Vec<usize> = picks.iter().map(|&(_, row)| self.lens()[row]).collect();
+        let copies = vec![self; times.into_iter().fold(1, usize::max)];
+        assemble(&copies, &picks, Arrangement::packed(&Layout::new(&lens)?))
     }
 
     /// The rows of all the batches, end to end, however each was padded or packed.
@@ -150,7 +152,9 @@ impl Rows {
 
     fn each_part<T>(&self, plan: &Plan, make: impl Fn(usize, &[usize]) -> Result<T>) -> Result<Vec<T>> {
         self.check_lens(plan.lens(), "the plan")?;
-        let mut parts = reserve(plan.len() as u64)?;
+        // Fillers can be many, and each owns a few small tensors.
+        check_room(plan.len() as u64, 512 * (1 + self.fields.len()))?;
+        let mut parts = Vec::with_capacity(plan.len());
         for (part, rows) in plan.iter().enumerate() {
             parts.push(make(part, rows)?);
         }
@@ -169,7 +173,7 @@ impl Rows {
         assemble(&[self], &rows.map(|row| (0, row)).collect::<Vec<_>>(), target)
     }
 
-    fn check_lens(&self, lens: &[usize], what: &str) -> Result<()> {
+    pub(super) fn check_lens(&self, lens: &[usize], what: &str) -> Result<()> {
         ensure!(lens.len() == self.len(), Mismatch, "{what} has {} rows, but the batch has {}", lens.len(), self.len());
         for (row, (theirs, ours)) in lens.iter().zip(self.lens()).enumerate() {
             ensure!(theirs == ours, Mismatch, "row {row} has {ours} tokens, but {theirs} in {what}");

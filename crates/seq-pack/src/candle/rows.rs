@@ -20,7 +20,7 @@ use crate::{Error, ErrorKind, Layout, Length, Result};
 /// ```
 /// use seq_pack::{Rows, Side, candle_core::{Device, Tensor}};
 ///
-/// let rows = Rows::from_tokens("input_ids", &[vec![1i64, 2, 3], vec![4, 5]], 0, &Device::Cpu)?
+/// let rows = Rows::from_lists("input_ids", &[vec![1i64, 2, 3], vec![4, 5]], 0, &Device::Cpu)?
 ///     .per_row("reward", &Tensor::new(&[0.5f32, 1.0], &Device::Cpu)?)?;
 /// assert_eq!(rows.next_tokens("input_ids", -100)?.to_vec1::<i64>()?, [2, 3, -100, 5, -100]);
 /// assert_eq!(rows.pad(Side::Left)?.field("input_ids")?.to_vec2::<i64>()?, [[1, 2, 3], [0, 4, 5]]);
@@ -83,26 +83,24 @@ impl Rows {
     /// Rows whose lengths and first field come from one `[len, ...]` tensor for each.
     ///
     /// # Errors
-    /// As [`Rows::per_sample`].
+    /// As [`Rows::per_token_from_samples`].
     pub fn from_samples(name: &str, samples: &[Tensor], pad: impl Into<Pad>) -> Result<Rows> {
         let lens: Vec<usize> = samples.iter().map(|sample| sample.dims().first().copied().unwrap_or(0)).collect();
-        Rows::new(&lens)?.per_sample(name, samples, pad)
+        Rows::new(&lens)?.per_token_from_samples(name, samples, pad)
     }
 
     /// Rows whose lengths and first field come from plain lists. There may be none.
     ///
     /// # Errors
     /// As [`Rows::new`] and [`Rows::per_token`].
-    pub fn from_tokens<T: WithDType>(
+    pub fn from_lists<T: WithDType>(
         name: &str,
         samples: &[impl AsRef<[T]>],
         pad: impl Into<Pad>,
         device: &Device,
     ) -> Result<Rows> {
-        let samples: Vec<&[T]> = samples.iter().map(AsRef::as_ref).collect();
-        let rows = Rows::new(&samples.iter().map(|sample| sample.len()).collect::<Vec<_>>())?;
-        let tokens = Tensor::from_vec(samples.concat(), &rows.arrangement.leading[..], device)?;
-        rows.per_token(name, &tokens, pad)
+        let lens = Vec::from_iter(samples.iter().map(|sample| sample.as_ref().len()));
+        Rows { device: Some(device.clone()), ..Rows::new(&lens)? }.per_token_from_lists(name, samples, pad)
     }
 
     /// Adds a field with an entry for each place, of any trailing axes, and the value that new padding gets in it.
@@ -121,7 +119,7 @@ impl Rows {
     ///
     /// # Errors
     /// If there are no samples, a sample's length is not its row's, or as [`Rows::per_token`].
-    pub fn per_sample(self, name: &str, samples: &[Tensor], pad: impl Into<Pad>) -> Result<Rows> {
+    pub fn per_token_from_samples(self, name: &str, samples: &[Tensor], pad: impl Into<Pad>) -> Result<Rows> {
         let (pad, count) = (pad.into(), samples.len());
         ensure!(count == self.len(), Mismatch, "the field {name:?} has {count} samples for {} rows", self.len());
         let flat =
@@ -130,6 +128,27 @@ impl Rows {
         let spans: Vec<_> = self.lens().iter().map(|&len| 0..len).collect();
         let runs = self.arrangement.runs(0, |row| (row, &spans[row..=row]));
         let tensor = gather(&samples, runs, &self.arrangement.leading, pad).map_err(in_field(name))?;
+        self.per_token(name, &tensor, pad)
+    }
+
+    /// Adds a per-token field from one plain list for each row, on [these rows' device](Rows::device).
+    ///
+    /// # Errors
+    /// If a list's length is not its row's, or as [`Rows::per_token`].
+    pub fn per_token_from_lists<T: WithDType>(
+        self,
+        name: &str,
+        samples: &[impl AsRef<[T]>],
+        pad: impl Into<Pad>,
+    ) -> Result<Rows> {
+        let (samples, pad): (Vec<&[T]>, _) = (samples.iter().map(AsRef::as_ref).collect(), pad.into());
+        let lens = Vec::from_iter(samples.iter().map(|sample| sample.len()));
+        self.check_lens(&lens, &format!("the field {name:?}"))?;
+        let joined = Arrangement::packed(&Layout::new(&lens)?);
+        let mut tensor = Tensor::from_vec(samples.concat(), &joined.leading[..], self.device())?;
+        if self.arrangement.leading != joined.leading {
+            tensor = self.arrangement.take(&joined, &tensor, 0, pad).map_err(in_field(name))?;
+        }
         self.per_token(name, &tensor, pad)
     }
 
@@ -188,7 +207,7 @@ impl Rows {
         Ok(&self.entry(name)?.tensor)
     }
 
-    /// A per-token field as one `[len, ...]` tensor for each row: the inverse of [`Rows::per_sample`].
+    /// A per-token field as one `[len, ...]` tensor for each row: the inverse of [`Rows::per_token_from_samples`].
     ///
     /// # Errors
     /// If there is no per-token field of that name.

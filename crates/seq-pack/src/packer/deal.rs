@@ -7,7 +7,7 @@ use det_rng::Permutation;
 use super::best_fit::{Class, Placement, is_dense};
 use super::packing::Cut;
 use super::{Packer, Packing, Summary};
-use crate::error::{ensure, reserve};
+use crate::error::{check_room, ensure, reserve};
 use crate::{Length, Result, length};
 
 const MAX_PIECES: u64 = u32::MAX as u64;
@@ -69,7 +69,7 @@ impl Log {
 
 /// Checks that they fit, then takes zeroed memory from the allocator, which saves a pass over it.
 fn zeros(len: u64) -> Result<Vec<u32>> {
-    reserve::<u32>(len)?;
+    check_room(len, 4)?;
     Ok(vec![0; len as usize])
 }
 
@@ -87,7 +87,7 @@ impl Packer {
             "{} sequences are over the limit of {MAX_PIECES}",
             lens.len()
         );
-        let mut summary = Summary { capacity: self.capacity as u64, ..Summary::default() };
+        let mut summary = Summary::new(self.capacity);
         let (classes, counters) = self.classes(lens, limits.capacity, &mut summary)?;
         let (sorted, mut cuts) = self.sort(lens, &classes, counters, &summary)?;
         let mut log = Log::new(summary.pieces)?;

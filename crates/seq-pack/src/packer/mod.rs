@@ -1,4 +1,4 @@
-//! Packing a dataset into rows of one capacity.
+//! Packing a dataset into packs of one capacity.
 
 pub(crate) mod best_fit;
 pub(crate) mod bound;
@@ -49,7 +49,7 @@ pub enum Oversize {
     Drop,
 }
 
-/// Packs sequences into as few rows of one capacity as it can. It sees only lengths, and gives row numbers back.
+/// Packs sequences into as few packs of one capacity as it can. It sees only lengths, and gives row numbers back.
 ///
 /// ```
 /// let packing = seq_pack::Packer::new(10).pack(&[7, 2, 5, 3, 3])?;
@@ -102,7 +102,7 @@ impl Packer {
     }
 
     /// Puts the packs in a random order. Otherwise those with the longest sequences come first.
-    pub fn shuffle(self, key: Key) -> Packer {
+    pub fn shuffle_with(self, key: Key) -> Packer {
         Packer { shuffle: Some(key), ..self }
     }
 

@@ -39,7 +39,7 @@ pub struct Piece {
     /// The row's number, from 0.
     pub row: u64,
     /// Which of its tokens, if the row was cut or truncated; `None` for all of them.
-    pub part: Option<Range<usize>>,
+    pub range: Option<Range<usize>>,
 }
 
 impl Packing {
@@ -89,7 +89,7 @@ impl<'a> Pack<'a> {
         let (mut cuts, first_slot) = (self.cuts.iter().peekable(), self.first_slot);
         self.rows.iter().enumerate().map(move |(i, &row)| {
             let cut = cuts.next_if(|cut| cut.slot == first_slot + i as u32);
-            Piece { row: row.into(), part: cut.map(|cut| cut.start as usize..cut.end as usize) }
+            Piece { row: row.into(), range: cut.map(|cut| cut.start as usize..cut.end as usize) }
         })
     }
 }

@@ -25,9 +25,24 @@ pub struct Pattern {
 }
 
 impl Patterns {
+    /// The number of patterns.
+    pub fn len(&self) -> usize {
+        self.patterns.len()
+    }
+
+    /// Whether there are no patterns.
+    pub fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    /// A pattern by its number, or `None` past the last.
+    pub fn get(&self, index: usize) -> Option<&Pattern> {
+        self.patterns.get(index)
+    }
+
     /// The patterns, those with the longest sequences first.
-    pub fn as_slice(&self) -> &[Pattern] {
-        &self.patterns
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Pattern> + Clone {
+        self.patterns.iter()
     }
 
     /// The efficiency, the lower bound and the other figures.
@@ -42,7 +57,7 @@ impl Packer {
     ///
     /// ```
     /// let patterns = seq_pack::Packer::new(10).pack_histogram(&[(7, 4_000_000_000), (3, 4_000_000_000)])?;
-    /// assert_eq!(patterns.as_slice()[0].lens, [(7, 1), (3, 1)]);
+    /// assert_eq!(patterns.get(0).unwrap().lens, [(7, 1), (3, 1)]);
     /// assert_eq!(patterns.summary().packs, 4_000_000_000);
     /// # Ok::<(), seq_pack::Error>(())
     /// ```
@@ -52,7 +67,7 @@ impl Packer {
     pub fn pack_histogram(&self, histogram: &[(impl Length, u64)]) -> Result<Patterns> {
         let limits = self.limits()?;
         ensure!(self.shuffle.is_none(), InvalidInput, "a histogram's patterns have no order to shuffle");
-        let mut summary = Summary { capacity: self.capacity as u64, ..Summary::default() };
+        let mut summary = Summary::new(self.capacity);
         let mut counts = BTreeMap::new();
         for &(len, count) in histogram.iter().filter(|(_, count)| *count > 0) {
             let row = summary.sequences;

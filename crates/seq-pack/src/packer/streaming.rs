@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::best_fit::Limits;
 use super::{Oversize, Packer, Piece, Strategy, Summary};
-use crate::error::{ensure, reserve};
+use crate::error::{check_room, ensure};
 use crate::{Error, ErrorKind, Length, MAX_TOKENS, Result, length};
 
 const FORMAT: Format = Format::new("packer", 1);
@@ -80,7 +80,7 @@ impl Packer {
             self.strategy
         );
         ensure!(self.shuffle.is_none(), InvalidInput, "a stream of packs cannot be shuffled; shuffle its input");
-        let summary = Summary { capacity: self.capacity as u64, ..Summary::default() };
+        let summary = Summary::new(self.capacity);
         let (waiting, by_len) = Default::default();
         Ok(StreamPacker { packer: self.clone(), limits, buffer: buffer as u64, max_wait, summary, waiting, by_len })
     }
@@ -95,7 +95,10 @@ impl StreamPacker {
         let (row, longest) = (self.summary.sequences, self.packer.longest());
         let len = length::check(row, len)?;
         let kept = if len > longest { self.packer.kept(row, len)? } else { 0 };
-        let mut packs = reserve((kept / longest) as u64)?;
+        if kept > longest {
+            check_room((kept / longest) as u64, 80)?;
+        }
+        let mut packs = Vec::with_capacity(kept / longest);
         self.summary.count(&self.packer, row, len, 1, |_, _| {})?;
         if len <= longest {
             self.hold(row, Waiting { start: 0, len: len as u32 });
@@ -103,7 +106,7 @@ impl StreamPacker {
         for part in self.packer.pieces(kept) {
             if part.len() == longest {
                 self.summary.packs += 1;
-                packs.push(vec![Piece { row, part: Some(part) }]);
+                packs.push(vec![Piece { row, range: Some(part) }]);
             } else {
                 self.hold(row, Waiting { start: part.start as u32, len: part.len() as u32 });
             }
@@ -159,8 +162,7 @@ impl StreamPacker {
     /// If the bytes are not a whole saved packer.
     pub fn from_bytes(bytes: &[u8]) -> Result<StreamPacker> {
         let body: Body = FORMAT.read(bytes)?.body()?;
-        let damaged =
-            |cause: String| Error::new(ErrorKind::SavedState, format!("the saved packer is damaged: {cause}"));
+        let damaged = |cause: String| Error::new(ErrorKind::Damaged, format!("the saved packer is damaged: {cause}"));
         let size = |value: u64| usize::try_from(value).unwrap_or(usize::MAX);
         let oversize = POLICIES
             .get(usize::from(body.oversize))
@@ -209,7 +211,7 @@ impl StreamPacker {
             let units = self.packer.units(len as usize);
             self.by_len.remove(&(units, row));
             room -= units;
-            pack.push(Piece { row, part: (start > 0).then(|| start as usize..(start + len) as usize) });
+            pack.push(Piece { row, range: (start > 0).then(|| start as usize..(start + len) as usize) });
             next = self.best_for(room, self.limits.max_sequences - pack.len() as u64);
         }
         pack.sort_unstable_by_key(|piece| piece.row);
@@ -230,4 +232,4 @@ impl StreamPacker {
     }
 }
 
-det_rng::serde_through_frame!(StreamPacker);
+det_rng::__serde_through_frame!(StreamPacker);

@@ -4,7 +4,7 @@ use super::{Oversize, Packer};
 use crate::{Error, ErrorKind, Result};
 
 /// The figures of a packing.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
     /// The tokens that a pack can hold.
@@ -30,6 +30,12 @@ pub struct Summary {
 }
 
 impl Summary {
+    pub(super) fn new(capacity: usize) -> Summary {
+        let [sequences, tokens, packs, lower_bound, cut, truncated, dropped, lost_tokens, pieces] = [0; 9];
+        let capacity = capacity as u64;
+        Summary { capacity, sequences, tokens, packs, lower_bound, cut, truncated, dropped, lost_tokens, pieces }
+    }
+
     /// The share of the packs' places that hold real tokens; 1 when there are no packs.
     pub fn efficiency(&self) -> f64 {
         if self.packs == 0 { 1.0 } else { self.tokens as f64 / (self.packs as f64 * self.capacity as f64) }

@@ -84,10 +84,10 @@ impl Fault {
             Fault::NegativeRow { row, len } => return out_of_range(row, len),
             Fault::Settings => (ErrorKind::InvalidInput, "its splitter has invalid settings".into()),
             Fault::LongRow { row, len } => {
-                (ErrorKind::RowTooLong, format!("{}{padding}", too_long(row, len, align, "budget", budget)))
+                (ErrorKind::TooLong, format!("{}{padding}", too_long(row, len, align, "budget", budget)))
             }
             Fault::LongGroup { row, needs } => (
-                ErrorKind::RowTooLong,
+                ErrorKind::TooLong,
                 format!(
                     "the {group} rows from row {row} stay together and need {needs} tokens, over the budget of {budget}{padding}"
                 ),

@@ -42,7 +42,7 @@ pub struct Splitter {
     multiple: usize,
     min_count: usize,
     count_divisor: usize,
-    max_rows: usize,
+    max_sequences: usize,
     group: usize,
     fillers: bool,
 }
@@ -65,7 +65,7 @@ impl Splitter {
             multiple: 1,
             min_count: 0,
             count_divisor: 1,
-            max_rows: MAX_TOKENS,
+            max_sequences: MAX_TOKENS,
             group: 1,
             fillers: false,
         }
@@ -97,13 +97,13 @@ impl Splitter {
     }
 
     /// Puts at most this many rows in a micro-batch.
-    pub fn max_rows(self, max_rows: usize) -> Splitter {
-        Splitter { max_rows: max_rows.min(MAX_TOKENS), ..self }
+    pub fn max_sequences(self, max_sequences: usize) -> Splitter {
+        Splitter { max_sequences: max_sequences.min(MAX_TOKENS), ..self }
     }
 
-    /// Keeps each run of `group` consecutive rows together, such as a prompt's answers or a preference pair.
-    pub fn group(self, group: usize) -> Splitter {
-        Splitter { group, ..self }
+    /// Keeps each run of `group_size` consecutive rows together, such as a prompt's answers or a preference pair.
+    pub fn group_size(self, group_size: usize) -> Splitter {
+        Splitter { group: group_size, ..self }
     }
 
     /// Allows micro-batches with no rows when there are too few for the count. Packed, a filler is a little padding,
@@ -170,15 +170,19 @@ impl Splitter {
     }
 
     fn check(&self) -> Result<()> {
-        let Splitter { budget, align, multiple, max_rows, group, .. } = *self;
+        let Splitter { budget, align, multiple, max_sequences, group, .. } = *self;
         check_setting("budget", budget)?;
         check_setting("alignment", align)?;
         check_setting("multiple", multiple)?;
         check_setting("minimum count", self.min_count.max(1))?;
         check_setting("count's divisor", self.count_divisor)?;
-        check_setting("most rows", max_rows)?;
+        check_setting("most rows", max_sequences)?;
         check_setting("group size", group)?;
-        ensure!(group <= max_rows, InvalidInput, "groups of {group} rows do not fit a most of {max_rows} rows");
+        ensure!(
+            group <= max_sequences,
+            InvalidInput,
+            "groups of {group} rows do not fit a most of {max_sequences} rows"
+        );
         ensure!(multiple <= budget, InvalidInput, "no multiple of {multiple} fits the budget of {budget}");
         ensure!(
             self.capacity() > 0,
@@ -251,15 +255,17 @@ impl Splitter {
             return Err(Fault::LongGroup { row: (index * self.group) as u64, needs: costs[index] * self.align as u64 });
         }
         let fewest = match self.counting {
-            Counting::Packed => packed::fewest(&costs, self.capacity(), self.max_rows / self.group, self.count_for(0)),
-            Counting::Padded => padded::fewest(&costs, self.capacity(), self.max_rows / self.group),
+            Counting::Packed => {
+                packed::fewest(&costs, self.capacity(), self.max_sequences / self.group, self.count_for(0))
+            }
+            Counting::Padded => padded::fewest(&costs, self.capacity(), self.max_sequences / self.group),
         };
         Ok(Groups { lens, costs, fewest })
     }
 
     fn finish(&self, Groups { lens, costs, fewest }: Groups, count: usize) -> Plan {
         let Splitter { counting, align, multiple, group, .. } = *self;
-        let (filled, most) = (count.min(costs.len()), self.max_rows / group);
+        let (filled, most) = (count.min(costs.len()), self.max_sequences / group);
         let parts = match counting {
             Counting::Packed => packed::even(&costs, self.capacity(), most, fewest, filled),
             Counting::Padded => padded::even(&costs, self.capacity(), most, filled),

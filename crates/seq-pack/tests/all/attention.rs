@@ -42,7 +42,7 @@ proptest! {
         let layout = Layout::new(&lens)?.align(align)?.pad_to_multiple(4)?;
         let draw = |label, heads, dim| Key::new(seed).child(label).normal(0.0, 1.0).tensor((layout.total(), heads, dim), DType::F64, &Device::Cpu).unwrap();
         let inputs = [draw("q", kv_heads * group, dim), draw("k", kv_heads, dim), draw("v", kv_heads, value_dim)].map(|tensor| Var::from_tensor(&tensor).unwrap());
-        let attention = Attention::new(causal).scale(scale);
+        let attention = (if causal { Attention::causal() } else { Attention::bidirectional() }).scale(scale);
         let packed = attention.apply(&inputs[0], &inputs[1], &inputs[2], &layout)?;
         let sequences = layout.spans().filter(|span| !span.is_empty());
         let each = sequences.map(|span| alone(inputs.each_ref().map(|input| input.narrow(0, span.start, span.len()).unwrap()), scale, causal));
@@ -80,8 +80,11 @@ fn a_filler_has_zero_output_and_gradient() -> Result<()> {
 
 #[test]
 fn the_mask_is_block_diagonal() -> Result<()> {
-    let mask = |causal| Layout::new(&[2, 1]).unwrap().pad_to(4).unwrap().attention_mask(causal, &Device::Cpu);
-    assert_eq!(mask(true)?.to_vec2::<u8>()?, [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]);
-    assert_eq!(mask(false)?.to_vec2::<u8>()?, [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]);
+    let mask = |attention: Attention| attention.mask(&Layout::new(&[2, 1])?.pad_to(4)?, &Device::Cpu);
+    assert_eq!(mask(Attention::causal())?.to_vec2::<u8>()?, [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]);
+    assert_eq!(
+        mask(Attention::bidirectional())?.to_vec2::<u8>()?,
+        [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+    );
     Ok(())
 }

@@ -1,13 +1,12 @@
-//! The `seq-pack` command, as a real process.
+//! The `seq-pack` command as a real process: what it reads, and its flags.
 
-use std::fs;
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
 
-fn command(folder: &Path, arguments: &str) -> Command {
+pub(crate) fn command(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_seq-pack"));
     command.current_dir(folder).args(arguments.split_whitespace());
     command
@@ -21,7 +20,7 @@ fn piped(input: impl AsRef<[u8]>, flags: &str) -> Output {
     child.wait_with_output().unwrap()
 }
 
-fn text(bytes: &[u8]) -> &str {
+pub(crate) fn text(bytes: &[u8]) -> &str {
     str::from_utf8(bytes).unwrap()
 }
 
@@ -74,6 +73,8 @@ fn every_format_however_it_was_saved() {
         ",0\n0,12\n1,0\n2,12\n3,12\n4,1200\n",
         "length,count\n12,1\n0,1\n9999,0\n12,2\n1200,1\n",
         "count length\n 1  12\n 1   0\n 2  12\n 1 1200\n",
+        "# length count\n1.2e+01 1\n0 1\n12 2\n1200 1\n",
+        "# length\n1 12\n2 0\n3 12\n4 12\n5 1200\n",
         "[12, 0, 12.0, \"12\",\n1.2e3]",
         "[{\"length\": 12}, {\"length\": 0}, {\"Length\": 12}, {\"len\": 12}, {\"length\": 1200}]",
         "{\"length\":12,\"count\":1}\n{\"length\":0,\"count\":1}\n\n{\"length\":12,\"count\":2}\n{\"length\":1200,\"count\":1}",
@@ -163,8 +164,14 @@ fn a_bad_length_or_a_truncated_file_names_its_line() {
     assert_refuses("id,size\na,\nb,5\n", "--column 2", "line 2: the length is missing");
     assert_refuses("{\"sizes\":[5,7]}", "--field sizes", "one object");
     assert_refuses([0x1f, 0x8b, 8], "", "zcat");
-    for flags in ["", "--capacity 0", "--capacity 2147483648", "--capacity 4 --align 8", "--capacity 4 --strategy best"]
-    {
+    for flags in [
+        "",
+        "--capacity 0",
+        "--capacity 2147483648",
+        "--capacity 4 --align 8",
+        "--capacity 4 --strategy best",
+        "--capacity 4 --shuffle 1",
+    ] {
         assert_eq!(piped("1", flags).status.code(), Some(2), "{flags}");
     }
 }
@@ -200,46 +207,4 @@ fn the_options_reach_the_packer() {
             .iter()
             .all(|part| text(&report).contains(part))
     );
-}
-
-#[test]
-fn the_plan_never_replaces_the_input_and_a_failure_leaves_the_last_one() -> std::io::Result<()> {
-    let folder = tempfile::tempdir()?;
-    let (path, run) =
-        (|name| folder.path().join(name), |arguments| command(folder.path(), arguments).output().unwrap());
-    fs::write(path("IN.CSV"), "[draft]\nlength\n6\n4\n")?;
-    fs::hard_link(path("IN.CSV"), path("link"))?;
-    assert!(run("IN.CSV --capacity 10 --output plan").status.success());
-    for arguments in [
-        "IN.CSV --capacity 5 --output plan",
-        "gone --capacity 5 --output plan",
-        "IN.CSV --capacity 9 --output ./IN.CSV",
-        "IN.CSV --capacity 9 --output no/plan",
-    ] {
-        assert_eq!(run(arguments).status.code(), Some(1), "{arguments}");
-    }
-    #[cfg(target_os = "linux")]
-    {
-        assert!(text(&run("IN.CSV --capacity 9 --output link").stderr).contains("is the input"));
-        let redirected =
-            command(folder.path(), "- --capacity 9 --output link").stdin(fs::File::open(path("IN.CSV"))?).output()?;
-        assert!(text(&redirected.stderr).contains("is the input"));
-        // A limit on the size of files fails a write just as a full disk does.
-        let script = "trap '' XFSZ; ulimit -f 0; exec \"$0\" IN.CSV --capacity 9 --output plan";
-        let full = Command::new("sh")
-            .args(["-c", script, env!("CARGO_BIN_EXE_seq-pack")])
-            .current_dir(folder.path())
-            .output()?;
-        assert!(full.status.code() == Some(1) && text(&full.stderr).contains("cannot write"), "{full:?}");
-    }
-    assert_eq!((fs::read_to_string(path("plan"))?, fs::read(path("IN.CSV"))?.len()), ("[0,1]\n".into(), 19));
-    assert_eq!(fs::read_dir(folder.path())?.count(), 3, "no temporary file is left");
-
-    fs::write(path("many"), "length,count\n5,1000000\n")?;
-    let mut child =
-        command(folder.path(), "many --capacity 9 --output -").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-    drop(child.stdout.take());
-    let closed = child.wait_with_output()?;
-    assert!(closed.status.success() && closed.stderr.is_empty(), "{closed:?}");
-    Ok(())
 }

@@ -33,7 +33,8 @@ fn values_for_each_place() -> Result<()> {
     let layout = Layout::new(&[3, 0, 1])?.align(2)?;
     assert_eq!(layout.segment_ids()?, [1, 1, 1, 0, 3, 0]);
     assert_eq!(layout.loss_mask()?, [1, 1, 0, 0, 0, 0]);
-    assert_eq!(layout.unpack_values(&layout.pack_values(b"abcd", b'.')?)?, [&b"abc"[..], b"", b"d"]);
+    assert_refused(layout.clone().align(2), "align once, and first");
+    assert_eq!(layout.sample_values(&layout.pack_values(b"abcd", b'.')?)?, [&b"abc"[..], b"", b"d"]);
     assert_refused(layout.pack_values(b"abc", 0), "3 values for 4 tokens");
     assert_refused(layout.zigzag(2), "sequence 2 takes 2 places");
     let filler = Layout::new(&[0u32; 0])?.pad_to(4)?;

@@ -5,12 +5,19 @@ mod attention;
 #[cfg(feature = "cli")]
 mod command;
 mod layout;
+#[cfg(feature = "candle")]
+mod loss;
 mod packer;
+mod pinned;
 mod plans;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod read_only;
 #[cfg(feature = "candle")]
 mod rows;
 mod streaming;
 mod tight;
+#[cfg(feature = "cli")]
+mod writing;
 
 use proptest::test_runner::{Config, RngSeed};
 

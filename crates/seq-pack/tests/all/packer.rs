@@ -19,7 +19,7 @@ pub(crate) fn check(
     (capacity, align, most): (usize, usize, usize),
     policy: Oversize,
 ) -> u64 {
-    let part = |piece: &Piece| piece.part.clone().unwrap_or(0..lens[piece.row as usize]);
+    let part = |piece: &Piece| piece.range.clone().unwrap_or(0..lens[piece.row as usize]);
     for pack in packs {
         assert!((1..=most).contains(&pack.len()));
         assert!(pack.iter().map(|piece| part(piece).len().next_multiple_of(align)).sum::<usize>() <= capacity);
@@ -87,14 +87,14 @@ proptest! {
 
         let mut expected = BTreeMap::new();
         for pack in &packs {
-            let len = |piece: &Piece| piece.part.as_ref().map_or(lens[piece.row as usize], |part| part.len()).next_multiple_of(align);
+            let len = |piece: &Piece| piece.range.as_ref().map_or(lens[piece.row as usize], |part| part.len()).next_multiple_of(align);
             let mut mix: Vec<usize> = pack.iter().map(len).collect();
             mix.sort_unstable();
             *expected.entry(mix.chunk_by(usize::eq).rev().map(|same| (same[0], same.len() as u64)).collect::<Vec<_>>()).or_insert(0) += 1;
         }
         let patterns = packer.pack_histogram(&lens.iter().map(|&len| (len, 1)).collect::<Vec<_>>())?;
         prop_assert_eq!(patterns.summary(), &summary);
-        prop_assert!(patterns.as_slice().iter().map(|pattern| (&pattern.lens, &pattern.count)).eq(expected.iter().rev()));
+        prop_assert!(patterns.iter().map(|pattern| (&pattern.lens, &pattern.count)).eq(expected.iter().rev()));
     }
 
     #[test]
@@ -112,7 +112,7 @@ proptest! {
 fn a_shuffle_keeps_the_packs_and_follows_its_key() {
     let lens: Vec<u32> = (0..500).map(|row| row * 7 % 130).collect();
     let packer = Packer::new(100).oversize(Oversize::Cut);
-    let shuffled = |seed| pieces(&packer.clone().shuffle(Key::new(seed)).pack(&lens).unwrap());
+    let shuffled = |seed| pieces(&packer.clone().shuffle_with(Key::new(seed)).pack(&lens).unwrap());
     let plain = pieces(&packer.pack(&lens).unwrap());
     assert!(shuffled(1) == shuffled(1) && shuffled(1) != shuffled(2) && shuffled(1) != plain);
     assert!(

@@ -10,11 +10,11 @@ fn parts(plan: seq_pack::Result<Plan>) -> Vec<Vec<usize>> {
 
 fn assert_each_row_once(plan: &Plan) {
     let rows = 0..plan.lens().len();
-    assert!(plan.iter().flatten().eq(plan.forward()));
-    assert!(plan.backward().iter().map(|&position| plan.forward()[position]).eq(rows.clone()));
-    assert_eq!(plan.reorder(rows.clone()).unwrap(), plan.forward());
+    assert!(plan.iter().flatten().eq(plan.forward_order()));
+    assert!(plan.backward_order().iter().map(|&position| plan.forward_order()[position]).eq(rows.clone()));
+    assert_eq!(plan.reorder(rows.clone()).unwrap(), plan.forward_order());
     assert!(plan.deal(rows.clone()).unwrap().iter().eq(plan.iter()));
-    assert!(plan.restore(plan.forward().iter().copied()).unwrap().into_iter().eq(rows));
+    assert!(plan.restore(plan.forward_order().iter().copied()).unwrap().into_iter().eq(rows));
 }
 
 fn load(lens: &[usize], padded: bool, align: usize, multiple: usize) -> usize {
@@ -33,11 +33,11 @@ proptest! {
     ) {
         lens.truncate(lens.len() / group * group);
         let multiple = if padded { 1 } else { multiple };
-        let splitter = Splitter::new(budget).align(align).pad_to_multiple(multiple).max_rows(most).group(group)
+        let splitter = Splitter::new(budget).align(align).pad_to_multiple(multiple).max_sequences(most).group_size(group)
             .counting(if padded { Counting::Padded } else { Counting::Packed });
         let result = splitter.clone().min_count(least).count_divisor(divisor).fillers(fillers).plan(&lens);
         if lens.chunks(group).any(|rows| load(rows, padded, align, multiple) > budget) {
-            prop_assert_eq!(result.unwrap_err().kind(), ErrorKind::RowTooLong);
+            prop_assert_eq!(result.unwrap_err().kind(), ErrorKind::TooLong);
         } else if !fillers && splitter.plan(&lens)?.len().max(least).next_multiple_of(divisor) > lens.len() / group {
             prop_assert_eq!(result.unwrap_err().kind(), ErrorKind::TooFewRows);
         } else {
@@ -57,7 +57,7 @@ proptest! {
     #[test]
     fn small_batches_get_the_fewest_possible(lens in prop::collection::vec(3..20usize, 0..10), budget in 20..40usize, most in 2..6usize, padded: bool) {
         let counting = if padded { Counting::Padded } else { Counting::Packed };
-        let plan = Splitter::new(budget).max_rows(most).counting(counting).plan(&lens)?;
+        let plan = Splitter::new(budget).max_sequences(most).counting(counting).plan(&lens)?;
         prop_assert_eq!(plan.len(), fewest_parts(&lens, |part| part.len() <= most && load(part, padded, 1, 1) <= budget));
     }
 
@@ -99,7 +99,7 @@ fn the_total_over_the_budget_is_not_the_count() {
 fn a_long_row_is_named_and_a_full_one_fits() {
     assert_refused(Splitter::new(12).plan(&[4, 13, 3]), "row 1 has 13 tokens, over the budget of 12");
     assert_eq!(parts(Splitter::new(12).plan(&[4, 12, 3])), [vec![0, 2], vec![1]]);
-    assert_refused(Splitter::new(12).group(2).plan(&[1, 1, 7, 6]), "2 rows from row 2 stay together and need 13");
+    assert_refused(Splitter::new(12).group_size(2).plan(&[1, 1, 7, 6]), "2 rows from row 2 stay together and need 13");
 }
 
 #[test]
@@ -176,13 +176,13 @@ fn settings_are_checked_and_cost_no_memory() {
         Splitter::new(0),
         splitter().align(0),
         splitter().count_divisor(0),
-        splitter().max_rows(0),
-        splitter().group(0),
+        splitter().max_sequences(0),
+        splitter().group_size(0),
     ] {
         assert_refused(bad.plan(&[1]), "is 0");
     }
     assert_refused(Splitter::new(MAX_TOKENS + 1).plan(&[1]), "over the limit");
-    assert_refused(splitter().group(2).plan(&[1, 2, 3]), "3 rows do not divide into groups of 2");
+    assert_refused(splitter().group_size(2).plan(&[1, 2, 3]), "3 rows do not divide into groups of 2");
     assert_refused(splitter().plan(&[1]).unwrap().reorder([1, 2]), "2 items for 1 rows");
     assert_refused(Balancer::new(3).plan(&[1, 2]), "2 rows cannot fill 3 parts");
     assert_refused(Balancer::new(1).plan_by_cost(&[1, 2], |_, _| u64::MAX), "over 64 bits");

@@ -50,7 +50,7 @@ fn areals_matrix_round_trips() -> Result<()> {
                 for part in batch.split(&plan)? {
                     let micro = part.pack_as(Layout::new(part.lens())?)?;
                     assert!(micro.layout().total() <= budget);
-                    samples.extend(micro.layout().unpack(micro.field(name)?)?);
+                    samples.extend(micro.layout().samples(micro.field(name)?)?);
                 }
                 assert_same(
                     Rows::from_samples(name, &plan.restore(samples)?, 0)?.pad(Side::Right)?.field(name)?,
@@ -92,7 +92,7 @@ proptest! {
         }
         let expected: Vec<f64> = flat.iter().enumerate().map(|(i, &x)| if bits[i / entry] == 1.0 { x } else { 13.0 }).collect();
         prop_assert_eq!(&read(&batch.unpack(&plan, &each(&packed, "x"), 13)?), &expected);
-        prop_assert_eq!(&read(Rows::concat(&packed)?.select(plan.backward())?.arrange_like(&batch)?.field("x")?), &expected);
+        prop_assert_eq!(&read(Rows::concat(&packed)?.select(plan.backward_order())?.arrange_like(&batch)?.field("x")?), &expected);
         prop_assert_eq!(&read(batch.pad(Side::Left)?.arrange_like(&batch)?.field("x")?), &expected);
         assert_same(&plan.restore_rows(&each(&packed, "score"))?, &scores);
 
@@ -175,7 +175,7 @@ fn a_padded_total_gives_the_same_rows_back() -> Result<()> {
 
 #[test]
 fn targets_never_cross_a_boundary() -> Result<()> {
-    let rows = Rows::from_tokens("ids", &[vec![1i64, 2, 3], vec![4, 5]], 0, CPU)?;
+    let rows = Rows::from_lists("ids", &[vec![1i64, 2, 3], vec![4, 5]], 0, CPU)?;
     assert_eq!(Layout::new(&[3, 2])?.next_tokens(rows.field("ids")?, -100)?.to_vec1::<i64>()?, [2, 3, -100, 5, -100]);
     let holes = Rows::from_mask(&Tensor::new(&[[0u8, 1, 0, 1, 1]], CPU)?)?.per_token(
         "ids",
@@ -192,7 +192,7 @@ fn ragged_fields_must_agree_and_pad_along_their_tokens() -> Result<()> {
     let rows = Rows::from_samples("x", &samples, -1)?;
     assert_eq!(values(rows.pad(Side::Right)?.field("x")?), [1., 2., -1., -1., 1., 2., 3., 4.]);
     assert_refused(
-        rows.per_sample("y", &[samples[0].clone(), samples[0].clone()], 0),
+        rows.per_token_from_samples("y", &[samples[0].clone(), samples[0].clone()], 0),
         "sample 1 of the field \"y\" has the shape [1, 2]",
     );
     Ok(())
@@ -220,7 +220,7 @@ fn trailing_axes_are_padded_and_unpadded() -> Result<()> {
     let (layout, x) = (Layout::new(&[1, 2])?.align(2)?.pad_to(5)?, counting(&[3], &[2])?);
     let packed = layout.pack(&x, -100)?;
     assert_eq!(values(&packed), [1., 2., -100., -100., 3., 4., 5., 6., -100., -100.]);
-    assert_same(&layout.unpad(&packed)?, &x);
+    assert_same(&layout.unpack(&packed)?, &x);
     Ok(())
 }
 
@@ -230,7 +230,7 @@ fn custom_position_ids_survive_alignment() -> Result<()> {
         let positions = (counting(&[5], trailing)? * 7.0)?;
         let micro =
             Rows::new(&[2, 3])?.per_token("position_ids", &positions, 0)?.pack_as(Layout::new(&[2, 3])?.align(4)?)?;
-        assert_same(&micro.layout().unpad(micro.field("position_ids")?)?, &positions);
+        assert_same(&micro.layout().unpack(micro.field("position_ids")?)?, &positions);
     }
     Ok(())
 }
@@ -256,12 +256,12 @@ fn batches_of_different_sizes_concatenate() -> Result<()> {
 #[test]
 fn zigzag_shards_and_unshards() -> Result<()> {
     let (zigzag, x) = (Layout::new(&[7, 0, 3])?.align(4)?.zigzag(2)?, Var::from_tensor(&counting(&[12], &[])?)?);
-    let shards = [zigzag.shard(&x, 0)?, zigzag.shard(&x, 1)?];
+    let shards = [zigzag.split(&x, 0)?, zigzag.split(&x, 1)?];
     assert_eq!(shards.each_ref().map(values), [[1., 2., 7., 8., 9., 12.], [3., 4., 5., 6., 10., 11.]]);
-    let whole = zigzag.unshard(&shards)?;
+    let whole = zigzag.join(&shards)?;
     assert_same(&whole, &x);
     assert_same((whole.sqr()?.sum_all()? * 0.5)?.backward()?.get(&x).unwrap(), &x);
-    assert_refused(zigzag.shard(&x, 2), "no rank 2");
+    assert_refused(zigzag.split(&x, 2), "no rank 2");
     Ok(())
 }
 
@@ -273,7 +273,7 @@ fn mistakes_are_named() -> Result<()> {
     assert_refused(rows().per_row("x", &ids), "shape [3], which does not start with [2]");
     assert_refused(rows().shared("x", &ids)?.shared("x", &ids), "\"x\" already");
     assert_refused(rows().shared("x", &ids)?.field("y"), "no field \"y\" among [\"x\"]");
-    assert_refused(rows().select(&[1, 1]), "row 1 is selected twice");
+    assert_refused(rows().select(&[1, -1]), "there is no row -1");
     assert_refused(rows().pad_to(1, Side::Left), "row 1 has 2 tokens, over the width of 1");
     assert_refused(rows().per_token("x", &ids, 0)?.pad_to(1 << 58, Side::Left), "do not fit in memory");
     assert_refused(rows().pack(&Splitter::new(9).plan(&[2, 1])?), "row 0 has 1 tokens, but 2 in the plan");

@@ -38,5 +38,5 @@ fn billions_are_solved_without_being_expanded() {
     // Best fit puts the 4s together and needs 7 packs for each 6 of 4 + 3 + 3.
     let patterns = Packer::new(10).strategy(Strategy::Tight).pack_histogram(&[(4, 6 << 40), (3, 12 << 40)]).unwrap();
     assert_eq!(patterns.summary().packs, 6 << 40);
-    assert_eq!(patterns.as_slice()[0].lens, [(4, 1), (3, 2)]);
+    assert_eq!(patterns.get(0).unwrap().lens, [(4, 1), (3, 2)]);
 }

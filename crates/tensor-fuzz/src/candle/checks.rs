@@ -60,7 +60,7 @@ impl Check {
     ///
     /// # Errors
     /// As [`Check::layouts`].
-    pub fn devices(
+    pub fn against_device(
         &self,
         other: &Device,
         mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
@@ -80,7 +80,7 @@ impl Check {
     /// ```
     /// use tensor_fuzz::{Description, Fuzzer, Key, TensorSpec, ndarray::Axis};
     ///
-    /// let description = Description::new().sizes(["m", "n"], 1, 8).tensor(TensorSpec::new("x", ["m", "n"]).awkward());
+    /// let description = Description::new().sizes(["m", "n"], 1..=8).tensor(TensorSpec::new("x", ["m", "n"]).awkward());
     /// let fuzzer = Fuzzer::new(Key::new(0), description)?;
     /// fuzzer.check(100).against_ndarray(|x| x[0].sum(1), |x, _| x[0].sum_axis(Axis(1)))?.assert_passed();
     /// # Ok::<(), tensor_fuzz::Error>(())

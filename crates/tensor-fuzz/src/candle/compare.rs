@@ -44,7 +44,7 @@ pub(super) fn default_tolerance(dtype: DType) -> f64 {
 }
 
 /// NaN matches only NaN, and an infinity only itself.
-pub(super) fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
+fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
     found == expected
         || (found.is_nan() && expected.is_nan())
         || (expected.is_finite() && (found - expected).abs() <= tolerance * (1.0 + expected.abs()))

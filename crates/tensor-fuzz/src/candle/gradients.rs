@@ -7,7 +7,7 @@ use det_rng::Key;
 
 use super::Inputs;
 use super::checks::or_refused;
-use super::compare::{Output, index_of, is_close};
+use super::compare::{Output, index_of};
 use super::view::{upload, view};
 use crate::check::Outcome;
 use crate::{Check, Report, Result, TensorData, Verdict};
@@ -26,8 +26,10 @@ impl Check {
     /// Gradients that match central finite differences, for up to 48 elements of each floating-point input. A missing
     /// gradient is a failure wherever the result depends on the input.
     ///
-    /// `F64` inputs make the sharpest test; the default tolerance is 1e-5 for them and 2e-2 for `F32`. An element at a
-    /// kink, such as `relu` at 0, or where the result is not finite, is skipped. Overlapping views are copied first.
+    /// They are the gradients of the result's sum under random weights from 0.5 to 1.5, so that errors cannot cancel.
+    /// `F64` inputs make the sharpest test. The default tolerance is 1e-5 for them and 2e-2 for `F32`, and shrinks with
+    /// small gradients, such as a mean's, as far as rounding lets it. An element at a kink, such as `relu` at 0, or where
+    /// the result is not finite, is passed over. Overlapping views are copied first.
     ///
     /// # Errors
     /// As [`Check::layouts`].
@@ -49,9 +51,8 @@ impl Check {
             let result = or_refused!(operation(&inputs));
             let centre = Output::of(&result)?;
             if centre.values.is_empty() || !result.dtype().is_float() {
-                return Ok((Verdict::Refused, "the result has no floating-point elements".into()));
+                return Ok((Verdict::Skipped, String::new()));
             }
-            // Random weights make one number of the result without letting errors cancel.
             let weights = Key::new(0).uniform(0.5, 1.5).tensor(result.shape(), result.dtype(), result.device())?;
             let store = or_refused!((&result * &weights).and_then(|weighted| weighted.sum_all()?.backward()));
             let weights = Output::of(&weights)?.values;
@@ -64,10 +65,11 @@ impl Check {
                     moved.values.iter().zip(&centre.values).zip(&weights).map(|((a, b), w)| (a - b) * w).sum()
                 })
             };
-            let mut outcome = (Verdict::Refused, "no element could be probed".to_owned());
+            let mut outcome = (Verdict::Skipped, String::new());
             for variable in &variables {
                 let gradient = store.get(&variable.flat).map(Output::of).transpose()?.map(|gradient| gradient.values);
-                outcome = outcome.min(self.probe(variable, gradient, inputs.clone(), &mut rise)?);
+                let probed = self.probe(variable, gradient, &centre, inputs.clone(), &mut rise)?;
+                outcome = std::cmp::min_by_key(outcome, probed, |&(verdict, _)| verdict as usize);
             }
             Ok(outcome)
         })
@@ -77,6 +79,7 @@ impl Check {
         &self,
         variable: &Variable,
         gradient: Option<Vec<f64>>,
+        centre: &Output,
         mut inputs: Inputs<'_>,
         rise: &mut impl FnMut(&Inputs<'_>) -> f64,
     ) -> Result<Outcome> {
@@ -86,11 +89,10 @@ impl Check {
             DType::F32 => (2e-3, 2e-2),
             _ => (6e-2, 0.3),
         };
-        let (tolerance, stored, layout) =
-            (self.options.tolerance.unwrap_or(tolerance), data.storage().to_f64(), data.layout());
+        let (stored, layout) = (data.storage().to_f64(), data.layout());
         let elements: BTreeMap<usize, usize> =
             layout.places().zip(0..).step_by(layout.elem_count().div_ceil(MAX_PROBES)).collect();
-        let mut outcome = (Verdict::Refused, "no element could be probed".into());
+        let mut slopes = Vec::new();
         for (place, element) in elements {
             let mut slope = |direction: f64| {
                 let mut moved = stored.clone();
@@ -101,24 +103,53 @@ impl Check {
                 Ok::<_, crate::Error>(rise(&inputs) / distance)
             };
             let (up, down) = (slope(1.0)?, slope(-1.0)?);
-            let (expected, bend) = (up.midpoint(down), (up - down).abs());
-            if !expected.is_finite() || bend > 0.1 * (1.0 + expected.abs()) {
-                continue;
+            let (middle, bend) = (up.midpoint(down), (up - down).abs());
+            if middle.is_finite() && bend <= 0.1 * (1.0 + middle.abs()) {
+                slopes.push(Slope { place, element, middle, bend, is_one_way: up * down > 0.0 });
             }
-            // At a small kink, anything between the two sides is right.
+        }
+
+        // What rounding may do to a slope: the two sides show some of it, and the size of the numbers the rest.
+        let size = greatest(centre.values.iter().copied().chain(slopes.iter().map(|slope| stored[slope.place])));
+        let rounding = greatest([Some(flat.dtype()), centre.dtype].into_iter().flatten().map(epsilon));
+        let noise = 2.0 * greatest(slopes.iter().map(|slope| slope.bend)) + 8.0 * rounding * size / step;
+        let scaled = tolerance * greatest(slopes.iter().map(|slope| slope.middle)) + noise;
+        let (relative, absolute) = self.options.tolerance.map_or((tolerance, scaled.min(tolerance)), |set| (set, set));
+        for &Slope { place, element, middle, bend, is_one_way } in &slopes {
             let found = gradient.as_ref().map(|gradient| gradient[place]);
-            // With no gradient at all, any slope is too much.
-            let is_lost = found.is_none() && up * down > 0.0;
-            if is_lost || !is_close(found.unwrap_or(0.0), expected, tolerance + bend / (1.0 + expected.abs())) {
+            // At a small kink, anything between the two sides is right. With no gradient, any slope is too much.
+            let is_near = (found.unwrap_or(0.0) - middle).abs() <= absolute + relative * middle.abs() + bend;
+            if !is_near || (found.is_none() && is_one_way) {
                 let (name, index) = (&inputs.case.names()[*position], index_of(element, layout.shape()));
                 let found = found.map_or("missing".into(), |found| found.to_string());
-                return Ok((
-                    Verdict::Disagreed,
-                    format!("the gradient of {name}{index:?} is {found}, but finite differences give {expected}"),
-                ));
+                let detail =
+                    format!("the gradient of {name}{index:?} is {found}, but finite differences give {middle}");
+                return Ok((Verdict::Disagreed, detail + ", for a randomly weighted sum of the result"));
             }
-            outcome = (Verdict::Agreed, String::new());
         }
-        Ok(outcome)
+        Ok((if slopes.is_empty() { Verdict::Skipped } else { Verdict::Agreed }, String::new()))
+    }
+}
+
+/// The finite differences on the two sides of one element.
+struct Slope {
+    place: usize,
+    element: usize,
+    middle: f64,
+    /// How far the sides are apart.
+    bend: f64,
+    is_one_way: bool,
+}
+
+/// The greatest magnitude.
+fn greatest(values: impl Iterator<Item = f64>) -> f64 {
+    values.map(f64::abs).fold(0.0, f64::max)
+}
+
+fn epsilon(dtype: DType) -> f64 {
+    match dtype {
+        DType::F64 => f64::EPSILON,
+        DType::F32 => f32::EPSILON.into(),
+        _ => 1.0 / 128.0,
     }
 }

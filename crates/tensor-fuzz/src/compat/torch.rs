@@ -20,7 +20,7 @@ use det_rng::compat::numpy::RandomState;
 use det_rng::compat::torch::{Generator, Rules};
 
 use crate::elements::scatter;
-use crate::error::{ensure, invalid, reserve};
+use crate::error::{check_room, ensure, invalid, reserve};
 use crate::layout::{allocated, strides_in_order};
 use crate::parameter::Distribution;
 use crate::spec::{Resolved, Source};
@@ -94,7 +94,7 @@ impl Fuzzer {
     /// # Errors
     /// If a mistake in the description is drawn, 1,000 attempts in a row are rejected, or memory runs out.
     pub fn take(&mut self, n: usize) -> Result<Vec<Case>> {
-        let (specs, mut cases) = (self.description.tensors.clone(), reserve(n as u64)?);
+        let (specs, mut cases) = (self.description.tensors.clone(), Vec::new());
         self.draw(n, |parameters, drawn, generator| {
             let tensor = |(spec, drawn): (&TensorSpec, Drawn)| {
                 fill(spec, drawn, &parameters, generator).map_err(|error| error.about("tensor", &spec.name))
@@ -105,6 +105,7 @@ impl Fuzzer {
                 names: specs.iter().map(|spec| spec.name.clone()).collect(),
                 tensors,
                 recipe: None,
+                fingerprint: 0,
             });
             Ok(())
         })?;
@@ -116,7 +117,7 @@ impl Fuzzer {
     /// # Errors
     /// As that.
     pub fn take_layouts(&mut self, n: usize) -> Result<Vec<(Parameters, Vec<Layout>)>> {
-        let mut draws = reserve(n as u64)?;
+        let mut draws = Vec::new();
         self.draw(n, |parameters, drawn, _| {
             draws.push((parameters, drawn.into_iter().map(|drawn| drawn.view).collect()));
             Ok(())
@@ -144,6 +145,8 @@ impl Fuzzer {
         n: usize,
         mut emit: impl FnMut(Parameters, Vec<Drawn>, &mut Generator) -> Result<()>,
     ) -> Result<()> {
+        // All but the tensors' elements, which are checked one by one.
+        check_room(n as u64, 512 + 64 * self.description.names().len() + 512 * self.description.tensors.len())?;
         let mut state = RandomState::new(self.seed);
         let mut generator = Generator::new(state.randint(0..=i64::MAX)? as u64, self.rules);
         for _ in 0..n {
@@ -222,7 +225,7 @@ fn sample(distribution: &Distribution, state: &mut RandomState) -> Result<Value>
         Distribution::Range { low, high, logarithmic } => (low, high, *logarithmic),
         Distribution::Choice(choices) => {
             let weights: Vec<f64> = choices.iter().map(|(_, weight)| *weight).collect();
-            return Ok(choices[state.choice(&weights, 1)?[0]].0.clone());
+            return Ok(choices[state.choice_with_p(&weights, 1)?[0]].0.clone());
         }
     };
     let (least, most) =
@@ -247,7 +250,7 @@ fn lay_out(spec: &TensorSpec, Resolved { shape, steps, dtype }: Resolved, state:
     ensure!(allocated(&shape, &steps, 1) <= isize::MAX as u128, TooLarge, "the shape {shape:?} is too large to count");
     let extents: Vec<usize> = shape.iter().zip(&steps).map(|(size, step)| size * step).collect();
     let mut allocation = Layout::row_major(&extents);
-    if state.random() > spec.probability_contiguous && shape.len() >= 2 {
+    if state.random() > spec.probability_unpermuted && shape.len() >= 2 {
         while allocation.order.is_sorted() {
             allocation.order = state.permutation(shape.len() as u64)?.into();
         }

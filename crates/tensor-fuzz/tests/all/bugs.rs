@@ -40,7 +40,7 @@ impl CustomOp1 for Square {
 
 fn cubes(tensor: impl Fn(TensorSpec) -> TensorSpec) -> Fuzzer {
     let x = TensorSpec::new("x", ["a", "b", "c"]).dtype(DType::F64).values(-3.0..3.0).awkward();
-    fuzzer(Description::new().sizes(["a", "b", "c"], 1, 9).tensor(tensor(x)))
+    fuzzer(Description::new().sizes(["a", "b", "c"], 1..=9).tensor(tensor(x)))
 }
 
 fn check() -> Check {
@@ -63,12 +63,12 @@ fn shrunk(report: Result<Report>, verdict: Verdict, elements: usize, detail: &st
 fn right_code_passes_every_check() -> Result<()> {
     check().layouts(|t| t[0].apply_op1(Square::Right))?.assert_passed();
     check().gradients(|t| t[0].apply_op1(Square::Right))?.assert_passed();
-    check().devices(&Device::Cpu, |t| t[0].apply_op1(Square::Right))?.assert_passed();
+    check().against_device(&Device::Cpu, |t| t[0].apply_op1(Square::Right))?.assert_passed();
     cubes(|x| x.dtype(DType::F32).probability_overlap(0.0))
         .check(60)
         .gradients(|t| t[0].relu()?.sum(1)?.tanh())?
         .assert_passed();
-    cubes(|x| x.specials(0.3, Special::ALL.iter().copied())).check(60).layouts(|t| t[0].sqrt())?.assert_passed();
+    cubes(|x| x.specials(0.3, Special::BASIC)).check(60).layouts(|t| t[0].sqrt())?.assert_passed();
     Ok(())
 }
 
@@ -111,6 +111,42 @@ fn a_wrong_or_missing_gradient() {
 }
 
 #[test]
+fn small_gradients_are_judged_at_their_own_scale() -> Result<()> {
+    let x = TensorSpec::new("x", [16, 16]).dtype(tensor_fuzz::candle_core::DType::F32);
+    let means = fuzzer(Description::new().tensor(x)).check(5);
+    let wrong_sign = means.gradients(|t| (t[0].detach() * 2.0)?.sub(&t[0])?.mean_all())?;
+    assert_eq!(wrong_sign.count(Verdict::Disagreed), 5);
+    means.gradients(|t| t[0].sqr()?.mean_all())?.assert_passed();
+
+    // Rounding is all that there is to the slopes of a constant.
+    for dtype in [DType::F32, DType::F64] {
+        let check = cubes(|x| x.dtype(dtype)).check(100);
+        check.gradients(|t| t[0].exp()?.broadcast_div(&t[0].exp()?.sum_keepdim(2)?)?.sum(2))?.assert_passed();
+        check.gradients(|t| t[0].broadcast_sub(&t[0].mean_keepdim(2)?)?.sum(2))?.assert_passed();
+        check.gradients(|t| (&t[0] * 1e-3)?.tanh()?.mean_all())?.assert_passed();
+    }
+    Ok(())
+}
+
+#[test]
+fn a_refusal_fails_unless_it_is_allowed_and_a_token_is_checked_again() -> Result<()> {
+    let picky = |t: &tensor_fuzz::Inputs<'_>| if t.size("a")? < 4 { Ok(t[0].clone()) } else { t[0].sum(7) };
+    check().allow_refusals(true).layouts(picky)?.assert_passed();
+    let report = check().layouts(picky)?;
+    let failure = report.failure().expect("a refusal is a failure");
+    assert!(!report.passed() && failure.verdict == Verdict::Refused && report.first_refusal().is_some());
+    assert_eq!(failure.case.tensors()[0].layout().shape(), [4, 1, 1]);
+
+    let token = failure.case.token().unwrap();
+    let again = cubes(|x| x).check_token(&token)?;
+    assert!(!again.layouts(picky)?.passed() && again.layouts(|t| t[0].sqr())?.passed());
+    for edited in [cubes(|x| x.dtype(DType::F32)), cubes(|x| x.values(0.0..1.0)), cubes(|x| x.steps([2]))] {
+        assert_refused(edited.replay(&token), "another description");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_panic_a_changing_result_and_a_wrong_reference() {
     let panics = |t: &tensor_fuzz::Inputs<'_>| Ok(if t.size("b")? < 3 { t[0].clone() } else { t["y"].clone() });
     shrunk(check().layouts(panics), Verdict::Panicked, 3, "no tensor \"y\"");
@@ -119,7 +155,7 @@ fn a_panic_a_changing_result_and_a_wrong_reference() {
         calls += 1.0;
         &t[0] + calls
     };
-    shrunk(check().devices(&Device::Cpu, drifts), Verdict::Disagreed, 1, "but Cpu gives");
+    shrunk(check().against_device(&Device::Cpu, drifts), Verdict::Disagreed, 1, "but Cpu gives");
     #[cfg(feature = "ndarray")]
     shrunk(
         check().against_ndarray(|t| t[0].abs(), |x, _| x[0].clone()),
@@ -131,7 +167,7 @@ fn a_panic_a_changing_result_and_a_wrong_reference() {
 
 #[test]
 fn a_check_that_compared_nothing_has_not_passed() -> Result<()> {
-    let report = check().layouts(|t| t[0].sum(7))?;
+    let report = check().allow_refusals(true).layouts(|t| t[0].sum(7))?;
     assert!(
         !report.passed() && report.to_string().starts_with("of 60 cases, 60 refused\nthe first refusal: sum"),
         "{report}"
@@ -144,8 +180,7 @@ fn a_check_that_compared_nothing_has_not_passed() -> Result<()> {
 /// The included file is compiled and run, and is just what `to_rust` writes.
 #[test]
 fn the_reports_rust_rebuilds_the_tensors() -> Result<()> {
-    let odd =
-        |name, dtype| TensorSpec::new(name, [2, 3]).dtype(dtype).specials(0.7, Special::ALL.iter().copied()).awkward();
+    let odd = |name, dtype| TensorSpec::new(name, [2, 3]).dtype(dtype).specials(0.7, Special::BASIC).awkward();
     let description = Description::new()
         .tensor(odd("x", DType::F32))
         .tensor(odd("type", DType::BF16))

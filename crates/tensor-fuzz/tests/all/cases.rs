@@ -10,7 +10,7 @@ const DTYPES: [DType; 9] =
 fn describe(tensor: impl Fn(TensorSpec) -> TensorSpec) -> Description {
     let x = TensorSpec::new("x", ["a", "b", "c", "d"]).rank("rank").dtype(Value::alias("dtype")).awkward();
     Description::new()
-        .sizes(["a", "b", "c", "d", "rank"], 0, 4)
+        .sizes(["a", "b", "c", "d", "rank"], 0..=4)
         .parameter(Parameter::choice("dtype", DTYPES))
         .tensor(tensor(x))
 }
@@ -87,7 +87,7 @@ fn every_kind_of_layout_comes_up_with_poison_around_it() -> Result<()> {
 #[test]
 fn nothing_awkward_comes_unasked() {
     let plain =
-        Description::new().sizes(["n"], 1, 4).tensor(TensorSpec::new("x", ["n", "3"]).probability_contiguous(1.0));
+        Description::new().sizes(["n"], 1..=4).tensor(TensorSpec::new("x", ["n", "3"]).probability_unpermuted(1.0));
     for tensor in tensors(plain) {
         assert!(
             tensor == tensor.to_contiguous().unwrap()
@@ -98,7 +98,7 @@ fn nothing_awkward_comes_unasked() {
 
 #[test]
 fn special_values_come_on_request() {
-    let found: BTreeSet<String> = tensors(describe(|x| x.specials(1.0, Special::ALL.iter().copied())))
+    let found: BTreeSet<String> = tensors(describe(|x| x.specials(1.0, Special::BASIC)))
         .iter()
         .filter(|tensor| [DType::F32, DType::I16].contains(&tensor.dtype()))
         .flat_map(|tensor| tensor.values().unwrap().to_f64())
@@ -142,8 +142,8 @@ fn a_constructor_gives_the_values_and_is_checked() -> Result<()> {
     let counting = |len: i64| {
         TensorSpec::new("x", [2, 3])
             .dtype(DType::I64)
-            .probability_contiguous(0.0)
-            .constructor(move |_, _, _, _| Ok(Vec::from_iter(0..len).into()))
+            .probability_unpermuted(0.0)
+            .constructor(move |_| Ok(Vec::from_iter(0..len).into()))
     };
     let case = fuzzer(Description::new().tensor(counting(6))).case(0)?;
     assert_eq!(case.tensor("x")?.storage().as_slice::<i64>(), Some(&[0, 3, 1, 4, 2, 5][..]));
@@ -157,7 +157,7 @@ fn no_nan_in_a_square() -> Fuzzer {
     let x = TensorSpec::new("x", ["m", "n"]).values(2.0..9.0).specials(0.05, [Special::Nan]).awkward();
     fuzzer(
         Description::new()
-            .sizes(["m", "n"], 0, 30)
+            .sizes(["m", "n"], 0..=30)
             .constraint("square", |p| Ok(p.int("m")? == p.int("n")? && p.int("n")? >= 2))
             .tensor(x),
     )

@@ -23,10 +23,10 @@ fn parameters_follow_their_distributions() {
             [(Value::alias("near"), 3.0), (Value::Int(-1), 1.0), (Value::Int(-2), 0.0)],
         ))
         .parameter(Parameter::choice("near", [Value::alias("die")]))
-        .parameter(Parameter::uniform("die", 1, 6))
-        .parameter(Parameter::uniform("real", -1, 3.0))
-        .parameter(Parameter::log_uniform("size", 1, 4))
-        .parameter(Parameter::log_uniform("rate", 1e-5, 1e-1))
+        .parameter(Parameter::uniform("die", 1..=6))
+        .parameter(Parameter::uniform("real", -1.0..=3.0))
+        .parameter(Parameter::log_uniform("size", 1..=4))
+        .parameter(Parameter::log_uniform("rate", 1e-5..=1e-1))
         .parameter(Parameter::choice("flag", [true, false]))
         .derived("double", |p| Ok(2 * p.int("far")?));
     let drawn = drawn(description, 10_000);
@@ -43,7 +43,7 @@ fn parameters_follow_their_distributions() {
 fn a_strict_parameter_is_not_skewed_and_an_unlucky_one_is_not_fatal() -> Result<()> {
     let describe = |strict| {
         let description =
-            Description::new().parameter(Parameter::uniform("most", 0, 2).strict(strict)).sizes(["n"], 1, 2);
+            Description::new().parameter(Parameter::uniform("most", 0..=2).strict(strict)).sizes(["n"], 1..=2);
         description.constraint("n fits", |p| Ok(p.int("n")? <= p.int("most")?))
     };
     assert_share(&drawn(describe(true), 600), 0.5, |p| Ok(p.int("most")? == 1));
@@ -55,15 +55,18 @@ fn a_strict_parameter_is_not_skewed_and_an_unlucky_one_is_not_fatal() -> Result<
 #[test]
 fn mistakes_are_errors_when_it_is_built() {
     let check = |description, expected| assert_refused(Fuzzer::new(Key::new(0), description), expected);
-    let with = |parameter| Description::new().sizes(["n"], 0, 300).parameter(parameter);
+    let with = |parameter| Description::new().sizes(["n"], 0..=300).parameter(parameter);
     let tensor =
         |tensor| with(Parameter::weighted("rare", [(Value::Int(1), 1.0), (Value::Real(2.5), 1e-12)])).tensor(tensor);
     let x = || TensorSpec::new("x", ["n"]);
-    check(with(Parameter::uniform("n", 0, 1)), "\"n\" is declared twice");
-    check(with(Parameter::uniform("7", 0, 1)), "read as a number");
-    check(with(Parameter::uniform("a", 2, 1)), "the parameter \"a\": the range from 2 to 1 is empty");
-    check(with(Parameter::uniform("a", 0, f64::NAN)), "not a finite range");
-    check(with(Parameter::log_uniform("a", 0, 1)), "positive");
+    check(with(Parameter::uniform("n", 0..=1)), "\"n\" is declared twice");
+    check(with(Parameter::uniform("7", 0..=1)), "read as a number");
+    check(
+        with(Parameter::uniform("a", std::ops::RangeInclusive::new(2, 1))),
+        "the parameter \"a\": the range from 2 to 1 is empty",
+    );
+    check(with(Parameter::uniform("a", 0.0..=f64::NAN)), "not a finite range");
+    check(with(Parameter::log_uniform("a", 0..=1)), "positive");
     check(with(Parameter::weighted("a", [(1, -1.0)])), "weight 0 is -1");
     check(with(Parameter::choice("a", [Value::alias("b")])), "no drawn parameter \"b\"");
     check(
@@ -91,7 +94,7 @@ fn mistakes_are_errors_when_it_is_built() {
 #[test]
 fn what_cannot_be_met_is_counted_and_nothing_is_allocated() {
     let huge = TensorSpec::new("x", [usize::MAX, usize::MAX, 1 << 40]).steps([usize::MAX]);
-    let error = fuzzer(Description::new().sizes(["n"], 0, 1).constraint("odd", |p| Ok(p.int("n")? == 1)).tensor(huge))
+    let error = fuzzer(Description::new().sizes(["n"], 0..=1).constraint("odd", |p| Ok(p.int("n")? == 1)).tensor(huge))
         .case(5)
         .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsatisfiable);

@@ -4,6 +4,7 @@
 mod bugs;
 mod cases;
 mod descriptions;
+mod pinned;
 
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug>(result: tensor_fuzz::Result<T>, expected: &str) {

@@ -1,5 +1,6 @@
 //! The trainer as a real process: stopped, killed, resumed and refused.
 
+mod golden;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod refusals;

@@ -1,3 +1,7 @@
+#[cfg(target_os = "linux")]
+#[path = "../../../../crates/seq-pack/tests/all/read_only.rs"]
+mod read_only;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -86,4 +90,28 @@ fn a_save_that_fails_leaves_the_last_checkpoint() {
     ]);
     assert_refused(command, "cannot save step 2");
     assert_eq!(saved_step(&folder), 1);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_read_only_folder_is_refused_before_any_step_but_can_be_read() -> std::io::Result<()> {
+    let folder = workspace();
+    let saved = weights(train(&folder, &format!("{RUN} --checkpoint saved --stop-after 1")));
+    let read_only = read_only::ReadOnly::new(folder.path(), TRAIN.as_ref())?;
+    assert_refused(read_only.command(&format!("{RUN} --checkpoint saved")), "cannot save in saved: Permission denied");
+    assert_refused(read_only.command(&format!("{RUN} --checkpoint new")), "in new: Permission denied");
+    assert_eq!(weights(read_only.command(&format!("{RUN} --checkpoint saved --stop-after 1"))), saved);
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_log_stops_nothing_and_a_full_report_is_an_error() -> std::io::Result<()> {
+    let folder = workspace();
+    let (mut full_log, mut full_report) = (train(&folder, "--stop-after 1"), train(&folder, "--stop-after 1"));
+    full_log.stderr(fs::File::create("/dev/full")?);
+    full_report.stdout(fs::File::create("/dev/full")?);
+    weights(full_log);
+    assert_refused(full_report, "cannot write the report: No space left");
+    Ok(())
 }

@@ -49,10 +49,7 @@ fn being_killed_in_the_middle_of_saves_changes_nothing() {
 
 #[test]
 fn it_learns_more_than_the_frequencies_of_bytes() {
-    let output =
-        train(&workspace(), &format!("--steps 40 --device {}", if cfg!(feature = "cuda") { "cuda" } else { "cpu" }))
-            .output()
-            .unwrap();
+    let output = train(&workspace(), "--steps 40").output().unwrap();
     let figures: Vec<f64> =
         text(&output.stdout).lines().next().unwrap().split(' ').filter_map(|word| word.parse().ok()).collect();
     assert!(matches!(figures[..], [loss, entropy] if loss < entropy - 0.2), "{output:?}");

@@ -78,7 +78,7 @@ impl SystemRng {
     }
 }
 
-crate::serde_through_frame!(SystemRng);
+crate::__serde_through_frame!(SystemRng);
 
 impl fmt::Display for SystemRng {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

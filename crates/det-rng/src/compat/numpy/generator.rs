@@ -120,11 +120,11 @@ impl Generator {
         }))
     }
 
-    /// `rng.choice(len(p), size, p=p)`.
+    /// `rng.choice(len(p), size, p=p)` for a float64 `p`. Without `p`, numpy draws as [`Generator::integers`] does.
     ///
     /// # Errors
     /// If a probability is negative or not finite, or their sum misses 1 by more than numpy allows (1.5e-8).
-    pub fn choice(&mut self, p: &[f64], size: usize) -> Result<Vec<usize>> {
+    pub fn choice_with_p(&mut self, p: &[f64], size: usize) -> Result<Vec<usize>> {
         super::choice(p, size, || self.random())
     }
 

@@ -73,11 +73,11 @@ impl RandomState {
         Ok(span.at(self.twister.masked(span.top as u64).into()))
     }
 
-    /// `choice(len(p), size, p=p)`.
+    /// `choice(len(p), size, p=p)` for a float64 `p`. Without `p`, numpy draws as [`RandomState::randint`] does.
     ///
     /// # Errors
-    /// As [`Generator::choice`](super::Generator::choice).
-    pub fn choice(&mut self, p: &[f64], size: usize) -> Result<Vec<usize>> {
+    /// As [`Generator::choice_with_p`](super::Generator::choice_with_p).
+    pub fn choice_with_p(&mut self, p: &[f64], size: usize) -> Result<Vec<usize>> {
         super::choice(p, size, || self.random())
     }
 

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::compat::Int;
-use crate::error::{ensure, reserve};
+use crate::error::{check_room, ensure};
 
 /// `numpy.random.SeedSequence`, with the default pool of four words.
 ///
@@ -87,7 +87,9 @@ impl SeedSequence {
     pub fn spawn(&mut self, count: usize) -> Result<Vec<SeedSequence>> {
         let first = self.children_spawned;
         ensure!(first.checked_add(count as u64).is_some(), TooLarge, "{count} more children after {first} overflow");
-        let mut children = reserve(count as u64)?;
+        // With room for a generator around each child.
+        check_room(count as u64, 512 + 128 * (self.entropy.len() + self.spawn_key.len()))?;
+        let mut children = Vec::with_capacity(count);
         self.children_spawned += count as u64;
         children.extend((first..self.children_spawned).map(|number| {
             let mut child = self.clone().with_children_spawned(0);

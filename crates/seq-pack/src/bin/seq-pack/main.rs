@@ -4,8 +4,9 @@ mod input;
 mod output;
 mod report;
 
+use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use seq_pack::{Key, MAX_TOKENS, Oversize, Packer, Strategy};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// Packs sequences into as few rows of one capacity as it can, given their lengths.
+/// Packs sequences into as few packs of one capacity as it can, given their lengths.
 #[derive(Parser)]
 #[command(name = "seq-pack", version)]
 struct Options {
@@ -46,7 +47,7 @@ struct Options {
     #[arg(long, value_enum, default_value = "error")]
     oversize: OversizeName,
     /// Shuffle the packs of the plan with this seed; otherwise the longest sequences come first
-    #[arg(long, value_name = "SEED")]
+    #[arg(long, value_name = "SEED", requires = "output")]
     shuffle: Option<u64>,
     /// The column or JSON field that holds the lengths; a column may be given by its number, from 1
     #[arg(long, visible_alias = "field", value_name = "NAME")]
@@ -114,6 +115,19 @@ fn progress(message: &'static str, len: Option<u64>) -> ProgressBar {
     bar.with_finish(ProgressFinish::AndClear)
 }
 
+fn read(path: &Path, reading: &Reading) -> Result<Lengths> {
+    if path == Path::new("-") {
+        let lengths = input::read(progress("reading", None).wrap_read(io::stdin().lock()), "", reading);
+        return Ok(lengths.map_err(|error| format!("standard input: {error}"))?);
+    }
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let lengths = File::open(path).map_err(|cause| cause.to_string()).and_then(|file| {
+        let len = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+        input::read(progress("reading", len).wrap_read(file), &extension, reading)
+    });
+    Ok(lengths.map_err(|error| format!("{}: {error}", path.display()))?)
+}
+
 fn run(options: &Options) -> Result<()> {
     let destination = options.output.as_deref().map(|path| Destination::open(path, &options.file)).transpose()?;
     let reading = Reading {
@@ -123,7 +137,7 @@ fn run(options: &Options) -> Result<()> {
         decimal: options.decimal.as_ref().and_then(|mark| mark.chars().next()),
         limit: (options.oversize == OversizeName::Error).then_some((options.capacity, options.align)),
     };
-    let lengths = input::read_file(&options.file, &reading, |len| progress("reading", len))?;
+    let lengths = read(&options.file, &reading)?;
 
     let strategy = match options.strategy {
         StrategyName::BestFit => Strategy::BestFit,
@@ -143,8 +157,12 @@ fn run(options: &Options) -> Result<()> {
     let summary = match (lengths, destination) {
         (Lengths::Counted(counts), None) => *packer.pack_histogram(&counts)?.summary(),
         (lengths, destination) => {
-            let packing =
-                options.shuffle.map(Key::new).into_iter().fold(packer, Packer::shuffle).pack(&lengths.expand()?)?;
+            let packing = options
+                .shuffle
+                .map(Key::new)
+                .into_iter()
+                .fold(packer, Packer::shuffle_with)
+                .pack(&lengths.expand()?)?;
             packing_bar.finish_and_clear();
             destination.map_or(Ok(()), |destination| {
                 destination.write(&packing, &progress("writing", Some(packing.len() as u64)))
@@ -154,5 +172,6 @@ fn run(options: &Options) -> Result<()> {
     };
     drop(packing_bar);
     let text = if options.json { report::json(&summary) } else { report::text(&summary, &histogram) };
-    Ok(if plan_on_stdout { writeln!(io::stderr(), "{text}") } else { writeln!(io::stdout(), "{text}") }?)
+    let written = if plan_on_stdout { writeln!(io::stderr(), "{text}") } else { writeln!(io::stdout(), "{text}") };
+    Ok(written.map_err(|cause| output::failure("the report", cause))?)
 }

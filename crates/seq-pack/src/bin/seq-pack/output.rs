@@ -1,5 +1,6 @@
 //! Writing the plan.
 
+use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -32,8 +33,9 @@ fn is_input(output: &Path, input: &Path) -> bool {
     output.is_file() && identity(output) == identity(input)
 }
 
-fn failure(path: &Path, cause: io::Error) -> io::Error {
-    io::Error::new(cause.kind(), format!("cannot write {}: {cause}", path.display()))
+/// Keeps the kind, since a closed pipe is no failure.
+pub(crate) fn failure(what: impl Display, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("cannot write {what}: {cause}"))
 }
 
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
@@ -54,12 +56,12 @@ impl Destination {
             return Err(format!("--output {} is the input, which the plan would replace", path.display()).into());
         }
         match fs::metadata(path) {
-            Ok(found) if found.is_dir() => Err(failure(path, io::ErrorKind::IsADirectory.into()).into()),
+            Ok(found) if found.is_dir() => Err(failure(path.display(), io::ErrorKind::IsADirectory.into()).into()),
             Ok(found) if !found.is_file() => Ok(Destination::Stream(path.into())),
             _ => {
                 // A link stays, and what it points to is replaced.
                 let path = path.canonicalize().unwrap_or(path.into());
-                temporary_beside(&path).map_err(|cause| failure(&path, cause))?;
+                temporary_beside(&path).map_err(|cause| failure(path.display(), cause))?;
                 Ok(Destination::File(path))
             }
         }
@@ -73,11 +75,12 @@ impl Destination {
             file.persist(path).map(drop).map_err(|failed| failed.error)
         };
         match self {
-            Destination::Stdout => write_lines(io::stdout().lock(), packing, bar),
+            Destination::Stdout => write_lines(io::stdout().lock(), packing, bar)
+                .map_err(|cause| failure("the plan to standard output", cause)),
             Destination::Stream(path) => File::create(path)
                 .and_then(|stream| write_lines(stream, packing, bar))
-                .map_err(|cause| failure(path, cause)),
-            Destination::File(path) => replace(path).map_err(|cause| failure(path, cause)),
+                .map_err(|cause| failure(path.display(), cause)),
+            Destination::File(path) => replace(path).map_err(|cause| failure(path.display(), cause)),
         }
     }
 }
@@ -87,7 +90,7 @@ fn write_lines(out: impl Write, packing: &Packing, bar: &ProgressBar) -> io::Res
     for (index, pack) in packing.iter().enumerate() {
         for (place, piece) in pack.pieces().enumerate() {
             out.write_all(if place == 0 { b"[" } else { b"," })?;
-            match piece.part {
+            match piece.range {
                 None => serde_json::to_writer(&mut out, &piece.row)?,
                 Some(part) => write!(out, r#"{{"row":{},"start":{},"length":{}}}"#, piece.row, part.start, part.len())?,
             }

@@ -6,15 +6,13 @@ mod names;
 mod npy;
 mod number;
 mod records;
+mod sample;
 mod table;
 
-use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
-use std::path::Path;
+use std::io::{BufReader, Cursor, Read};
 
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use indicatif::ProgressBar;
 use seq_pack::MAX_TOKENS;
 
 /// Errors here are just their messages.
@@ -34,7 +32,6 @@ const FOREIGN: [(&[u8], &str); 8] = [
 ];
 
 /// The flags that say how to read.
-#[derive(Default)]
 pub(crate) struct Reading {
     pub(crate) column: Option<String>,
     pub(crate) count_column: Option<String>,
@@ -94,23 +91,6 @@ impl Lengths {
         }
         .map_err(|_| "the lengths do not fit in memory".into())
     }
-}
-
-pub(crate) fn read_file(
-    path: &Path,
-    reading: &Reading,
-    progress: impl FnOnce(Option<u64>) -> ProgressBar,
-) -> Result<Lengths> {
-    if path == Path::new("-") {
-        return read(progress(None).wrap_read(io::stdin().lock()), "", reading)
-            .map_err(|error| format!("standard input: {error}"));
-    }
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let lengths = File::open(path).map_err(|cause| cause.to_string()).and_then(|file| {
-        let len = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-        read(progress(len).wrap_read(file), &extension, reading)
-    });
-    lengths.map_err(|error| format!("{}: {error}", path.display()))
 }
 
 fn sample(source: &mut impl Read) -> Result<Vec<u8>> {

@@ -35,6 +35,14 @@ impl Record {
         super::number::undress(&String::from_utf8_lossy(self.cell(index))).into()
     }
 
+    /// Drops a first cell that is a lone `#`.
+    pub(super) fn uncomment(&mut self) {
+        if self.cell(0) == b"#" && self.len() > 1 {
+            self.bytes.remove(0);
+            self.ends = self.ends[1..].iter().map(|end| end - 1).collect();
+        }
+    }
+
     /// The number of cells, not counting empty ones at the end.
     #[inline]
     pub(super) fn width(&self) -> usize {

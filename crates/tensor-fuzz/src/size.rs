@@ -1,0 +1,53 @@
+//! Sizes that may name a parameter.
+
+use std::fmt;
+
+use crate::{Parameters, Result};
+
+/// A size or a step: a number, or the name of a parameter. A name of digits is that number, so `["n", "3"]` works.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Size {
+    /// This number.
+    Fixed(usize),
+    /// The value of this parameter.
+    Named(String),
+}
+
+// The only integer conversion, for good: with a second, the literals in `[2, 3]` would be inferred as `i32`.
+impl From<usize> for Size {
+    fn from(size: usize) -> Size {
+        Size::Fixed(size)
+    }
+}
+
+impl From<&str> for Size {
+    fn from(name: &str) -> Size {
+        name.parse().map_or_else(|_| Size::Named(name.into()), Size::Fixed)
+    }
+}
+
+impl From<String> for Size {
+    fn from(name: String) -> Size {
+        name.as_str().into()
+    }
+}
+
+impl Size {
+    pub(crate) fn get(&self, parameters: &Parameters) -> Result<usize> {
+        match self {
+            Size::Fixed(size) => Ok(*size),
+            Size::Named(name) => parameters.size(name),
+        }
+    }
+}
+
+/// The number or the name.
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Size::Fixed(size) => size.fmt(f),
+            Size::Named(name) => name.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Cases that can never change. `pinned.txt` has the start of each, and a hash of the whole.
+
+use tensor_fuzz::{DType, Description, Fuzzer, Key, Parameter, Result, Special, TensorSpec, Value};
+
+fn line<T: std::fmt::Debug>(name: &str, values: impl IntoIterator<Item = T>) -> String {
+    let text = format!("{:?}", Vec::from_iter(values));
+    format!("{name}: {text:.150} … {:.16}\n", Key::new(0).child(&text))
+}
+
+fn fuzzer() -> Result<Fuzzer> {
+    let x = TensorSpec::new("x", ["a", "b", "3"])
+        .rank("rank")
+        .dtype(Value::alias("dtype"))
+        .awkward()
+        .probability_broadcastable(0.1);
+    let description = Description::new()
+        .sizes(["a", "rank"], 0..=3)
+        .parameter(Parameter::log_uniform("b", 1..=9).strict(true))
+        .parameter(Parameter::log_uniform("rate", 1e-3..=1.0))
+        .parameter(Parameter::choice("dtype", [DType::F32, DType::BF16, DType::I64]))
+        .constraint("a fits", |p| Ok(p.int("a")? <= p.int("b")?));
+    Ok(Fuzzer::new(
+        Key::new(42),
+        description
+            .tensor(TensorSpec::new("ids", ["b"]).indices("b").steps([2]))
+            .tensor(x.values(-5.0..5.0).specials(0.1, Special::BASIC)),
+    )?)
+}
+
+#[test]
+fn every_native_case() -> Result<()> {
+    let (fuzzer, mut lines) = (fuzzer()?, String::new());
+    let cases = fuzzer.cases().take(300).collect::<Result<Vec<_>>>()?;
+    let tensors = || cases.iter().flat_map(|case| case.tensors());
+    lines += &line("parameters", cases.iter().map(|case| case.parameters().real("rate").unwrap()));
+    lines += &line("layouts", tensors().map(|x| (x.layout().shape(), x.layout().strides(), x.layout().offset())));
+    lines += &line("values", tensors().map(|x| x.storage().to_f64()));
+    lines += &line("tokens", cases.iter().flat_map(|case| case.token()));
+    // What shrinking tries may improve, but what its tokens replay as may not.
+    let shrunk = include_str!("shrunk.v1.txt").lines().map(|token| fuzzer.replay(token)).collect::<Result<Vec<_>>>()?;
+    lines += &line("shrunk values", shrunk.iter().map(|case| case.tensors()[1].storage().to_f64()));
+    for description in
+        [Description::unary(DType::F32), Description::binary(DType::F32), Description::spectral(DType::F32, 0.5)]
+    {
+        lines += &line("a preset's rejections", [Fuzzer::new(Key::new(42), description)?.rejection_rate(200)?]);
+    }
+    assert!(lines == include_str!("pinned.txt"), "the values are now:\n{lines}end");
+    Ok(())
+}
