@@ -70,7 +70,9 @@ fn load(bytes: &[u8]) {
         assert!(grouping.members(last).unwrap().take(9).all(|rank| grouping.group_of(rank) == Ok(last)));
         assert_eq!(grouping.transpose().group_size(), grouping.num_groups());
     }
-    if let Ok(case) = FUZZER.replay(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>()) {
+    if bytes.starts_with(b"SMSTcase")
+        && let Ok(case) = FUZZER.replay(&bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    {
         case.to_contiguous().unwrap();
     }
 }
@@ -80,7 +82,8 @@ fn resume(position: &[u8]) {
     for sampler in &*SAMPLERS {
         let start = sampler.start().to_bytes();
         let forged = framed("cursor", &[&start[22..start.len() - 8], position].concat());
-        for step in Cursor::from_bytes(&forged).and_then(|cursor| sampler.steps(&cursor)).into_iter().flatten().take(3) {
+        for step in Cursor::from_bytes(&forged).and_then(|cursor| sampler.steps(&cursor)).into_iter().flatten().take(3)
+        {
             step.batch(2).unwrap();
             sampler.steps(&Cursor::from_bytes(&step.resume_at().to_bytes()).unwrap()).unwrap().next();
         }

@@ -24,7 +24,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     macro_rules! import {
         ($type:ty, $valid:expr) => {
             for json in [bytes.to_vec(), edited(serde_json::to_vec(&$valid.state()).unwrap())] {
-                if let Some(mut rng) = serde_json::from_slice(&json).ok().and_then(|state| <$type>::from_state(&state).ok()) {
+                if let Some(mut rng) =
+                    serde_json::from_slice(&json).ok().and_then(|state| <$type>::from_state(&state).ok())
+                {
                     rng.shuffle(&mut [0; 9]);
                     assert_eq!(<$type>::from_state(&rng.state()).unwrap().random(), rng.random());
                 }

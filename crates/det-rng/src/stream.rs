@@ -16,6 +16,8 @@ use crate::simd::Isa;
 use crate::{Integer, Key, Real, Result, Weights, weights};
 
 const FORMAT: Format = Format::new("stream", 1);
+/// Most streams serve one sample or one step and end within this many words, so those come a block at a time.
+const SHORT: u64 = 2 * BLOCK_WORDS as u64;
 
 /// A key's sequence of draws. Its own methods give the same values on every platform and in every later release.
 ///
@@ -37,15 +39,16 @@ const FORMAT: Format = Format::new("stream", 1);
 pub struct Stream {
     key: Key,
     position: u64,
-    /// Which batch `words` holds; none at first.
-    batch: u64,
+    /// `words` holds `ready` words from position `first` on, each at its place in its batch.
+    first: u64,
+    ready: u64,
     words: Batch,
 }
 
 impl Stream {
     #[inline]
     pub(crate) fn new(key: Key) -> Stream {
-        Stream { key, position: 0, batch: u64::MAX, words: [0; BATCH_WORDS] }
+        Stream { key, position: 0, first: 0, ready: 0, words: [0; BATCH_WORDS] }
     }
 
     /// The key that the stream draws from.
@@ -233,9 +236,14 @@ impl Stream {
 
     #[cold]
     fn refill(&mut self) {
-        self.batch = self.position / BATCH_WORDS as u64;
-        let first_block = self.batch * (BATCH_WORDS / BLOCK_WORDS) as u64;
-        Isa::best().chacha(&chacha::input(self.key.words(), first_block, 0, Domain::Stream), &mut self.words);
+        self.ready = if self.position < SHORT { BLOCK_WORDS } else { BATCH_WORDS } as u64;
+        self.first = self.position & !(self.ready - 1);
+        let input = chacha::input(self.key.words(), self.first / BLOCK_WORDS as u64, 0, Domain::Stream);
+        if self.position < SHORT {
+            self.words[self.first as usize..][..BLOCK_WORDS].copy_from_slice(&chacha::block(&input));
+        } else {
+            Isa::best().chacha(&input, &mut self.words, BATCH_WORDS);
+        }
     }
 }
 
@@ -250,7 +258,7 @@ impl TryRng for Stream {
 
     #[inline]
     fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        if self.position / BATCH_WORDS as u64 != self.batch {
+        if self.position.wrapping_sub(self.first) >= self.ready {
             self.refill();
         }
         let word = self.words[self.position as usize % BATCH_WORDS];

@@ -208,19 +208,22 @@ pub(crate) fn scatter<T: Element>(values: &[T], layout: &Layout, len: usize, poi
 
 /// Row by row, which is several times faster than following `Layout::places`.
 fn scatter_axes<T: Copy>(values: &[T], shape: &[usize], strides: &[usize], storage: &mut [T]) {
-    match (shape, strides) {
-        (&[rows, columns], &[row_stride, stride]) => {
-            for row in 0..rows {
-                let (values, storage) = (&values[row * columns..][..columns], &mut storage[row * row_stride..]);
-                values.iter().enumerate().for_each(|(i, &value)| storage[i * stride] = value);
+    if shape.len() > 3 {
+        let parts = values.chunks_exact(values.len() / shape[0]).enumerate();
+        return parts
+            .for_each(|(i, part)| scatter_axes(part, &shape[1..], &strides[1..], &mut storage[i * strides[0]..]));
+    }
+    let from_end = |back| shape.len().checked_sub(back).map_or((1, 0), |axis: usize| (shape[axis], strides[axis]));
+    let [(planes, plane_stride), (rows, row_stride), (columns, stride)] = [from_end(3), from_end(2), from_end(1)];
+    let mut rest = values;
+    for plane in 0..planes {
+        for row in 0..rows {
+            let (mut place, (values, later)) = (plane * plane_stride + row * row_stride, rest.split_at(columns));
+            for &value in values {
+                storage[place] = value;
+                place += stride;
             }
+            rest = later;
         }
-        ([size, inner @ ..], [stride, inner_strides @ ..]) => {
-            let len: usize = inner.iter().product();
-            (0..*size).for_each(|i| {
-                scatter_axes(&values[i * len..][..len], inner, inner_strides, &mut storage[i * stride..])
-            });
-        }
-        _ => storage[0] = values[0],
     }
 }

@@ -44,11 +44,9 @@ pub(crate) struct Checked {
     pub(crate) slots: Vec<Range<usize>>,
 }
 
-/// A case that has passed its constraints and limits, with no values yet.
-pub(crate) struct Admitted {
-    parameters: Parameters,
-    tensors: SmallVec<[Outline; 2]>,
-}
+/// The tensors of a case that has passed its constraints and limits, with no values yet. It is filled in place, since
+/// moving it from call to call took a twentieth of a small case's time.
+type Outlines = SmallVec<[Outline; 2]>;
 
 /// What rejected a case: a constraint by its name, or a tensor's limit.
 type Rejection<'a> = (&'a str, Option<&'static str>);
@@ -77,7 +75,7 @@ impl Fuzzer {
         let fuzzer =
             Fuzzer(Arc::new(Checked { key, fingerprint, description, names, tensor_names, domains, limits, slots }));
         // The names inside closures show only when those run.
-        match fuzzer.draw(0) {
+        match fuzzer.draw(0, &mut Outlines::new()) {
             Err(error) if error.kind() != ErrorKind::Unsatisfiable => Err(error),
             _ => Ok(fuzzer),
         }
@@ -88,8 +86,9 @@ impl Fuzzer {
     /// # Errors
     /// If 20,000 attempts are rejected, saying by what and how often; or if a closure of the description fails.
     pub fn case(&self, k: u64) -> Result<Case> {
-        let (recipe, admitted, _) = self.draw(k)?;
-        self.fill(recipe, admitted)
+        let mut outlines = Outlines::new();
+        let (recipe, parameters, _) = self.draw(k, &mut outlines)?;
+        self.fill(recipe, parameters, &mut outlines)
     }
 
     /// The cases from number 0 on, without end.
@@ -103,27 +102,31 @@ impl Fuzzer {
     /// # Errors
     /// As [`Fuzzer::case`].
     pub fn rejection_rate(&self, cases: u64) -> Result<f64> {
-        let rejections = (0..cases).map(|k| Ok(f64::from(self.draw(k)?.2))).sum::<Result<f64>>()?;
+        let rejections =
+            (0..cases).map(|k| Ok(f64::from(self.draw(k, &mut Outlines::new())?.2))).sum::<Result<f64>>()?;
         Ok(rejections / (rejections + cases as f64).max(1.0))
     }
 
     /// The case of a recipe within the limits, unless it is rejected.
     pub(crate) fn build(&self, mut recipe: Vec<u64>) -> Result<Option<Case>> {
-        self.admit(&mut recipe, None)?.ok().map(|admitted| self.fill(recipe, admitted)).transpose()
+        let mut outlines = Outlines::new();
+        let admitted = self.admit(&mut recipe, None, &mut outlines)?.ok();
+        admitted.map(|parameters| self.fill(recipe, parameters, &mut outlines)).transpose()
     }
 
     /// The recipe of case `k`, and how many were rejected before it.
-    fn draw(&self, k: u64) -> Result<(Vec<u64>, Admitted, u32)> {
+    fn draw(&self, k: u64, outlines: &mut Outlines) -> Result<(Vec<u64>, Parameters, u32)> {
         let Checked { key, description, domains, limits, .. } = &*self.0;
-        let (mut stream, mut recipe, mut rejections) = (key.child(k).stream(), vec![0; limits.len()], BTreeMap::new());
+        let mut stream = key.child(k).stream();
+        let (mut recipe, mut rejections) = (vec![0; limits.len()], BTreeMap::new());
         for attempt in 0..ATTEMPTS {
             for ((pick, domain), parameter) in recipe.iter_mut().zip(domains).zip(&description.parameters) {
                 if !parameter.strict || attempt % STRICT_ATTEMPTS == 0 {
                     *pick = domain.draw(&mut stream)?;
                 }
             }
-            match self.admit(&mut recipe, Some(&mut stream))? {
-                Ok(admitted) => return Ok((recipe, admitted, attempt)),
+            match self.admit(&mut recipe, Some(&mut stream), outlines)? {
+                Ok(parameters) => return Ok((recipe, parameters, attempt)),
                 Err(rejection) => *rejections.entry(rejection).or_insert(0) += 1,
             }
         }
@@ -143,7 +146,8 @@ impl Fuzzer {
         &self,
         recipe: &mut [u64],
         mut stream: Option<&mut det_rng::Stream>,
-    ) -> Result<Result<Admitted, Rejection<'_>>> {
+        outlines: &mut Outlines,
+    ) -> Result<Result<Parameters, Rejection<'_>>> {
         let Checked { description, names, domains, slots, .. } = &*self.0;
         let parameters = match description
             .admit(names, domains.iter().zip(&*recipe).map(|(domain, &pick)| domain.value(pick)).collect())?
@@ -151,7 +155,7 @@ impl Fuzzer {
             Ok(parameters) => parameters,
             Err(constraint) => return Ok(Err((constraint, None))),
         };
-        let mut tensors = SmallVec::new();
+        outlines.clear();
         for (spec, slots) in description.tensors.iter().zip(slots) {
             let (resolved, slots) = (
                 spec.resolve(&parameters).map_err(|error| error.about("tensor", &spec.name))?,
@@ -161,16 +165,18 @@ impl Fuzzer {
                 recipe::draw(spec, resolved.shape.len(), stream, slots)?;
             }
             match recipe::outline(spec, &parameters, resolved, slots)? {
-                Ok(outline) => tensors.push(outline),
+                Ok(outline) => outlines.push(outline),
                 Err(limit) => return Ok(Err((&spec.name, Some(limit)))),
             }
         }
-        Ok(Ok(Admitted { parameters, tensors }))
+        Ok(Ok(parameters))
     }
 
-    fn fill(&self, recipe: Vec<u64>, Admitted { parameters, tensors: outlines }: Admitted) -> Result<Case> {
+    fn fill(&self, recipe: Vec<u64>, parameters: Parameters, outlines: &mut Outlines) -> Result<Case> {
         let mut tensors = Vec::with_capacity(outlines.len());
-        for (spec, Outline { layout, stored, dtype, style }) in self.0.description.tensors.iter().zip(outlines) {
+        for (spec, Outline { layout, stored, dtype, style }) in
+            self.0.description.tensors.iter().zip(outlines.drain(..))
+        {
             let storage = Elements { spec, parameters: &parameters, layout: &layout, dtype, style }.storage(stored);
             tensors.push(TensorData { storage: storage.map_err(|error| error.about("tensor", &spec.name))?, layout });
         }

@@ -76,6 +76,7 @@ pub(crate) struct Outline {
 }
 
 /// The tensor that the slots describe, or the limit that rejects it. Nothing large is allocated.
+#[inline]
 pub(crate) fn outline(
     spec: &TensorSpec,
     parameters: &Parameters,
@@ -90,25 +91,27 @@ pub(crate) fn outline(
     let (rank, offset, axes) = (shape.len(), slots[OFFSET] as usize, slots[AXES..].as_chunks::<PER_AXIS>().0);
     let has = |axis: usize, of: Trait| axes[axis][of as usize] > 0;
     let mut order: Axes = (0..rank).collect();
+    // As slices, which saves asking at each index whether the axes are on the heap.
+    let (sizes, spacings, ordered) = (&mut shape[..], &mut steps[..], &mut order[..]);
     for axis in 0..rank {
-        shape[axis] = if has(axis, Trait::Shrunken) { 1 } else { shape[axis] };
-        steps[axis] = steps[axis].saturating_mul(1 + axes[axis][Trait::Step as usize] as usize);
-        order.swap(axis, (axis + axes[axis][SWAP] as usize).min(rank - 1));
+        sizes[axis] = if has(axis, Trait::Shrunken) { 1 } else { sizes[axis] };
+        spacings[axis] = spacings[axis].saturating_mul(1 + axes[axis][Trait::Step as usize] as usize);
+        ordered.swap(axis, (axis + axes[axis][SWAP] as usize).min(rank - 1));
     }
 
     // A broadcast axis counts at its full size, since a check makes a contiguous copy.
-    let needed = allocated(&shape, &steps, 1).saturating_add(offset as u128);
-    if let Some(limit) = spec.broken_limit(&shape, needed, dtype, DEFAULT_MAX_BYTES) {
+    let needed = allocated(sizes, spacings, 1).saturating_add(offset as u128);
+    if let Some(limit) = spec.broken_limit(sizes, needed, dtype, DEFAULT_MAX_BYTES) {
         return Ok(Err(limit));
     }
-    if matches!(&spec.source, Source::Indices(bound) if bound.get(parameters)? == 0) && !shape.contains(&0) {
+    if matches!(&spec.source, Source::Indices(bound) if bound.get(parameters)? == 0) && !sizes.contains(&0) {
         return Ok(Err("bound of 0 on its indices"));
     }
-    let extent = |axis: usize| if has(axis, Trait::Broadcast) { 1 } else { shape[axis].max(1) * steps[axis] };
-    let (mut strides, stored) = (strides_in_order(&order, extent), offset + (0..rank).map(extent).product::<usize>());
-    (0..rank).for_each(|axis| strides[axis] *= if has(axis, Trait::Broadcast) { 0 } else { steps[axis] });
+    let extent = |axis: usize| if has(axis, Trait::Broadcast) { 1 } else { sizes[axis].max(1) * spacings[axis] };
+    let (mut strides, stored) = (strides_in_order(ordered, extent), offset + (0..rank).map(extent).product::<usize>());
+    (0..rank).for_each(|axis| strides[axis] *= if has(axis, Trait::Broadcast) { 0 } else { spacings[axis] });
     for axis in (0..rank).filter(|&axis| has(axis, Trait::Overlap) && stored <= MAX_OVERLAPPING_LEN) {
-        let moving = (0..rank).filter(|&other| shape[other] > 1 && strides[other] > 0);
+        let moving = (0..rank).filter(|&other| sizes[other] > 1 && strides[other] > 0);
         strides[axis] = moving.map(|other| strides[other]).fold(strides[axis], usize::min);
     }
     let style = Style { seed: slots[SEED], detail: slots[DETAIL], kept: slots[KEPT] };

@@ -29,12 +29,15 @@ fn clamp<R: Real>(value: R, [least, greatest]: [R; 2]) -> R {
 #[repr(C, align(64))]
 pub(crate) struct Scratch {
     words: Batch,
-    batch: Option<u64>,
+    batch: u64,
+    /// How many of its words have been made.
+    ready: usize,
 }
 
 impl Scratch {
+    #[inline]
     pub(crate) fn new() -> Scratch {
-        Scratch { batch: None, words: [0; BATCH_WORDS] }
+        Scratch { batch: 0, ready: 0, words: [0; BATCH_WORDS] }
     }
 }
 
@@ -63,11 +66,20 @@ impl<T: Element> Kernel<T> {
         let batch_len = BATCH_WORDS / element_words;
         while !out.is_empty() {
             let (batch, skipped) = (start / batch_len as u64, (start % batch_len as u64) as usize);
-            if scratch.batch.replace(batch) != Some(batch) {
-                let first_block = batch * (BATCH_WORDS / BLOCK_WORDS) as u64;
-                self.isa.chacha(&chacha::input(self.key.words(), first_block, 0, Domain::Fill), &mut scratch.words);
-            }
             let (piece, rest) = out.split_at_mut(out.len().min(batch_len - skipped));
+            // A normal pairs a word from each half of its batch.
+            let is_paired = matches!(self.rule, Rule::Normal { .. } | Rule::Truncated { .. });
+            let wanted = if is_paired { BATCH_WORDS } else { (skipped + piece.len()) * element_words };
+            if scratch.batch != batch || scratch.ready < wanted {
+                // Only a first run can be the last too.
+                (scratch.batch, scratch.ready) = (batch, if scratch.ready == 0 { wanted } else { BATCH_WORDS });
+                let first_block = batch * (BATCH_WORDS / BLOCK_WORDS) as u64;
+                self.isa.chacha(
+                    &chacha::input(self.key.words(), first_block, 0, Domain::Fill),
+                    &mut scratch.words,
+                    scratch.ready,
+                );
+            }
             // The next piece's memory arrives while this one is computed.
             (0..rest.len().min(batch_len)).step_by(64 / size_of::<T>()).for_each(|index| prefetch(rest, index));
             self.isa.run(

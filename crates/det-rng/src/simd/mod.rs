@@ -50,14 +50,14 @@ impl Isa {
         }
     }
 
-    /// The same words as [`chacha::batch`].
+    /// The same words as [`chacha::batch`]: at least the first `wanted`, and as many more as come free.
     #[inline]
-    pub(crate) fn chacha(self, input: &Block, out: &mut Batch) {
+    pub(crate) fn chacha(self, input: &Block, out: &mut Batch, wanted: usize) {
         match self.0 {
-            Level::Portable => chacha::batch(input, out),
+            Level::Portable => chacha::batch(input, out, wanted),
             // SAFETY: `available` detected AVX2.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { x86::chacha_avx2(input, out) },
+            Level::Avx2 => unsafe { x86::chacha_avx2(input, out, wanted) },
             // SAFETY: `available` detected AVX-512F.
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => unsafe { x86::chacha_avx512(input, out) },
@@ -88,11 +88,13 @@ mod tests {
         for counter in [0, 16, (1 << 32) - 16, 1 << 32, (1 << 60) - 16] {
             let input = chacha::input(crate::Key::new(counter).words(), counter, 7, Domain::Fill);
             let mut expected = [0; BATCH_WORDS];
-            chacha::batch(&input, &mut expected);
+            chacha::batch(&input, &mut expected, BATCH_WORDS);
             for isa in Isa::available() {
-                let mut words = [0; BATCH_WORDS];
-                isa.chacha(&input, &mut words);
-                assert_eq!(words, expected, "{isa:?} at block {counter}");
+                for wanted in [1, 17, 128, 129, BATCH_WORDS] {
+                    let mut words = [0; BATCH_WORDS];
+                    isa.chacha(&input, &mut words, wanted);
+                    assert_eq!(words[..wanted], expected[..wanted], "{isa:?} at block {counter}");
+                }
             }
         }
     }

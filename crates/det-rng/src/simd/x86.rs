@@ -73,7 +73,7 @@ pub(super) fn chacha_avx512(input: &Block, out: &mut Batch) {
 }
 
 #[target_feature(enable = "avx2")]
-pub(super) fn chacha_avx2(input: &Block, out: &mut Batch) {
+pub(super) fn chacha_avx2(input: &Block, out: &mut Batch, wanted: usize) {
     macro_rules! rotate {
         ($vector:expr, $bits:literal) => {{
             let vector = $vector;
@@ -85,7 +85,7 @@ pub(super) fn chacha_avx2(input: &Block, out: &mut Batch) {
         *vector = _mm256_set1_epi32(word as i32);
     }
     start[12] = _mm256_add_epi32(start[12], _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-    for half in out.chunks_exact_mut(128) {
+    for half in out.chunks_exact_mut(128).take(wanted.div_ceil(128)) {
         let mut x = start;
         rounds!(x, _mm256_add_epi32, _mm256_xor_si256, rotate);
         finish!(

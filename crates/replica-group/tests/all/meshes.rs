@@ -64,10 +64,7 @@ fn tensor_parallel_ranks_share_their_shards_and_masks() -> Result<()> {
 #[test]
 fn mistakes_are_named() -> Result<()> {
     assert_refused(Mesh::for_world(8, [("dp", 3), ("tp", 2)]), "dp 3 × tp 2 makes 6 ranks, but the world has 8");
-    assert_refused(
-        Mesh::for_world(8, [("dp", None), ("tp", Some(3))]),
-        "tp 3 = 3, which does not divide the world's 8 ranks",
-    );
+    assert_refused(Mesh::for_world(8, [("dp", None), ("tp", Some(3))]), "tp 3 does not divide the world's 8 ranks");
     assert_refused(Mesh::for_world(8, [("dp", None), ("tp", None)]), "[\"dp\", \"tp\"]");
     assert_refused(Mesh::new([("dp", usize::MAX), ("tp", 2)]), "over the limit");
     assert_refused(Mesh::new([("dp", MAX_RANKS)])?.with_offset(1), "past the limit");

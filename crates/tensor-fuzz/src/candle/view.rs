@@ -48,9 +48,9 @@ pub(super) fn view(flat: Tensor, layout: &Layout) -> Result<(Tensor, bool)> {
 /// The same for a storage of `stored` elements, which `whole` gives in any shape. Each candle call costs about as much
 /// as drawing a small tensor, so none is made that would change nothing.
 fn view_of(stored: usize, whole: impl FnOnce(Vec<usize>) -> Result<Tensor>, layout: &Layout) -> Result<(Tensor, bool)> {
-    let Layout { shape, strides, offset, .. } = layout;
-    // The axes in memory order, with the broadcast ones in front.
-    let mut axes: Axes = (0..shape.len()).collect();
+    let (shape, strides, offset) = (layout.shape(), layout.strides(), layout.offset());
+    // The axes in memory order, with the broadcast ones in front. The order that was drawn is mostly that already.
+    let mut axes = Axes::from_slice(layout.order());
     axes.sort_unstable_by_key(|&axis| (strides[axis] > 0, Reverse(strides[axis]), Reverse(shape[axis]), axis));
     let moving = &axes[axes.partition_point(|&axis| strides[axis] == 0)..];
     let sized = moving.iter().map(|&axis| (shape[axis].max(1), strides[axis]));
@@ -59,22 +59,21 @@ fn view_of(stored: usize, whole: impl FnOnce(Vec<usize>) -> Result<Tensor>, layo
     let is_differentiable = dims.is_some();
     let mut tensor = match dims {
         Some(dims) if dims.iter().product::<usize>() == stored => cut_down(whole(dims)?, sized)?,
-        Some(dims) => cut_down(whole(vec![stored])?.narrow(0, *offset, dims.iter().product())?.reshape(dims)?, sized)?,
+        Some(dims) => cut_down(whole(vec![stored])?.narrow(0, offset, dims.iter().product())?.reshape(dims)?, sized)?,
         None => by_unfolding(&whole(vec![stored])?, layout, &Vec::from_iter(sized))?,
     };
     if moving.len() < axes.len() {
         tensor = tensor.broadcast_as(axes.iter().map(|&axis| shape[axis].max(1)).collect::<Vec<_>>())?;
     }
     if !axes.is_sorted() {
-        let mut inverse = axes.clone();
+        let mut inverse = Axes::from_slice(&axes);
         axes.iter().enumerate().for_each(|(place, &axis)| inverse[axis] = place);
         tensor = tensor.permute(&inverse[..])?;
     }
     for axis in (0..shape.len()).filter(|&axis| shape[axis] == 0) {
         tensor = tensor.narrow(axis, 0, 0)?;
     }
-    let reached =
-        (tensor.dims(), tensor.stride(), tensor.layout().start_offset()) == (&shape[..], &strides[..], *offset);
+    let reached = (tensor.dims(), tensor.stride(), tensor.layout().start_offset()) == (shape, strides, offset);
     ensure!(reached, InvalidInput, "candle cannot make a view with the layout {layout}");
     Ok((tensor, is_differentiable))
 }
