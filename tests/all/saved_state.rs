@@ -121,24 +121,44 @@ proptest! {
 
     /// The checksums stop accidents. A body that was altered and framed again has to be refused, or else be usable.
     #[test]
-    fn a_forged_body_is_refused_or_works(edits in prop::collection::vec((any::<usize>(), prop_oneof![0..9u8, any::<u8>()]), 1..3)) {
+    fn a_forged_body_is_refused_or_works(
+        edits in prop::collection::vec((any::<usize>(), prop_oneof![0..9u8, any::<u8>()]), 1..3),
+    ) {
         let forged = |name: &'static str| {
             let mut body = body(&golden(name)).to_vec();
             let len = body.len();
             edits.iter().for_each(|&(at, byte)| body[at % len] = byte);
             framed(name.split('.').next().unwrap(), 1, &body)
         };
-        if let Ok(epoch) = Cursor::from_bytes(&forged("cursor.v1")).and_then(|cursor| sampler().rest_of_epoch(&cursor)) {
-            prop_assert!(epoch.iter().all(|step| step.batch(2).is_ok_and(|batch| batch.indices().iter().all(|&sample| sample < 1000))));
+        if let Ok(epoch) = Cursor::from_bytes(&forged("cursor.v1")).and_then(|cursor| sampler().rest_of_epoch(&cursor))
+        {
+            prop_assert!(
+                epoch
+                    .iter()
+                    .all(|step| step.batch(2).is_ok_and(|batch| batch.indices().iter().all(|&sample| sample < 1000)))
+            );
         }
         if let Ok(mut packer) = StreamPacker::from_bytes(&forged("packer.v1")) {
             let waiting = packer.waiting().len();
             prop_assert_eq!(packer.flush().concat().len(), waiting);
             prop_assert!(packer.summary().efficiency() >= 0.0);
         }
-        let from_mesh = Mesh::from_bytes(&forged("mesh.v1")).and_then(|mesh| mesh.along(mesh.axes().take(1).map(|(name, _)| name)));
-        for grouping in [from_mesh, Grouping::from_bytes(&forged("grouping.v1.regular")), Grouping::from_bytes(&forged("grouping.v1.listed"))].into_iter().flatten() {
-            prop_assert!(grouping.groups().enumerate().all(|(group, ranks)| ranks.iter().all(|&rank| grouping.group_of(rank) == Ok(group))));
+        let from_mesh =
+            Mesh::from_bytes(&forged("mesh.v1")).and_then(|mesh| mesh.along(mesh.axes().take(1).map(|(name, _)| name)));
+        for grouping in [
+            from_mesh,
+            Grouping::from_bytes(&forged("grouping.v1.regular")),
+            Grouping::from_bytes(&forged("grouping.v1.listed")),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            prop_assert!(
+                grouping
+                    .groups()
+                    .enumerate()
+                    .all(|(group, ranks)| ranks.iter().all(|&rank| grouping.group_of(rank) == Ok(group)))
+            );
         }
     }
 }

@@ -10,8 +10,8 @@ use crate::shell::{CRATES, Run, cargo, target};
 pub(crate) const STAND_IN: &str = "SAMESTEP_NVCC_STAND_IN";
 
 pub(crate) fn check_cuda() -> Result {
-    let features = CRATES.map(|(name, _)| format!("{name}/cuda")).join(",");
-    cargo(&format!("clippy --locked --workspace --all-targets --features {features},train/cuda,samestep-tests/cuda -- --deny warnings"))
+    let features = CRATES.map(|(name, _)| format!("{name}/cuda")).join(",") + ",train/cuda,samestep-tests/cuda";
+    cargo(&format!("clippy --locked --workspace --all-targets --features {features} -- --deny warnings"))
         // A folder of its own, or the empty kernels would be cached for a real build.
         .env("CARGO_TARGET_DIR", target().join("cuda-check"))
         .env("NVCC", std::env::current_exe()?)

@@ -1,16 +1,5 @@
 //! The crate's error type.
 
-/// A result whose error is this crate's [`Error`].
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// What went wrong. The message names the value and the cause; [`Error::kind`] is for branching.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    kind: ErrorKind,
-    message: String,
-}
-
 /// The kinds of [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -31,4 +20,4 @@ pub enum ErrorKind {
     LaterVersion,
 }
 
-crate::__error_helpers!();
+crate::__error_type!();

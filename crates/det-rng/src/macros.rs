@@ -1,12 +1,12 @@
 //! Macros that keep errors the same in all five crates. They can change, because the other four require exactly this
 //! version of det-rng.
 
-/// What the error modules of this crate and its siblings have in common. Not part of the API.
+/// Defines `Error` and `Result` around the calling crate's own `ErrorKind`. Not part of the API.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __error_helpers {
+macro_rules! __error_type {
     (sibling) => {
-        $crate::__error_helpers!();
+        $crate::__error_type!();
 
         impl From<$crate::Error> for Error {
             fn from(cause: $crate::Error) -> Error {
@@ -23,6 +23,17 @@ macro_rules! __error_helpers {
         }
     };
     () => {
+        /// A result whose error is this crate's [`Error`].
+        pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+        /// What went wrong. The message names the value and the cause; [`Error::kind`] is for branching.
+        #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+        #[error("{message}")]
+        pub struct Error {
+            kind: ErrorKind,
+            message: String,
+        }
+
         impl Error {
             pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
                 Self { kind, message: message.into() }

@@ -145,7 +145,8 @@ impl Stream {
         Ok(&items[self.index(items.len())])
     }
 
-    /// One of `items`, in proportion to its weight. To choose often, prepare [`Weights`] once: the choices are the same.
+    /// One of `items`, in proportion to its weight. To choose often, prepare [`Weights`] once: the choices are the
+    /// same.
     ///
     /// # Errors
     /// If the counts differ, or [`Weights::new`] refuses the weights.

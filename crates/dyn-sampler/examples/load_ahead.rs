@@ -1,7 +1,7 @@
 //! Loads batches ahead on worker threads, keeps their order, and saves only what has been trained on.
 //!
-//! Worker `w` of `n` takes every `n`th step from step `w`, and has a bounded channel of its own. Reading the channels in
-//! turn gives the steps in order, however long each load takes.
+//! Worker `w` of `n` takes every `n`th step from step `w`, and has a bounded channel of its own. Reading the channels
+//! in turn gives the steps in order, however long each load takes.
 
 use std::sync::mpsc::sync_channel;
 use std::thread;

@@ -10,7 +10,8 @@ use crate::{Epoch, Step};
 /// Steps through one epoch after another, from [`Sampler::steps`](crate::Sampler::steps).
 ///
 /// It never ends unless epochs have no steps, as when the dataset is empty or its tail is dropped and it is smaller
-/// than a step. Where that depends on what is drawn, it ends after 10,000 such epochs in a row (16 under a token budget).
+/// than a step. Where that depends on what is drawn, it ends after 10,000 such epochs in a row (16 under a token
+/// budget).
 #[derive(Debug, Clone)]
 #[must_use = "iterators are lazy"]
 pub struct Steps {

@@ -1,16 +1,5 @@
 //! The crate's error type.
 
-/// A result whose error is this crate's [`Error`].
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-/// What went wrong. The message names the value and the cause; [`Error::kind`] is for branching.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    kind: ErrorKind,
-    message: String,
-}
-
 /// The kinds of [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -33,4 +22,4 @@ pub enum ErrorKind {
     Tensor,
 }
 
-det_rng::__error_helpers!(sibling);
+det_rng::__error_type!(sibling);

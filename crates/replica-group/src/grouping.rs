@@ -72,7 +72,8 @@ impl Grouping {
     /// `world_size` ranks, of which rank `r` is in group `assignment[r]`.
     ///
     /// # Errors
-    /// If there are no ranks or too many, there is not one entry for each, the groups differ in size, or they are not numbered from 0 in order of first use.
+    /// If there are no ranks or too many, there is not one entry for each, the groups differ in size, or they are not
+    /// numbered from 0 in order of first use.
     pub fn from_assignment(world_size: usize, assignment: &[usize]) -> Result<Grouping> {
         let len = assignment.len();
         ensure!(len == world_size, Mismatch, "the assignment has {len} entries for {world_size} ranks");

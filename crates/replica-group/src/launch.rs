@@ -118,7 +118,8 @@ impl Launch {
     /// `PMIX_RANK` or `PMI_ID` alone is such a rank without a size.
     pub fn from_vars(variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Result<Launch> {
         Launch::read(variables)?.map_err(|name| {
-            Error::new(ErrorKind::Launch, format!("{name} shows that this is one of several ranks, but no variable says how many; `Communicator::run` can ask MPI"))
+            let message = format!("{name} shows that this is one of several ranks, but no variable says how many");
+            Error::new(ErrorKind::Launch, message + "; `Communicator::run` can ask MPI")
         })
     }
 

@@ -7,8 +7,8 @@ use std::ops::Range;
 /// neighbouring pairs, and so on, an odd one out waiting for the next level. `None` if there are no values.
 ///
 /// Floating-point addition is not associative, so this order is what keeps a sum's bits from depending on which rank
-/// holds which shard. [`Communicator::sum_shards`](crate::Communicator::sum_shards) follows it across processes. It takes
-/// the values one at a time and holds only a logarithm of them.
+/// holds which shard. [`Communicator::sum_shards`](crate::Communicator::sum_shards) follows it across processes. It
+/// takes the values one at a time and holds only a logarithm of them.
 ///
 /// ```
 /// let sum = replica_group::tree_sum(["a", "b", "c", "d", "e", "f", "g"].map(String::from), |x, y| format!("({x} {y})"));

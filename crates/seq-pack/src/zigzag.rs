@@ -34,7 +34,8 @@ impl Layout {
             ensure!(
                 len.is_multiple_of(pieces),
                 InvalidInput,
-                "sequence {sequence} takes {len} places, which {ranks} ranks cannot cut into {pieces} pieces; align and pad to a multiple of {pieces}"
+                "sequence {sequence} takes {len} places, which {ranks} ranks cannot cut into {pieces} pieces; \
+                 align and pad to a multiple of {pieces}"
             );
         }
         Ok(ZigZag { offsets, ranks })

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::error::invalid;
 use crate::{Parameters, Result, TensorData};
 
-/// One set of parameters and tensors, as plain data. It displays as one line for the parameters and one for each tensor.
+/// One set of parameters and tensors, as plain data. It displays as one line for the parameters and one for each
+/// tensor.
 #[derive(Clone, PartialEq)]
 pub struct Case {
     pub(crate) parameters: Parameters,

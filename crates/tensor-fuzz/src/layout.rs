@@ -9,7 +9,8 @@ use crate::error::ensure;
 /// A number for each axis. Off the heap, since allocation is most of the cost of a small case.
 pub(crate) type Axes = smallvec::SmallVec<[usize; 4]>;
 
-/// Where a tensor's elements lie in its storage: element `[i, j, ..]` is at `offset + i * strides[0] + j * strides[1] + ..`.
+/// Where a tensor's elements lie in its storage: element `[i, j, ..]` is at
+/// `offset + i * strides[0] + j * strides[1] + ..`.
 ///
 /// Layouts with the same shape, strides and offset are equal, however they were drawn.
 #[derive(Debug, Clone, Eq)]

@@ -39,7 +39,8 @@ pub struct Failure {
     pub detail: String,
 }
 
-/// What a [`Check`](crate::Check) found. It displays the shrunk case, a token that replays it and Rust that rebuilds it.
+/// What a [`Check`](crate::Check) found. It displays the shrunk case, a token that replays it and Rust that rebuilds
+/// it.
 #[derive(Debug, Clone)]
 #[must_use = "a check proves nothing until its report is read; call `assert_passed`"]
 pub struct Report {

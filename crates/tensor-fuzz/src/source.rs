@@ -5,9 +5,9 @@ use std::fmt;
 use crate::storage::with_values;
 use crate::{Case, Layout, Storage, TensorData};
 
-const KEYWORDS: &str = "abstract as async await become box break const continue crate do dyn else enum extern false final fn \
-    for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct super trait true try \
-    type typeof unsafe unsized use virtual where while yield";
+const KEYWORDS: &str = "abstract as async await become box break const continue crate do dyn else enum extern false \
+    final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct \
+    super trait true try type typeof unsafe unsized use virtual where while yield";
 
 impl Case {
     /// Rust statements that rebuild the tensors with candle, as `let` bindings of their names. They use `?`.

@@ -65,7 +65,8 @@ impl Reach<'_> {
         Ok(Some(reached))
     }
 
-    /// The greatest value of a size, which has to be an integer of at least `least`. A derived one is checked when drawn.
+    /// The greatest value of a size, which has to be an integer of at least `least`. A derived one is checked when
+    /// drawn.
     fn most(&self, size: &Size, what: &str, least: i64) -> Result<Option<usize>> {
         let values = match size {
             Size::Fixed(size) => vec![Value::Int(i64::try_from(*size).unwrap_or(i64::MAX))],

@@ -26,10 +26,16 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 24, ..seeded() })]
 
     #[test]
-    fn an_element_depends_on_its_index_alone(seed: u64, start in prop_oneof![0..999u64, 0..u64::MAX - 999], len in 0..600usize) {
+    fn an_element_depends_on_its_index_alone(
+        seed: u64,
+        start in prop_oneof![0..999u64, 0..u64::MAX - 999],
+        len in 0..600usize,
+    ) {
         for fill in fills(Key::new(seed)) {
             let indices = start..start + len as u64;
-            prop_assert!(part::<f32>(&fill, start, len).into_iter().eq(indices.clone().flat_map(|i| part::<f32>(&fill, i, 1))));
+            prop_assert!(
+                part::<f32>(&fill, start, len).into_iter().eq(indices.clone().flat_map(|i| part::<f32>(&fill, i, 1)))
+            );
             prop_assert!(part::<f64>(&fill, start, len).into_iter().eq(indices.flat_map(|i| part::<f64>(&fill, i, 1))));
         }
     }

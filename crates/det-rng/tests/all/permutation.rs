@@ -28,7 +28,14 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn iteration_matches_lookups(seed: u64, len in 0..700u64, a: u64, b: u64, skip in 0..200usize, stride in 1..150usize) {
+    fn iteration_matches_lookups(
+        seed: u64,
+        len in 0..700u64,
+        a: u64,
+        b: u64,
+        skip in 0..200usize,
+        stride in 1..150usize,
+    ) {
         let order = Permutation::new(Key::new(seed), len)?;
         let (a, b) = (a % (len + 1), b % (len + 1));
         let expected: Vec<u64> = (a.min(b)..a.max(b)).filter_map(|position| order.get(position)).collect();

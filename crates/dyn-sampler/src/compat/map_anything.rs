@@ -3,7 +3,8 @@
 //! **It leaves much of each epoch out.** Its length assumes that every batch has the largest size, and each rank stops
 //! after that many batches, so an epoch visits only about the mean size over the largest size of the data: 23% at
 //! MapAnything's published settings. It also gives ranks different shapes in one step, shuffles the whole index list on
-//! every rank, has no seed but the epoch, and cannot resume inside an epoch. [`Sampler`](crate::Sampler) does none of that.
+//! every rank, has no seed but the epoch, and cannot resume inside an epoch. [`Sampler`](crate::Sampler) does none of
+//! that.
 //!
 //! ```
 //! use dyn_sampler::compat::map_anything::{BatchSampler, SizeMap};

@@ -56,22 +56,33 @@ proptest! {
         prop_assume!(case.budget.is_none());
         let len = case.lens.len();
         let permutation = Permutation::new(Key::new(case.seed).child("epoch").child(epoch).child("order"), len as u64)?;
-        let order: Vec<usize> = if case.shuffle { permutation.iter().map(|sample| sample as usize).collect() } else { (0..len).collect() };
+        let order: Vec<usize> =
+            if case.shuffle { permutation.iter().map(|sample| sample as usize).collect() } else { (0..len).collect() };
         let of = |tail| case.builder().shards(shards).tail(tail).build().unwrap().epoch(epoch);
         let (kept, dropped, filled) = (of(Tail::Keep), of(Tail::Drop), of(Tail::Fill));
         let (mut rest, mut full_steps) = (&order[..], 0);
         for (index, step) in (0..).zip(&kept) {
             prop_assert!(!rest.is_empty());
             let found = batches(&step, shards);
-            let sizes: Vec<usize> = found.iter().map(|batch| case.sizes[batch.features()[1] as usize]).collect();
-            prop_assert_eq!(found.iter().map(|batch| batch.features()).collect::<BTreeSet<_>>().len(), if case.per_shard { shards } else { 1 });
+            let sizes: Vec<usize> = found.iter().map(|batch| case.sizes[batch.features()[1]]).collect();
+            prop_assert_eq!(
+                found.iter().map(|batch| batch.features()).collect::<BTreeSet<_>>().len(),
+                if case.per_shard { shards } else { 1 }
+            );
             let is_full = sizes.iter().sum::<usize>() <= rest.len();
             let mut again = order.iter().cycle();
             for (shard, (batch, &size)) in found.iter().zip(&sizes).enumerate() {
-                let even = if case.per_shard && case.sizes.len() > 1 { rest.len() } else { rest.len().div_ceil(shards - shard) };
+                let even = if case.per_shard && case.sizes.len() > 1 {
+                    rest.len()
+                } else {
+                    rest.len().div_ceil(shards - shard)
+                };
                 prop_assert_eq!(batch.indices(), rest.split_off(..size.min(even)).unwrap());
                 let padded = filled.get(index).unwrap().batch(shard)?;
-                prop_assert!(padded.real() == batch.indices() && padded.repeats().iter().eq(again.by_ref().take(size - batch.len())));
+                prop_assert!(
+                    padded.real() == batch.indices()
+                        && padded.repeats().iter().eq(again.by_ref().take(size - batch.len()))
+                );
             }
             prop_assert_eq!(dropped.get(index).map(|step| batches(&step, shards)), is_full.then_some(found));
             full_steps += u64::from(is_full);
@@ -87,7 +98,9 @@ proptest! {
             let lens = || batch.indices().iter().map(|&sample| case.lens[sample] as usize);
             let load = if padded { batch.len() * lens().max().unwrap_or(0) } else { lens().sum() };
             prop_assert!(load <= BUDGET);
-            prop_assert!((tail == Tail::Keep || !batch.is_empty()) && (tail == Tail::Fill || batch.repeats().is_empty()));
+            prop_assert!(
+                (tail == Tail::Keep || !batch.is_empty()) && (tail == Tail::Fill || batch.repeats().is_empty())
+            );
         }
         let one_by_one = case.builder().build()?.epoch(1);
         prop_assert_eq!(sorted(samples(&one_by_one, 1)), Vec::from_iter(0..case.lens.len()));
@@ -100,18 +113,28 @@ proptest! {
         let sampler = case.builder().shards(shards).tail(tail).build()?;
         let mut all = sampler.steps_until(&sampler.start(), 2)?;
         prop_assert_eq!(all.len() as u64, sampler.epoch(0).len() + sampler.epoch(1).len());
-        prop_assert_eq!(all.clone().nth(70).map(|step| step.key()), all.clone().collect::<Vec<_>>().get(70).map(|step| step.key()));
+        prop_assert_eq!(
+            all.clone().nth(70).map(|step| step.key()),
+            all.clone().collect::<Vec<_>>().get(70).map(|step| step.key())
+        );
         let mut cursor = sampler.start();
         while let Some(step) = all.next() {
             let resumed = sampler.steps(&Cursor::from_bytes(&cursor.to_bytes())?)?.next().unwrap();
-            prop_assert_eq!((batches(&resumed, shards), resumed.key(), resumed.resume_at()), (batches(&step, shards), step.key(), step.resume_at()));
+            prop_assert_eq!(
+                (batches(&resumed, shards), resumed.key(), resumed.resume_at()),
+                (batches(&step, shards), step.key(), step.resume_at())
+            );
             prop_assert_eq!(sampler.steps_until(&cursor, 2)?.len(), all.len() + 1);
             cursor = step.resume_at();
         }
     }
 
     #[test]
-    fn changing_the_shard_count_repeats_and_loses_nothing(case in cases(), chain in prop::collection::vec((1..9usize, 1..9usize), 1..6), fill: bool) {
+    fn changing_the_shard_count_repeats_and_loses_nothing(
+        case in cases(),
+        chain in prop::collection::vec((1..9usize, 1..9usize), 1..6),
+        fill: bool,
+    ) {
         let builder = case.builder().tail(if fill { Tail::Fill } else { Tail::Keep });
         let (mut cursor, mut seen, mut keys) = (builder.clone().build()?.start(), Vec::new(), BTreeSet::new());
         for &(shards, steps) in chain.iter().cycle().take(case.lens.len()) {

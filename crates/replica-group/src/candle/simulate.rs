@@ -16,8 +16,8 @@ pub enum Retrieval {
     AllReplicas,
 }
 
-/// These take or give one tensor for each of the [ranks](Grouping::ranks), all of one shape and dtype, so that a parallel
-/// layout can be tested in one process. Gradients flow through them.
+/// These take or give one tensor for each of the [ranks](Grouping::ranks), all of one shape and dtype, so that a
+/// parallel layout can be tested in one process. Gradients flow through them.
 ///
 /// ```
 /// use replica_group::{Grouping, Reduce, candle_core::{Device, Tensor}};

@@ -70,7 +70,8 @@ impl Communicator {
         Err(Error::new(ErrorKind::Mismatch, message))
     }
 
-    /// [Begins](Communicator::begin) a collective whose preparation may have failed here, so that the others hear of it.
+    /// [Begins](Communicator::begin) a collective whose preparation may have failed here, so that the others hear of
+    /// it.
     pub(crate) fn begin_with<T, E: From<Error>>(
         &self,
         prepared: Result<T, E>,

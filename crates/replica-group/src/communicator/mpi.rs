@@ -62,7 +62,8 @@ impl Link {
         let (rank, size) = link.place();
         if let Some(launch) = launch.filter(|launch| (launch.rank(), launch.world_size()) != (rank, size)) {
             let message = format!(
-                "the {:?} variables say rank {} of {}, but MPI says rank {rank} of {size}; start it with this MPI's mpirun, or with srun",
+                "the {:?} variables say rank {} of {}, but MPI says rank {rank} of {size}; start it with this \
+                 MPI's mpirun, or with srun",
                 launch.launcher(),
                 launch.rank(),
                 launch.world_size()

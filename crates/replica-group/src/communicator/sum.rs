@@ -22,13 +22,13 @@ fn add_in_place<'a, T: Element>(left: &'a mut [T], right: &'a mut [T]) -> Result
 }
 
 impl Communicator {
-    /// The element-wise sum of `value(shard)` over all of `shards` logical shards, in the [fixed tree](crate::tree_sum):
-    /// the same bits on every rank, on any number of ranks, and alone.
+    /// The element-wise sum of `value(shard)` over all of `shards` logical shards, in the [fixed
+    /// tree](crate::tree_sum): the same bits on every rank, on any number of ranks, and alone.
     ///
-    /// A rank calls `value` for [its own shards](Communicator::own_shards) only, and adds up the whole subtrees among them as
-    /// it goes. Then each rank finishes the tree for one slice of the elements and shares the result. With `k` subtrees
-    /// on a rank, which is 1 when each holds a power of two of shards and at most `2 * log2` of its shards otherwise, it
-    /// sends `k + 1` values' worth and stores no more than that, however many ranks there are.
+    /// A rank calls `value` for [its own shards](Communicator::own_shards) only, and adds up the whole subtrees among
+    /// them as it goes. Then each rank finishes the tree for one slice of the elements and shares the result. With `k`
+    /// subtrees on a rank, which is 1 when each holds a power of two of shards and at most `2 * log2` of its shards
+    /// otherwise, it sends `k + 1` values' worth and stores no more than that, however many ranks there are.
     ///
     /// # Errors
     /// On every rank, if `value` fails on one, the lengths or types differ, or there are more ranks than shards.

@@ -25,20 +25,33 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn groups_and_submeshes_follow_the_coordinates(axes in prop::collection::vec((1..4usize, any::<(bool, bool)>()), 0..=5), offset in 0..9usize, pick: usize) {
+    fn groups_and_submeshes_follow_the_coordinates(
+        axes in prop::collection::vec((1..4usize, any::<(bool, bool)>()), 0..=5),
+        offset in 0..9usize,
+        pick: usize,
+    ) {
         let mesh = Mesh::new(NAMES.into_iter().zip(axes.iter().map(|(size, _)| *size)))?.with_offset(offset)?;
         let ranks: Vec<usize> = (offset..offset + mesh.world_size()).collect();
         let coords: Vec<Vec<usize>> = ranks.iter().map(|&rank| mesh.coords(rank).unwrap()).collect();
         prop_assert!(coords.is_sorted() && coords.iter().map(|coords| mesh.rank_at(coords).unwrap()).eq(ranks.clone()));
 
-        let named = |keep: fn((bool, bool)) -> bool| NAMES.into_iter().zip(&axes).filter(|(_, axis)| keep(axis.1)).map(|(name, _)| name).rev().collect::<Vec<_>>();
+        let named = |keep: fn((bool, bool)) -> bool| {
+            NAMES
+                .into_iter()
+                .zip(&axes)
+                .filter(|(_, axis)| keep(axis.1))
+                .map(|(name, _)| name)
+                .rev()
+                .collect::<Vec<_>>()
+        };
         let (outer, inner) = (named(|(outer, _)| outer), named(|(outer, inner)| outer && inner));
         let (grouping, rank) = (mesh.along(&outer)?, ranks[pick % ranks.len()]);
         prop_assert!(grouping.groups().eq(groups(&mesh, &ranks, &outer)));
         prop_assert_eq!(grouping.transpose(), mesh.along(named(|(outer, _)| !outer))?);
         prop_assert_eq!(Grouping::from_assignment(ranks.len(), &grouping.assignment())? == grouping, offset == 0);
 
-        let (submesh, own): (_, Vec<usize>) = (mesh.submesh(rank, &outer)?, grouping.members(grouping.group_of(rank)?)?.collect());
+        let (submesh, own): (_, Vec<usize>) =
+            (mesh.submesh(rank, &outer)?, grouping.members(grouping.group_of(rank)?)?.collect());
         prop_assert!(submesh.along(&inner)?.groups().eq(groups(&mesh, &own, &inner)));
         prop_assert_eq!(submesh.submesh(rank, &inner)?, mesh.submesh(rank, &inner)?);
         prop_assert!((0..offset + ranks.len() + 9).all(|other| submesh.coords(other).is_ok() == own.contains(&other)));

@@ -62,7 +62,8 @@ impl Attention {
         ensure!(
             fitting,
             Mismatch,
-            "queries, keys and values of the shapes {shapes:?} are not [{total}, heads, dim], [{total}, kv_heads, dim] and [{total}, kv_heads, value_dim], with kv_heads dividing heads"
+            "queries, keys and values of the shapes {shapes:?} are not [{total}, heads, dim], [{total}, \
+             kv_heads, dim] and [{total}, kv_heads, value_dim], with kv_heads dividing heads"
         );
         let dtypes = inputs.map(Tensor::dtype);
         let real = matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64) && dtypes == [dtype; 3];

@@ -48,8 +48,8 @@ impl Loss {
     /// 1 at each place whose [next token](Rows::next_tokens) is to be learnt, else 0, as `U8`.
     ///
     /// # Errors
-    /// If a field named by [`Loss::only`] is missing, is not per token, has trailing axes, or holds anything but 0 and 1
-    /// on a token, as labels of −100 do.
+    /// If a field named by [`Loss::only`] is missing, is not per token, has trailing axes, or holds anything but 0 and
+    /// 1 on a token, as labels of −100 do.
     pub fn mask(&self, rows: impl AsRef<Rows>) -> Result<Tensor> {
         let rows = rows.as_ref();
         let arrangement = &rows.arrangement;
@@ -104,8 +104,8 @@ impl Loss {
     }
 
     /// These rows' share of the step's loss, as a scalar: the cross-entropy of `logits` against the next tokens of the
-    /// field `tokens`, times the [weights](Loss::weights). The logits are `[T, vocabulary]`, or `[B, S, vocabulary]` for
-    /// padded rows. It is computed in `F32`, or in `F64` if they are.
+    /// field `tokens`, times the [weights](Loss::weights). The logits are `[T, vocabulary]`, or `[B, S, vocabulary]`
+    /// for padded rows. It is computed in `F32`, or in `F64` if they are.
     ///
     /// # Errors
     /// As [`Loss::weights`], or if the shapes do not fit, or a target is outside the vocabulary.

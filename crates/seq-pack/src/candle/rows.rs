@@ -107,7 +107,8 @@ impl Rows {
     /// Position ids are a field like any other; permute three-channel ones to `[B, S, 3]`.
     ///
     /// # Errors
-    /// If the name is taken, the shape does not start with these rows' `[B, S]` or `[T]`, or the dtype cannot hold `pad`.
+    /// If the name is taken, the shape does not start with these rows' `[B, S]` or `[T]`, or the dtype cannot hold
+    /// `pad`.
     pub fn per_token(mut self, name: &str, tensor: &Tensor, pad: impl Into<Pad>) -> Result<Rows> {
         let kind = Kind::PerToken(pad.into().check(tensor.dtype()).map_err(in_field(name))?);
         let tensor = self.arrangement.flatten(tensor, &format!("the field {name:?}"))?.reshape(tensor.shape())?;
@@ -215,7 +216,8 @@ impl Rows {
         self.arrangement.samples(self.token_field(name)?)
     }
 
-    /// A per-token field moved back by one token within each row, with `ignore` at each row's last token and on padding.
+    /// A per-token field moved back by one token within each row, with `ignore` at each row's last token and on
+    /// padding.
     ///
     /// # Errors
     /// If there is no per-token field of that name, or its dtype cannot hold `ignore`.

@@ -77,8 +77,8 @@ impl Packer {
     /// Packs sequences of these lengths. A length of 0 is legal.
     ///
     /// # Errors
-    /// If a setting or length is out of range, a sequence is over the capacity under [`Oversize::Error`](crate::Oversize),
-    /// or there are more than 2^32 − 1 sequences and pieces.
+    /// If a setting or length is out of range, a sequence is over the capacity under
+    /// [`Oversize::Error`](crate::Oversize), or there are more than 2^32 − 1 sequences and pieces.
     pub fn pack(&self, lens: &[impl Length]) -> Result<Packing> {
         let limits = self.limits()?;
         ensure!(

@@ -63,7 +63,8 @@ impl Packer {
     /// ```
     ///
     /// # Errors
-    /// As [`Packer::pack`], with rows numbered as if expanded and a limit of 2^64 tokens; or if a shuffle was asked for.
+    /// As [`Packer::pack`], with rows numbered as if expanded and a limit of 2^64 tokens; or if a shuffle was asked
+    /// for.
     pub fn pack_histogram(&self, histogram: &[(impl Length, u64)]) -> Result<Patterns> {
         let limits = self.limits()?;
         ensure!(self.shuffle.is_none(), InvalidInput, "a histogram's patterns have no order to shuffle");

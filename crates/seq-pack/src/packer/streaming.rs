@@ -64,8 +64,8 @@ struct Body {
 }
 
 impl Packer {
-    /// A packer that holds back at most `buffer` sequences (up to 2^27), and none while more than `max_wait` later ones arrive. A
-    /// larger buffer packs more tightly; the wait rarely binds if it is a few times the buffer.
+    /// A packer that holds back at most `buffer` sequences (up to 2^27), and none while more than `max_wait` later ones
+    /// arrive. A larger buffer packs more tightly; the wait rarely binds if it is a few times the buffer.
     ///
     /// # Errors
     /// If a setting is out of range, or asks for what needs all the data: [`Strategy::Tight`] or a shuffle.

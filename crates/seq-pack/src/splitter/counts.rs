@@ -89,7 +89,8 @@ impl Fault {
             Fault::LongGroup { row, needs } => (
                 ErrorKind::TooLong,
                 format!(
-                    "the {group} rows from row {row} stay together and need {needs} tokens, over the budget of {budget}{padding}"
+                    "the {group} rows from row {row} stay together and need {needs} tokens, over the budget of \
+                     {budget}{padding}"
                 ),
             ),
             Fault::PartialGroup { rows } => {

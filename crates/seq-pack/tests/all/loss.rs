@@ -10,16 +10,27 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn cross_entropy_matches_plain_loops(samples in prop::collection::vec(prop::collection::vec((0..5i64, 0..2u8), 0..6), 0..4), seed: u64, padded: bool) {
-        let (ids, marks): (Vec<Vec<i64>>, Vec<Vec<u8>>) = samples.iter().map(|sample| sample.iter().copied().unzip()).unzip();
+    fn cross_entropy_matches_plain_loops(
+        samples in prop::collection::vec(prop::collection::vec((0..5i64, 0..2u8), 0..6), 0..4),
+        seed: u64,
+        padded: bool,
+    ) {
+        let (ids, marks): (Vec<Vec<i64>>, Vec<Vec<u8>>) =
+            samples.iter().map(|sample| sample.iter().copied().unzip()).unzip();
         let rows = Rows::from_lists("ids", &ids, -100, CPU)?;
-        let rows = if padded { rows.pad(Side::Left)? } else { rows.pack_as(Layout::new(rows.lens())?.align(4)?)?.rows().clone() };
+        let rows = if padded {
+            rows.pad(Side::Left)?
+        } else {
+            rows.pack_as(Layout::new(rows.lens())?.align(4)?)?.rows().clone()
+        };
         let logits = Key::new(seed).normal(0.0, 3.0).tensor([rows.mask()?.dims(), &[5]].concat(), DType::F64, CPU)?;
         let rows = rows.per_token_from_lists("marks", &marks, 9)?.per_token("logits", &logits, 0)?;
 
         let mut losses = Vec::new();
         for (sample, logits) in samples.iter().zip(rows.samples("logits")?) {
-            for (logits, &(id, _)) in logits.to_vec2::<f64>()?.iter().zip(sample.iter().skip(1)).filter(|(_, next)| next.1 == 1) {
+            for (logits, &(id, _)) in
+                logits.to_vec2::<f64>()?.iter().zip(sample.iter().skip(1)).filter(|(_, next)| next.1 == 1)
+            {
                 losses.push(logits.iter().map(|logit| logit.exp()).sum::<f64>().ln() - logits[id as usize]);
             }
         }

@@ -56,10 +56,15 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn the_default_is_best_fit_decreasing(raw in prop::collection::vec(any::<usize>(), 0..200), capacity in 1..300usize, spread in 1..4usize) {
+    fn the_default_is_best_fit_decreasing(
+        raw in prop::collection::vec(any::<usize>(), 0..200),
+        capacity in 1..300usize,
+        spread in 1..4usize,
+    ) {
         let lens: Vec<usize> = raw.iter().map(|raw| raw % (capacity / spread + 1)).collect();
         let packing = Packer::new(capacity).pack(&lens)?;
-        let mut loads: Vec<usize> = packing.iter().map(|pack| pack.rows().iter().map(|&row| lens[row as usize]).sum()).collect();
+        let mut loads: Vec<usize> =
+            packing.iter().map(|pack| pack.rows().iter().map(|&row| lens[row as usize]).sum()).collect();
         loads.sort_unstable();
         prop_assert_eq!(loads, best_fit_loads(&lens, capacity));
         // A huge capacity takes the path that allocates nothing by it.
@@ -98,7 +103,11 @@ proptest! {
     }
 
     #[test]
-    fn the_bound_never_passes_the_optimum(lens in prop::collection::vec(0..=30usize, 0..10), capacity in 30..60usize, most in 2..9usize) {
+    fn the_bound_never_passes_the_optimum(
+        lens in prop::collection::vec(0..=30usize, 0..10),
+        capacity in 30..60usize,
+        most in 2..9usize,
+    ) {
         let optimum = fewest_parts(&lens, |part| part.len() <= most && part.iter().sum::<usize>() <= capacity) as u64;
         for strategy in [Strategy::BestFit, Strategy::Tight] {
             let summary = *Packer::new(capacity).max_sequences(most).strategy(strategy).pack(&lens)?.summary();

@@ -55,19 +55,34 @@ proptest! {
     }
 
     #[test]
-    fn small_batches_get_the_fewest_possible(lens in prop::collection::vec(3..20usize, 0..10), budget in 20..40usize, most in 2..6usize, padded: bool) {
+    fn small_batches_get_the_fewest_possible(
+        lens in prop::collection::vec(3..20usize, 0..10),
+        budget in 20..40usize,
+        most in 2..6usize,
+        padded: bool,
+    ) {
         let counting = if padded { Counting::Padded } else { Counting::Packed };
         let plan = Splitter::new(budget).max_sequences(most).counting(counting).plan(&lens)?;
-        prop_assert_eq!(plan.len(), fewest_parts(&lens, |part| part.len() <= most && load(part, padded, 1, 1) <= budget));
+        prop_assert_eq!(
+            plan.len(),
+            fewest_parts(&lens, |part| part.len() <= most && load(part, padded, 1, 1) <= budget)
+        );
     }
 
     #[test]
-    fn shards_agree_on_a_count_or_on_an_error(shards in prop::collection::vec(prop::collection::vec(-1..42i32, 0..7), 1..4), divisor in 1..3usize, fillers: bool) {
+    fn shards_agree_on_a_count_or_on_an_error(
+        shards in prop::collection::vec(prop::collection::vec(-1..42i32, 0..7), 1..4),
+        divisor in 1..3usize,
+        fillers: bool,
+    ) {
         let splitter = Splitter::new(40).count_divisor(divisor).fillers(fillers);
         let gathered: Vec<Counts> = shards.iter().map(|lens| <[u64; 4]>::from(splitter.counts(lens)).into()).collect();
         let together = splitter.plan_shards(&shards);
         for (shard, lens) in shards.iter().enumerate() {
-            prop_assert_eq!(splitter.plan_gathered(lens, &gathered), together.clone().map(|plans| plans[shard].clone()));
+            prop_assert_eq!(
+                splitter.plan_gathered(lens, &gathered),
+                together.clone().map(|plans| plans[shard].clone())
+            );
         }
         if let Ok(plans) = together {
             let most = shards.iter().map(|lens| splitter.clone().fillers(true).plan(lens).unwrap().len()).max();
@@ -76,12 +91,22 @@ proptest! {
     }
 
     #[test]
-    fn no_single_trade_improves_a_balance(lens in prop::collection::vec(0..500u64, 1..40), count in 1..9usize, equal: bool) {
+    fn no_single_trade_improves_a_balance(
+        lens in prop::collection::vec(0..500u64, 1..40),
+        count in 1..9usize,
+        equal: bool,
+    ) {
         let plan = Balancer::new(count).equal_counts(equal).fillers(true).plan_by_cost(&lens, |_, len| len * len)?;
         assert_each_row_once(&plan);
-        let mut costs: Vec<Vec<u64>> = plan.iter().map(|rows| rows.iter().map(|&row| lens[row].pow(2)).collect()).collect();
-        prop_assert_eq!((plan.len(), costs.iter().filter(|part| !part.is_empty()).count()), (count, count.min(lens.len())));
-        prop_assert!(!equal || costs.iter().all(|part| (lens.len() / count..=lens.len().div_ceil(count)).contains(&part.len())));
+        let mut costs: Vec<Vec<u64>> =
+            plan.iter().map(|rows| rows.iter().map(|&row| lens[row].pow(2)).collect()).collect();
+        prop_assert_eq!(
+            (plan.len(), costs.iter().filter(|part| !part.is_empty()).count()),
+            (count, count.min(lens.len()))
+        );
+        prop_assert!(
+            !equal || costs.iter().all(|part| (lens.len() / count..=lens.len().div_ceil(count)).contains(&part.len()))
+        );
         costs.sort_by_key(|part| part.iter().sum::<u64>());
         let (light, heavy) = (&costs[0], &costs[count - 1]);
         let gap = heavy.iter().sum::<u64>() - light.iter().sum::<u64>();

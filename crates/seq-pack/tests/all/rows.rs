@@ -104,22 +104,36 @@ proptest! {
     }
 
     #[test]
-    fn the_loss_does_not_depend_on_the_split(lens in prop::collection::vec(0..9usize, 1..9), seed: u64, budget in 9..40usize, by_sequence: bool, marked: bool) {
+    fn the_loss_does_not_depend_on_the_split(
+        lens in prop::collection::vec(0..9usize, 1..9),
+        seed: u64,
+        budget in 9..40usize,
+        by_sequence: bool,
+        marked: bool,
+    ) {
         let losses = counting(&lens, &[])?.to_dtype(DType::F32)?;
         let marks = Key::new(seed).bernoulli(if marked { 0.5 } else { 1.0 }).tensor(losses.shape(), DType::I64, CPU)?;
         let rows = Rows::new(&lens)?.per_token("loss", &losses, 99)?.per_token("mark", &marks, 1)?;
         let kept = |(losses, marks): (&Tensor, Tensor)| -> Vec<f64> {
-            values(losses).into_iter().zip(values(&marks).into_iter().skip(1)).filter(|&(_, mark)| mark == 1.0).map(|(loss, _)| loss).collect()
+            values(losses)
+                .into_iter()
+                .zip(values(&marks).into_iter().skip(1))
+                .filter(|&(_, mark)| mark == 1.0)
+                .map(|(loss, _)| loss)
+                .collect()
         };
-        let by_row: Vec<Vec<f64>> = rows.samples("loss")?.iter().zip(rows.samples("mark")?).map(kept).filter(|row| !row.is_empty()).collect();
+        let by_row: Vec<Vec<f64>> =
+            rows.samples("loss")?.iter().zip(rows.samples("mark")?).map(kept).filter(|row| !row.is_empty()).collect();
         let mean = |terms: &[f64]| terms.iter().sum::<f64>() / terms.len().max(1) as f64;
         let expected = mean(&if by_sequence { by_row.iter().map(|row| mean(row)).collect() } else { by_row.concat() });
 
         let loss = if by_sequence { Loss::by_sequence() } else { Loss::by_token() };
         let loss = if marked { loss.only("mark") } else { loss };
-        let (total, plan) = (loss.count(&rows)?, Splitter::new(budget).align(3).count_divisor(4).fillers(true).plan(&lens)?);
+        let (total, plan) =
+            (loss.count(&rows)?, Splitter::new(budget).align(3).count_divisor(4).fillers(true).plan(&lens)?);
         for parts in [rows.pack(&plan)?.iter().map(Packed::rows).cloned().collect(), rows.split(&plan)?] {
-            let term = |part: &Rows| values(&(loss.weights(part, total).unwrap() * part.field("loss").unwrap()).unwrap());
+            let term =
+                |part: &Rows| values(&(loss.weights(part, total).unwrap() * part.field("loss").unwrap()).unwrap());
             prop_assert!((parts.iter().flat_map(term).sum::<f64>() - expected).abs() < 1e-4);
             prop_assert_eq!(parts.iter().map(|part| loss.count(part).unwrap()).sum::<u64>(), total);
         }

@@ -25,7 +25,8 @@ pub(super) fn refused(error: &candle_core::Error) -> Outcome {
 }
 
 /// Each check takes a closure from the [`Inputs`] to one tensor. If that returns an error, the case is
-/// [refused](Verdict::Refused), which fails the check unless [allowed](Check::allow_refusals). Each returns an error only as [`Check::property`] does.
+/// [refused](Verdict::Refused), which fails the check unless [allowed](Check::allow_refusals). Each returns an error
+/// only as [`Check::property`] does.
 impl Check {
     /// Where the inputs are put: the CPU by default.
     pub fn device(mut self, device: &Device) -> Check {

@@ -28,8 +28,8 @@ impl Check {
     ///
     /// They are the gradients of the result's sum under random weights from 0.5 to 1.5, so that errors cannot cancel.
     /// `F64` inputs make the sharpest test. The default tolerance is 1e-5 for them and 2e-2 for `F32`, and shrinks with
-    /// small gradients, such as a mean's, as far as rounding lets it. An element at a kink, such as `relu` at 0, or where
-    /// the result is not finite, is passed over. Overlapping views are copied first.
+    /// small gradients, such as a mean's, as far as rounding lets it. An element at a kink, such as `relu` at 0, or
+    /// where the result is not finite, is passed over. Overlapping views are copied first.
     ///
     /// # Errors
     /// As [`Check::layouts`].

@@ -22,7 +22,8 @@ impl TensorData {
         // An empty view is built with its empty axes one long, which may need more storage than it has.
         let missing = self.layout.extent().saturating_sub(self.storage.len());
         with_values!(&mut self.storage, values => {
-            ensure!(values.try_reserve_exact(missing).is_ok(), TooLarge, "the layout {} does not fit in memory", self.layout);
+            let fits = values.try_reserve_exact(missing).is_ok();
+            ensure!(fits, TooLarge, "the layout {} does not fit in memory", self.layout);
             values.resize(values.len() + missing, Default::default());
         });
         let stored = self.storage.len();

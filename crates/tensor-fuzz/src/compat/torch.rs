@@ -1,9 +1,10 @@
 //! `torch.utils.benchmark.Fuzzer`: its parameters, layouts, values and counters for a seed, exactly.
 //!
 //! It takes the same [`Description`] as the native fuzzer, and keeps the original's quirks. A log-uniform parameter is
-//! always truncated to an integer, and uses the platform's `log2` and `powf`. Equal choices merge as dictionary keys do.
-//! A repeated name is allowed, and the last wins. Mistakes show only when they are drawn. The storage outside a view
-//! holds more draws and no poison, and there is no byte limit unless one is set. A draw depends on all those before it.
+//! always truncated to an integer, and uses the platform's `log2` and `powf`. Equal choices merge as dictionary keys
+//! do. A repeated name is allowed, and the last wins. Mistakes show only when they are drawn. The storage outside a
+//! view holds more draws and no poison, and there is no byte limit unless one is set. A draw depends on all those
+//! before it.
 //!
 //! ```
 //! use tensor_fuzz::{DType, Description, compat::torch::Fuzzer};

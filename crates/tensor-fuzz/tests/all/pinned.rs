@@ -19,12 +19,8 @@ fn fuzzer() -> Result<Fuzzer> {
         .parameter(Parameter::log_uniform("rate", 1e-3..=1.0))
         .parameter(Parameter::choice("dtype", [DType::F32, DType::BF16, DType::I64]))
         .constraint("a fits", |p| Ok(p.int("a")? <= p.int("b")?));
-    Ok(Fuzzer::new(
-        Key::new(42),
-        description
-            .tensor(TensorSpec::new("ids", ["b"]).indices("b").steps([2]))
-            .tensor(x.values(-5.0..5.0).specials(0.1, Special::BASIC)),
-    )?)
+    let ids = TensorSpec::new("ids", ["b"]).indices("b").steps([2]);
+    Fuzzer::new(Key::new(42), description.tensor(ids).tensor(x.values(-5.0..5.0).specials(0.1, Special::BASIC)))
 }
 
 #[test]

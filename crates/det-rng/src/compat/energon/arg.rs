@@ -43,7 +43,8 @@ conversions! {
     Str: &str, String;
 }
 
-/// `SystemRng.get_seed_from_args(*args)`. As in Energon, `("a|b",)` and `("a", "b")` give one seed, as do `1` and `"1"`.
+/// `SystemRng.get_seed_from_args(*args)`. As in Energon, `("a|b",)` and `("a", "b")` give one seed, as do `1` and
+/// `"1"`.
 ///
 /// # Errors
 /// As [`seed_text`].

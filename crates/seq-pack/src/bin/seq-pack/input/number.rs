@@ -56,7 +56,8 @@ fn written(text: &str, decimal: Option<char>) -> std::result::Result<u64, &'stat
                 && !mantissa.starts_with('0')
             {
                 return Err(
-                    "could have a decimal mark or a thousands mark; say which mark is decimal with --decimal . or --decimal ,",
+                    "could have a decimal mark or a thousands mark; say which mark is decimal with --decimal . \
+                     or --decimal ,",
                 );
             }
             // A mark that comes twice groups thousands.
