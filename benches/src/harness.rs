@@ -41,7 +41,7 @@ impl Row {
         Row { name, work: Work::Timed { peer, target, run } }
     }
 
-    /// A figure that does not depend on the machine.
+    /// Figures that have no peer.
     pub(crate) const fn quality(name: &'static str, run: fn(&mut Bench) -> Result<String>) -> Row {
         Row { name, work: Work::Quality(run) }
     }
@@ -70,7 +70,7 @@ impl Row {
     }
 }
 
-fn duration(seconds: f64) -> String {
+pub(crate) fn duration(seconds: f64) -> String {
     match seconds {
         ..1e-3 => format!("{:.2} µs", seconds * 1e6),
         ..1.0 => format!("{:.2} ms", seconds * 1e3),
@@ -91,11 +91,12 @@ pub(crate) fn time<T>(repeats: u32, mut work: impl FnMut() -> T) -> (f64, T) {
 /// The medians of `rounds` rounds, each of which times ours and then the peer, and checks both results.
 pub(crate) fn alternate(rounds: usize, mut round: impl FnMut() -> Result<(f64, Option<f64>)>) -> Result<Times> {
     let (ours, peer): (Vec<f64>, Vec<Option<f64>>) = (0..rounds).map(|_| round()).collect::<Result<_>>()?;
-    let median = |mut seconds: Vec<f64>| {
-        seconds.sort_by(f64::total_cmp);
-        seconds[seconds.len() / 2]
-    };
     Ok(Times { ours: median(ours), peer: peer.into_iter().collect::<Option<_>>().map(median) })
+}
+
+pub(crate) fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 /// SHA-1 of little-endian words, as `peers.py` computes it.

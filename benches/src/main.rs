@@ -9,6 +9,7 @@ mod pack;
 mod python;
 mod rng;
 mod sampler;
+mod scale;
 
 use std::path::PathBuf;
 
@@ -34,15 +35,20 @@ struct Options {
 }
 
 fn main() -> Result<()> {
+    // One thread, unless a row makes a pool of its own.
+    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
+    if let Ok(request) = std::env::var(scale::MEASURE) {
+        return scale::measure(&request);
+    }
     let options = Options::parse();
-    let all: Vec<&Row> =
-        [pack::ROWS, micro::ROWS, rng::ROWS, sampler::ROWS, group::ROWS, fuzz::ROWS].into_iter().flatten().collect();
+    let all: Vec<&Row> = [pack::ROWS, micro::ROWS, rng::ROWS, sampler::ROWS, group::ROWS, fuzz::ROWS, scale::ROWS]
+        .into_iter()
+        .flatten()
+        .collect();
     let rows: Vec<&&Row> = all.iter().filter(|row| row.name.starts_with(&options.prefix)).collect();
     let names: Vec<&str> = all.iter().map(|row| row.name).collect();
     ensure!(!rows.is_empty(), "no row starts with {:?}; the rows are {}", options.prefix, names.join(", "));
 
-    // One thread, unless a row makes a pool of its own.
-    rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
     let mut bench = Bench { python: options.peers.then(python::Python::start).transpose()?, data: options.data };
     let mut results = Vec::new();
     println!("{:<20}{:>11}{:>11}{:>9}{:>8}  peer", "row", "ours", "peer", "ratio", "target");

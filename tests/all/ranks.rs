@@ -141,6 +141,7 @@ fn collectives(world: &Communicator) -> Result<()> {
             );
         }
     }
+    assert!(world.split(&Grouping::strided(2, 1, 2)?).unwrap_err().to_string().contains("4 ranks cannot be split"));
     let inner = world.split(&Mesh::new([("x", 2)])?.with_offset(1)?.along(["x"])?)?;
     assert_eq!(inner.all_gather(&[me as u64])?, [&[0][..], &[1, 2], &[1, 2], &[3]][me]);
     let odd = inner.agree("a rank", [me as u8]).err().map(|error| error.to_string());

@@ -134,3 +134,14 @@ fn a_batch_gives_its_index_tensor() -> Result<()> {
     assert_eq!(step.batch(0)?.index_tensor(&dyn_sampler::candle_core::Device::Cpu)?.to_vec1::<i64>()?, [0, 1, 2, 0]);
     Ok(())
 }
+
+#[test]
+fn sizes_and_keys_are_reported() -> Result<()> {
+    let sampler = builder(2, Sizing::fixed(1)).shards(3).build()?;
+    let (epoch, dropped) = (sampler.epoch(4), builder(2, Sizing::fixed(3)).tail(Tail::Drop).build()?.epoch(0));
+    assert_eq!((sampler.dataset_len(), epoch.is_empty(), dropped.is_empty()), (2, false, true));
+    let step = epoch.get(0).unwrap();
+    assert_eq!((step.batch(1)?.is_empty(), step.batch(2)?.is_empty()), (false, true));
+    assert_eq!(step.sample_key(1), sampler.sample_key(4, 1));
+    Ok(())
+}

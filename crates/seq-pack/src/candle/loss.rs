@@ -92,14 +92,18 @@ impl Loss {
     /// # Errors
     /// As [`Loss::mask`], or if `total` is below the count of these rows alone.
     pub fn weights(&self, rows: impl AsRef<Rows>, total: u64) -> Result<Tensor> {
-        let (rows, mask, count) = (rows.as_ref(), self.mask(&rows)?, self.count(&rows)?);
+        self.weights_as(DType::F32, rows.as_ref(), total)
+    }
+
+    fn weights_as(&self, dtype: DType, rows: &Rows, total: u64) -> Result<Tensor> {
+        let (mask, count) = (self.mask(rows)?, self.count(rows)?);
         ensure!(count <= total, Mismatch, "the step's count is {total}, but these rows alone count {count}");
-        let weights = mask.to_dtype(DType::F32)?.affine(1.0 / total.max(1) as f64, 0.0)?;
+        let weights = mask.to_dtype(dtype)?.affine(1.0 / total.max(1) as f64, 0.0)?;
         if !self.by_sequence || mask.elem_count() == 0 {
             return Ok(weights);
         }
         let segments = rows.segment_ids()?;
-        let targets = targets_by_segment(&mask, &segments, rows.len())?.maximum(1i64)?.to_dtype(DType::F32)?;
+        let targets = targets_by_segment(&mask, &segments, rows.len())?.maximum(1i64)?.to_dtype(dtype)?;
         Ok((weights / targets.index_select(&segments.flatten_all()?, 0)?.reshape(mask.shape())?)?)
     }
 
@@ -127,8 +131,8 @@ impl Loss {
             targets.dims(),
             targets.dtype()
         );
-        let (weights, precise) =
-            (self.weights(rows, total)?, if logits.dtype() == DType::F64 { DType::F64 } else { DType::F32 });
+        let precise = if logits.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
+        let weights = self.weights_as(precise, rows, total)?;
         if leading.contains(&0) {
             return Ok(Tensor::zeros((), precise, logits.device())?);
         }
@@ -144,13 +148,15 @@ impl Loss {
                 "the field {tokens:?} has the target {target}, outside the vocabulary of {vocabulary}"
             );
         }
+        // candle's reductions divide by the stride, which a contiguous axis of size 1 may have as 0.
+        let logits =
+            if vocabulary == 1 { logits.force_contiguous() } else { logits.contiguous() }?.to_dtype(precise)?;
         // Subtracting the greatest changes no result, so no gradient has to flow through it.
-        let logits = logits.contiguous()?.to_dtype(precise)?;
         let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(D::Minus1)?)?;
         let chosen = shifted.gather(&targets.unsqueeze(D::Minus1)?, D::Minus1)?.squeeze(D::Minus1)?;
         let losses = (shifted.exp()?.sum(D::Minus1)?.log()? - chosen)?;
         // Not by its weight alone: token 0 stands in where there is no target, and its logit may be minus infinity.
-        Ok((mask.where_cond(&losses, &losses.zeros_like()?)? * weights.to_dtype(precise)?)?.sum_all()?)
+        Ok((mask.where_cond(&losses, &losses.zeros_like()?)? * weights)?.sum_all()?)
     }
 }
 

@@ -54,18 +54,27 @@ impl Rows {
     /// # Errors
     /// If a row does not exist.
     pub fn select(&self, rows: &[impl Integer]) -> Result<Rows> {
-        // A gather reads no source twice, so each repeat of a row comes from another copy of the batch.
-        let (mut times, mut picks) = (vec![0; self.len()], Vec::new());
+        // A gather reads no source twice, so layer `k` has a copy of each row that comes more than `k` times.
+        let (mut times, mut layers, mut picks) = (vec![0; self.len()], vec![Vec::new()], Vec::new());
         for &row in rows {
             let absent =
                 || Error::new(ErrorKind::InvalidInput, format!("there is no row {row:?} among {}", self.len()));
             let row: usize = row.try_into().ok().filter(|&row| row < self.len()).ok_or_else(absent)?;
-            picks.push((times[row], row));
+            layers.resize(layers.len().max(times[row] + 1), Vec::new());
+            picks.push((times[row], layers[times[row]].len()));
+            layers[times[row]].push(row);
             times[row] += 1;
         }
-        let lens: Vec<usize> = picks.iter().map(|&(_, row)| self.lens()[row]).collect();
-        let copies = vec![self; times.into_iter().fold(1, usize::max)];
-        assemble(&copies, &picks, Arrangement::packed(&Layout::new(&lens)?))
+        let end_to_end = |lens: Vec<usize>| Layout::new(&lens).map(|layout| Arrangement::packed(&layout));
+        let copy = |rows: &[usize]| {
+            self.take(rows.iter().copied(), end_to_end(rows.iter().map(|&row| self.lens()[row]).collect())?)
+        };
+        if let [only] = &layers[..] {
+            return copy(only);
+        }
+        let target = end_to_end(picks.iter().map(|&(layer, place)| self.lens()[layers[layer][place]]).collect())?;
+        let layers: Vec<Rows> = layers.iter().map(|rows| copy(rows)).collect::<Result<_>>()?;
+        assemble(&Vec::from_iter(&layers), &picks, target)
     }
 
     /// The rows of all the batches, end to end, however each was padded or packed.

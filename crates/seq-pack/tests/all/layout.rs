@@ -31,6 +31,8 @@ fn spare_offset_slots_repeat_the_end() -> Result<()> {
 #[test]
 fn values_for_each_place() -> Result<()> {
     let layout = Layout::new(&[3, 0, 1])?.align(2)?;
+    assert_eq!(layout.positions()?, [0, 1, 2, 0, 0, 0]);
+    assert_eq!(Layout::new(&[5, 6])?.align(6)?.zigzag(3)?.places(1)?, [1..2, 4..5, 7..8, 10..11]);
     assert_eq!(layout.segment_ids()?, [1, 1, 1, 0, 3, 0]);
     assert_eq!(layout.loss_mask()?, [1, 1, 0, 0, 0, 0]);
     assert_refused(layout.clone().align(2), "align once, and first");

@@ -35,7 +35,7 @@ proptest! {
             }
         }
         let found = Loss::by_token().only("marks").cross_entropy(&logits, &rows, "ids", 20)?.to_scalar::<f64>()?;
-        prop_assert!((found - losses.iter().sum::<f64>() / 20.0).abs() < 1e-6);
+        prop_assert!((found - losses.iter().sum::<f64>() / 20.0).abs() < 1e-12);
     }
 }
 
@@ -64,6 +64,11 @@ fn what_would_silently_learn_the_wrong_thing_is_refused() -> Result<()> {
     assert_refused(loss.cross_entropy(&logits((4, 1))?, rows()?, "a", 3), "the target 1, outside the vocabulary of 1");
     assert_refused(loss.cross_entropy(&logits((3, 3))?, rows()?, "a", 3), "the logits are [3, 3]");
     assert_refused(loss.cross_entropy(&logits((4, 3))?, rows()?, "b", 3), "not one integer a place");
+    let one_word = Tensor::zeros(4, DType::F32, CPU)?.broadcast_as((1, 4))?.t()?;
+    assert_eq!(
+        loss.cross_entropy(&one_word, Rows::from_lists("a", &[[0u8; 4]], 0, CPU)?, "a", 3)?.to_scalar::<f32>()?,
+        0.0
+    );
     assert_refused(rows()?.per_token_from_lists("c", &[[1u8]], 0), "row 0 has 4 tokens, but 1 in the field");
     Ok(())
 }

@@ -22,6 +22,7 @@ proptest! {
             prop_assert!(done.iter().flatten().all(|piece| row - piece.row <= max_wait));
             prop_assert!(packer.waiting().len() <= buffer && packer.waiting().all(|waiting| row - waiting < max_wait));
             packs.extend(done);
+            prop_assert_eq!(packer.summary().pieces, packs.iter().flatten().count() as u64);
         }
         let last = packer.flush();
         prop_assert_eq!(&reloaded.flush(), &last);
@@ -51,4 +52,21 @@ fn a_refused_row_changes_nothing() {
     assert_eq!(packer.to_bytes(), before);
     assert_refused(Packer::new(8).streaming(0, 9), "buffer is 0");
     assert_refused(Packer::new(8).strategy(Strategy::Tight).streaming(4, 9), "cannot stream");
+}
+
+#[test]
+fn saved_figures_that_contradict_each_other_are_refused() {
+    // Sequences, tokens, packs, cut, truncated, dropped, lost tokens and pieces, with two rows of 3 tokens waiting.
+    let load = |buffer: u64, figures: [u64; 8]| {
+        let body = ((8u64, 1u64, 9u64, 0u8), (buffer, 9u64), figures, vec![(0u64, 0u32, 3u32), (1, 0, 3)]);
+        StreamPacker::from_bytes(&det_rng::frame::Format::new("packer", 1).write(&body).unwrap())
+    };
+    let right = [2, 6, 0, 0, 0, 0, 0, 2];
+    assert!(load(2, right).unwrap().waiting().eq([0, 1]));
+    assert_refused(load(1, right), "contradict each other");
+    for (index, wrong) in [(1, 5), (2, 1), (3, 3), (4, 3), (5, 3), (7, 9)] {
+        let mut figures = right;
+        figures[index] = wrong;
+        assert_refused(load(2, figures), "contradict each other");
+    }
 }

@@ -92,17 +92,17 @@ impl Check {
         let (stored, layout) = (data.storage().to_f64(), data.layout());
         let elements: BTreeMap<usize, usize> =
             layout.places().zip(0..).step_by(layout.elem_count().div_ceil(MAX_PROBES)).collect();
+        let mut one_side = |place: usize, step: f64| {
+            let mut moved = stored.clone();
+            moved[place] += step * stored[place].abs().max(1.0);
+            let moved = upload(moved.into(), &candle_core::Device::Cpu)?.to_dtype(flat.dtype())?;
+            let distance = moved.get(place)?.to_dtype(DType::F64)?.to_scalar::<f64>()? - stored[place];
+            inputs.tensors[*position] = view(moved.to_device(self.on())?, layout)?.0;
+            Ok::<_, crate::Error>(rise(&inputs) / distance)
+        };
         let mut slopes = Vec::new();
         for (place, element) in elements {
-            let mut slope = |direction: f64| {
-                let mut moved = stored.clone();
-                moved[place] += direction * step * stored[place].abs().max(1.0);
-                let moved = upload(moved.into(), &candle_core::Device::Cpu)?.to_dtype(flat.dtype())?;
-                let distance = moved.get(place)?.to_dtype(DType::F64)?.to_scalar::<f64>()? - stored[place];
-                inputs.tensors[*position] = view(moved.to_device(self.on())?, layout)?.0;
-                Ok::<_, crate::Error>(rise(&inputs) / distance)
-            };
-            let (up, down) = (slope(1.0)?, slope(-1.0)?);
+            let (up, down) = (one_side(place, step)?, one_side(place, -step)?);
             let (middle, bend) = (up.midpoint(down), (up - down).abs());
             if middle.is_finite() && bend <= 0.1 * (1.0 + middle.abs()) {
                 slopes.push(Slope { place, element, middle, bend, is_one_way: up * down > 0.0 });
@@ -118,7 +118,11 @@ impl Check {
         for &Slope { place, element, middle, bend, is_one_way } in &slopes {
             let found = gradient.as_ref().map(|gradient| gradient[place]);
             // At a small kink, anything between the two sides is right. With no gradient, any slope is too much.
-            let is_near = (found.unwrap_or(0.0) - middle).abs() <= absolute + relative * middle.abs() + bend;
+            let excess = (found.unwrap_or(0.0) - middle).abs() - (absolute + relative * middle.abs() + bend);
+            // At a flat point, as x³ has, the step's own error is all that there is. Half the step shows its size.
+            let is_near = excess <= 0.0
+                || excess
+                    <= 3.0 * (one_side(place, step / 2.0)?.midpoint(one_side(place, -step / 2.0)?) - middle).abs();
             if !is_near || (found.is_none() && is_one_way) {
                 let (name, index) = (&inputs.case.names()[*position], index_of(element, layout.shape()));
                 let found = found.map_or("missing".into(), |found| found.to_string());

@@ -123,6 +123,9 @@ fn small_gradients_are_judged_at_their_own_scale() -> Result<()> {
         let check = cubes(|x| x.dtype(dtype)).check(100);
         check.gradients(|t| t[0].exp()?.broadcast_div(&t[0].exp()?.sum_keepdim(2)?)?.sum(2))?.assert_passed();
         check.gradients(|t| t[0].broadcast_sub(&t[0].mean_keepdim(2)?)?.sum(2))?.assert_passed();
+        let zeros = cubes(|x| x.dtype(dtype).specials(1.0, [Special::Zero])).check(5);
+        zeros.gradients(|t| t[0].sqr()? * &t[0])?.assert_passed();
+        zeros.gradients(|t| t[0].abs()? * &t[0])?.assert_passed();
         check.gradients(|t| (&t[0] * 1e-3)?.tanh()?.mean_all())?.assert_passed();
     }
     Ok(())

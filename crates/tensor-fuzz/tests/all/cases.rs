@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use tensor_fuzz::{DType, Description, Fuzzer, Key, Layout, Parameter, Result, Special, TensorData, TensorSpec, Value};
 
@@ -201,4 +202,27 @@ fn proptest_shrinks_them_too() {
     });
     let Err(TestError::Fail(_, case)) = result else { panic!("no failure: {result:?}") };
     assert_shrunk(&case);
+}
+
+#[test]
+fn a_constructor_is_told_what_to_make_and_may_fail() -> Result<()> {
+    let describing = TensorSpec::new("x", ["n", "2"]).dtype(DType::U32).constructor(|request| {
+        let ([rows, columns], n) = (<[usize; 2]>::try_from(request.shape())?, request.parameters().size("n")?);
+        let noise = request.key().stream().integer(0..1)?;
+        Ok(Vec::from_iter([rows, columns, n, request.dtype().size_in_bytes() + noise].map(|size| size as u32)).into())
+    });
+    let with = |x| fuzzer(Description::new().sizes(["n"], 2..=2).tensor(x)).case(0);
+    assert_eq!(with(describing.clone())?.tensor("x")?.values()?.to_f64(), [2.0, 2.0, 2.0, 4.0]);
+    assert_refused(with(describing.constructor(|_| Err("out of ink".into()))), "the tensor \"x\": out of ink");
+    Ok(())
+}
+
+#[test]
+fn equal_views_are_equal_however_they_were_drawn() -> Result<()> {
+    let case = fuzzer(Description::new().tensor(TensorSpec::new("x", [3]).steps([2]))).case(0)?;
+    let (drawn, same, other) = (case.tensor("x")?.layout(), Layout::new(&[3], &[2], 0)?, Layout::new(&[3], &[2], 1)?);
+    let hash = |layout: &Layout| BuildHasherDefault::<DefaultHasher>::new().hash_one(layout);
+    assert!(drawn.steps() != same.steps() && *drawn == same && hash(drawn) == hash(&same));
+    assert!(*drawn != other && hash(drawn) != hash(&other));
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Cases that can never change. `pinned.txt` has the start of each, and a hash of the whole.
 
-use tensor_fuzz::{DType, Description, Fuzzer, Key, Parameter, Result, Special, TensorSpec, Value};
+use tensor_fuzz::{Case, DType, Description, Fuzzer, Key, Parameter, Result, Special, TensorSpec, Value};
 
 fn line<T: std::fmt::Debug>(name: &str, values: impl IntoIterator<Item = T>) -> String {
     let text = format!("{:?}", Vec::from_iter(values));
@@ -23,6 +23,20 @@ fn fuzzer() -> Result<Fuzzer> {
     Fuzzer::new(Key::new(42), description.tensor(ids).tensor(x.values(-5.0..5.0).specials(0.1, Special::BASIC)))
 }
 
+/// The case's token with each of its numbers halved in turn, as shrinking may leave it.
+fn lowered_tokens(case: &Case) -> Vec<String> {
+    let (format, token) = (det_rng::frame::Format::new("case", 1), case.token().unwrap());
+    let bytes =
+        Vec::from_iter((0..token.len()).step_by(2).map(|at| u8::from_str_radix(&token[at..at + 2], 16).unwrap()));
+    let (fingerprint, recipe): (u32, Vec<u64>) = format.read(&bytes).unwrap().body().unwrap();
+    let lowered = |slot: usize| {
+        let mut recipe = recipe.clone();
+        recipe[slot] /= 2;
+        format.write(&(fingerprint, recipe)).unwrap().iter().map(|byte| format!("{byte:02x}")).collect()
+    };
+    (0..recipe.len()).map(lowered).collect()
+}
+
 #[test]
 fn every_native_case() -> Result<()> {
     let (fuzzer, mut lines) = (fuzzer()?, String::new());
@@ -35,6 +49,9 @@ fn every_native_case() -> Result<()> {
     // What shrinking tries may improve, but what its tokens replay as may not.
     let shrunk = include_str!("shrunk.v1.txt").lines().map(|token| fuzzer.replay(token)).collect::<Result<Vec<_>>>()?;
     lines += &line("shrunk values", shrunk.iter().map(|case| case.tensors()[1].storage().to_f64()));
+    let lowered = Vec::from_iter(cases.iter().flat_map(lowered_tokens).flat_map(|token| fuzzer.replay(&token)));
+    let xs = lowered.iter().map(|case| &case.tensors()[1]);
+    lines += &line("lowered", xs.map(|x| (x.layout().shape(), x.layout().strides(), x.storage().to_f64())));
     for description in
         [Description::unary(DType::F32), Description::binary(DType::F32), Description::spectral(DType::F32, 0.5)]
     {

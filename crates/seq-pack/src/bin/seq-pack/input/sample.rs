@@ -24,8 +24,11 @@ impl Split {
         // The sample may end inside its last row.
         rows.truncate(rows.len() - usize::from(!is_whole && rows.len() > 2));
         // numpy's `savetxt` writes `# length count`. Over more columns, the `#` names one of row numbers.
-        let width = rows.last().map_or(0, Record::len);
-        rows.iter_mut().filter(|row| delimiter == Some(b' ') && row.len() == width + 1).for_each(Record::uncomment);
+        let width = rows.iter().rfind(|row| row.cell(0) != b"#").map_or(0, Record::width);
+        let is_words = |row: &Record| !(0..row.len()).any(|cell| looks_numeric(&row.text(cell)));
+        for row in rows.iter_mut().filter(|row| delimiter == Some(b' ') && row.width() == width + 1 && is_words(row)) {
+            row.uncomment();
+        }
         Split { delimiter, rows }
     }
 

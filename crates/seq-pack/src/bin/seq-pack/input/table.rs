@@ -59,9 +59,12 @@ fn is_total(record: &Record, columns: &Columns, is_the_sum: bool) -> bool {
 
 /// A comment, or the header again, as in files that were joined.
 fn is_aside(record: &Record, columns: &Columns) -> bool {
+    let is_comment = match columns.delimiter {
+        Some(b' ') => record.cell(0) == b"#",
+        _ => record.cell(0).starts_with(b"# ") && record.len() < columns.width.max(2),
+    };
     let is_header = |header: &Record| {
         (0..header.len().max(record.len())).all(|cell| header.text(cell).eq_ignore_ascii_case(&record.text(cell)))
     };
-    (record.cell(0).starts_with(b"# ") && record.len() < columns.width.max(2))
-        || columns.header.as_ref().is_some_and(is_header)
+    is_comment || columns.header.as_ref().is_some_and(is_header)
 }
