@@ -213,6 +213,7 @@ mod tests {
         for text in [format!("{key}"), format!(" {key:?}\n"), key.to_string().to_uppercase()] {
             assert_eq!(text.parse(), Ok(key));
         }
+        assert_eq!(Key::from_bytes(&key.to_bytes()), Ok(key));
         assert!("abc".parse::<Key>().unwrap_err().to_string().contains("has 3 characters"));
         for digit in ["g", "é", "+"] {
             assert!(digit.repeat(64).parse::<Key>().unwrap_err().to_string().contains("not hexadecimal"));

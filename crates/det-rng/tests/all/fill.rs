@@ -102,3 +102,11 @@ fn impossible_parameters_are_named() {
     assert_refused(key.dropout(0.999_999).write(&mut [f16::ZERO]), "beyond f16");
     assert_refused(key.bernoulli(0.5).write_from(u64::MAX, &mut [0u8; 2]), "last index");
 }
+
+#[test]
+fn a_normal_is_refused_once_its_tails_could_overflow() {
+    let write = |mean, std| Key::new(0).normal(mean, std).write(&mut [f16::ZERO]);
+    assert_eq!([write(0.0, 6550.0), write(-65_000.0, 50.0)], [Ok(()), Ok(())]);
+    assert_refused(write(0.0, 6551.0), "does not fit f16");
+    assert_refused(write(-65_000.0, 51.0), "does not fit f16");
+}
