@@ -70,3 +70,11 @@ fn saved_figures_that_contradict_each_other_are_refused() {
         assert_refused(load(2, figures), "contradict each other");
     }
 }
+
+#[test]
+fn the_summary_leaves_out_what_is_waiting() {
+    let mut packer = Packer::new(8).streaming(1, 9).unwrap();
+    [7, 6, 5].into_iter().for_each(|len| drop(packer.push(len).unwrap()));
+    let summary = packer.summary();
+    assert_eq!((summary.sequences, summary.tokens, summary.packs, summary.lower_bound), (3, 13, 2, 2));
+}
