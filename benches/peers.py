@@ -97,6 +97,7 @@ JOBS = [uniform, normal, numpy_permutation, torch_randperm, balance, sampler_epo
 def main() -> None:
     torch.set_num_threads(1)
     jobs: dict[str, Callable[[Request], Job]] = {job.__name__: job for job in JOBS}
+    print("ready", flush=True)
     for line in sys.stdin:
         request = json.loads(line)
         work, summarise = jobs[request["job"]](request)

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::harness::Bench;
@@ -24,7 +24,9 @@ impl Python {
                 .stdout(Stdio::piped())
                 .spawn()
                 .context("cannot start the Python peers; `cargo xtask bench --peers` installs them")?;
-        let answers = BufReader::new(child.stdout.take().context("no pipe from Python")?);
+        let mut answers = BufReader::new(child.stdout.take().context("no pipe from Python")?);
+        // Importing torch takes a core for seconds, which must not fall inside a timing.
+        ensure!(answers.read_line(&mut String::new())? > 0, "the Python peers failed to start");
         Ok(Python { child, answers })
     }
 }

@@ -53,10 +53,10 @@ fn normal_threads(_: &mut Bench) -> Result<Times> {
     })
 }
 
-fn exact_shuffle(bench: &mut Bench, job: &str, shuffle: fn(u64, u64) -> det_rng::Result<Vec<u32>>) -> Result<Times> {
+fn exact_shuffle(bench: &mut Bench, job: &str, shuffle: fn(u64, u64) -> det_rng::Result<Vec<i64>>) -> Result<Times> {
     alternate(5, || {
         let (ours, values) = time(1, || shuffle(7, LARGE as u64));
-        let values = values?;
+        let values = Vec::from_iter(values?.into_iter().map(|value| value as u32));
         ensure!(is_permutation(values.iter().map(|&value| value as usize), LARGE), "ours is no permutation");
         let peer = bench.python(json!({ "job": job, "seed": 7, "n": LARGE }), |found| {
             ensure!(found == digest(&values), "the orders differ");

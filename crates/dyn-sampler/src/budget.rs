@@ -70,11 +70,12 @@ impl Budget {
         let mut ranked: Vec<u64> =
             self.lens.iter().zip(0..).map(|(&len, sample)| u64::from(rank(len)) << 32 | sample).collect();
         ranked.sort_unstable();
-        let samples: Vec<u32> = ranked.into_iter().map(|ranked| ranked as u32).collect();
+        let samples: Vec<u32> = ranked.iter().map(|&ranked| ranked as u32).collect();
+        // In a loop of its own, many of these scattered reads are under way at once.
+        ranked.iter_mut().for_each(|entry| *entry = self.lens[*entry as u32 as usize].max(1).into());
 
         let (mut ranges, mut sum, mut longest) = (Vec::<Range<u32>>::new(), 0, 0);
-        for (at, &sample) in samples.iter().enumerate() {
-            let (at, len) = (at as u32, u64::from(self.lens[sample as usize].max(1)));
+        for (len, at) in ranked.into_iter().zip(0..u32::MAX) {
             (sum, longest) = (sum + len, longest.max(len));
             let load = |range: &Range<u32>| {
                 if self.counting == Counting::Packed { sum } else { longest * u64::from(at + 1 - range.start) }

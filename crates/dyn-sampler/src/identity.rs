@@ -45,8 +45,16 @@ impl fmt::Display for SizingName {
 }
 
 fn fingerprint(numbers: impl IntoIterator<Item = u64>) -> [u8; 4] {
-    let digest =
-        numbers.into_iter().fold(Sha1::new(), |hasher, number| hasher.chain_update(number.to_le_bytes())).finalize();
+    // In pieces, since a call of the hasher costs more than hashing one number.
+    let (mut hasher, mut piece) = (Sha1::new(), Vec::new());
+    for number in numbers {
+        piece.push(number.to_le_bytes());
+        if piece.len() == 512 {
+            hasher.update(piece.as_flattened());
+            piece.clear();
+        }
+    }
+    let digest = hasher.chain_update(piece.as_flattened()).finalize();
     std::array::from_fn(|i| digest[i])
 }
 

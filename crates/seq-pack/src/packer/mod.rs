@@ -6,6 +6,7 @@ mod deal;
 mod packing;
 mod patterns;
 mod rooms;
+mod sort;
 mod streaming;
 mod summary;
 mod tight;
