@@ -13,17 +13,41 @@ pub(crate) struct DataSet {
     synthetic: (usize, f64, f64),
 }
 
-pub(crate) const WIKIPEDIA: DataSet =
-    DataSet { name: "Wikipedia", capacity: 512, file: "wikipedia_bert_512.csv", synthetic: (16_279_552, 200.0, 0.9) };
-pub(crate) const SQUAD: DataSet =
-    DataSet { name: "SQuAD", capacity: 384, file: "squad_1_1_384.csv", synthetic: (88_641, 160.0, 0.35) };
-pub(crate) const OPENCHAT: DataSet =
-    DataSet { name: "OpenChat", capacity: 2048, file: "openchat_v1_2048.txt", synthetic: (6144, 2048.0, 0.9) };
+pub(crate) const WIKIPEDIA: DataSet = DataSet {
+    name: "Wikipedia",
+    capacity: 512,
+    file: "wikipedia_bert_512.csv",
+    synthetic: (16_279_552, 200.0, 0.9),
+};
+pub(crate) const SQUAD: DataSet = DataSet {
+    name: "SQuAD",
+    capacity: 384,
+    file: "squad_1_1_384.csv",
+    synthetic: (88_641, 160.0, 0.35),
+};
+pub(crate) const OPENCHAT: DataSet = DataSet {
+    name: "OpenChat",
+    capacity: 2048,
+    file: "openchat_v1_2048.txt",
+    synthetic: (6144, 2048.0, 0.9),
+};
 
-pub(crate) fn log_normal(count: usize, median: f64, sigma: f64, least: usize, most: usize) -> Result<Vec<usize>> {
+pub(crate) fn log_normal(
+    count: usize,
+    median: f64,
+    sigma: f64,
+    least: usize,
+    most: usize,
+) -> Result<Vec<usize>> {
     let mut logs = vec![0f64; count];
-    Key::new(0).child("lengths").normal(median.ln(), sigma).write(&mut logs)?;
-    Ok(logs.iter().map(|log| (log.exp() as usize).clamp(least, most)).collect())
+    Key::new(0)
+        .child("lengths")
+        .normal(median.ln(), sigma)
+        .write(&mut logs)?;
+    Ok(logs
+        .iter()
+        .map(|log| (log.exp() as usize).clamp(least, most))
+        .collect())
 }
 
 impl Bench {
@@ -33,11 +57,15 @@ impl Bench {
             let (count, median, sigma) = set.synthetic;
             return log_normal(count, median, sigma, 1, set.capacity);
         };
-        let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = std::fs::read_to_string(&path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
         let (mut lens, is_histogram) = (Vec::new(), text.starts_with("length,count"));
         for line in text.lines().skip(is_histogram.into()) {
             let (len, count) = line.split_once(',').unwrap_or((line, "1"));
-            let number = |text: &str| text.parse::<usize>().with_context(|| format!("{line:?} in {}", path.display()));
+            let number = |text: &str| {
+                text.parse::<usize>()
+                    .with_context(|| format!("{line:?} in {}", path.display()))
+            };
             lens.extend(std::iter::repeat_n(number(len)?, number(count)?));
         }
         if is_histogram {
@@ -47,6 +75,14 @@ impl Bench {
     }
 
     pub(crate) fn label(&self, set: &DataSet) -> String {
-        format!("{}{}", if self.data.is_some() { "" } else { "synthetic " }, set.name)
+        format!(
+            "{}{}",
+            if self.data.is_some() {
+                ""
+            } else {
+                "synthetic "
+            },
+            set.name
+        )
     }
 }

@@ -21,7 +21,11 @@ pub(crate) struct Row {
 }
 
 enum Work {
-    Timed { peer: &'static str, target: f64, run: fn(&mut Bench) -> Result<Times> },
+    Timed {
+        peer: &'static str,
+        target: f64,
+        run: fn(&mut Bench) -> Result<Times>,
+    },
     Quality(fn(&mut Bench) -> Result<String>),
 }
 
@@ -38,12 +42,18 @@ impl Row {
         target: f64,
         run: fn(&mut Bench) -> Result<Times>,
     ) -> Row {
-        Row { name, work: Work::Timed { peer, target, run } }
+        Row {
+            name,
+            work: Work::Timed { peer, target, run },
+        }
     }
 
     /// Figures that have no peer.
     pub(crate) const fn quality(name: &'static str, run: fn(&mut Bench) -> Result<String>) -> Row {
-        Row { name, work: Work::Quality(run) }
+        Row {
+            name,
+            work: Work::Quality(run),
+        }
     }
 
     /// Runs the row and prints its line. A timed row also gives its JSON.
@@ -54,17 +64,25 @@ impl Row {
                 println!("{name:<20}{}", run(bench)?);
                 Ok(None)
             }
-            Work::Timed { peer: peer_name, target, run } => {
+            Work::Timed {
+                peer: peer_name,
+                target,
+                run,
+            } => {
                 let Times { ours, peer } = run(bench)?;
                 let ratio = peer.map(|peer| peer / ours);
-                let remark = ratio.map_or(" (needs --peers)", |ratio| if ratio < target { " (MISSED)" } else { "" });
+                let remark = ratio.map_or(" (needs --peers)", |ratio| {
+                    if ratio < target { " (MISSED)" } else { "" }
+                });
                 println!(
                     "{name:<20}{:>11}{:>11}{:>9}{target:>7}×  {peer_name}{remark}",
                     duration(ours),
                     peer.map_or("-".into(), duration),
                     ratio.map_or("-".into(), |ratio| format!("{ratio:.2}×")),
                 );
-                Ok(Some(json!({ "name": name, "ours": ours, "peer": peer, "ratio": ratio })))
+                Ok(Some(
+                    json!({ "name": name, "ours": ours, "peer": peer, "ratio": ratio }),
+                ))
             }
         }
     }
@@ -89,9 +107,16 @@ pub(crate) fn time<T>(repeats: u32, mut work: impl FnMut() -> T) -> (f64, T) {
 }
 
 /// The medians of `rounds` rounds, each of which times ours and then the peer, and checks both results.
-pub(crate) fn alternate(rounds: usize, mut round: impl FnMut() -> Result<(f64, Option<f64>)>) -> Result<Times> {
-    let (ours, peer): (Vec<f64>, Vec<Option<f64>>) = (0..rounds).map(|_| round()).collect::<Result<_>>()?;
-    Ok(Times { ours: median(ours), peer: peer.into_iter().collect::<Option<_>>().map(median) })
+pub(crate) fn alternate(
+    rounds: usize,
+    mut round: impl FnMut() -> Result<(f64, Option<f64>)>,
+) -> Result<Times> {
+    let (ours, peer): (Vec<f64>, Vec<Option<f64>>) =
+        (0..rounds).map(|_| round()).collect::<Result<_>>()?;
+    Ok(Times {
+        ours: median(ours),
+        peer: peer.into_iter().collect::<Option<_>>().map(median),
+    })
 }
 
 pub(crate) fn median(mut values: Vec<f64>) -> f64 {
@@ -103,13 +128,25 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
 pub(crate) fn digest(values: &[u32]) -> String {
     let mut hasher = Sha1::new();
     for piece in values.chunks(4096) {
-        hasher.update(piece.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>());
+        hasher.update(
+            piece
+                .iter()
+                .flat_map(|value| value.to_le_bytes())
+                .collect::<Vec<u8>>(),
+        );
     }
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hasher
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Whether `values` are `0..len` in some order.
 pub(crate) fn is_permutation(values: impl IntoIterator<Item = usize>, len: usize) -> bool {
     let mut seen = vec![false; len];
-    values.into_iter().all(|value| value < len && !std::mem::replace(&mut seen[value], true)) && !seen.contains(&false)
+    values
+        .into_iter()
+        .all(|value| value < len && !std::mem::replace(&mut seen[value], true))
+        && !seen.contains(&false)
 }

@@ -17,16 +17,22 @@ pub(crate) struct Python {
 impl Python {
     pub(crate) fn start() -> Result<Python> {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let mut child =
-            Command::new(folder.join(if cfg!(windows) { "../.venv/Scripts/python" } else { "../.venv/bin/python" }))
-                .arg(folder.join("peers.py"))
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .spawn()
-                .context("cannot start the Python peers; `cargo xtask bench --peers` installs them")?;
+        let mut child = Command::new(folder.join(if cfg!(windows) {
+            "../.venv/Scripts/python"
+        } else {
+            "../.venv/bin/python"
+        }))
+        .arg(folder.join("peers.py"))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot start the Python peers; `cargo xtask bench --peers` installs them")?;
         let mut answers = BufReader::new(child.stdout.take().context("no pipe from Python")?);
         // Importing torch takes a core for seconds, which must not fall inside a timing.
-        ensure!(answers.read_line(&mut String::new())? > 0, "the Python peers failed to start");
+        ensure!(
+            answers.read_line(&mut String::new())? > 0,
+            "the Python peers failed to start"
+        );
         Ok(Python { child, answers })
     }
 }
@@ -40,9 +46,18 @@ impl Drop for Python {
 
 impl Bench {
     /// Runs a job of `peers.py` and checks its result. `None` without `--peers`.
-    pub(crate) fn python(&mut self, request: Value, check: impl FnOnce(Value) -> Result<()>) -> Result<Option<f64>> {
-        let Some(python) = &mut self.python else { return Ok(None) };
-        writeln!(python.child.stdin.as_mut().context("no pipe to Python")?, "{request}")?;
+    pub(crate) fn python(
+        &mut self,
+        request: Value,
+        check: impl FnOnce(Value) -> Result<()>,
+    ) -> Result<Option<f64>> {
+        let Some(python) = &mut self.python else {
+            return Ok(None);
+        };
+        writeln!(
+            python.child.stdin.as_mut().context("no pipe to Python")?,
+            "{request}"
+        )?;
         let mut line = String::new();
         python.answers.read_line(&mut line)?;
         let mut answer: Value = serde_json::from_str(&line).context("the Python peer failed")?;

@@ -7,7 +7,12 @@
 mod text;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    for sample in text::decode(bytes).and_then(|text| text::cut(&text, 8)).unwrap_or_default() {
-        assert!((2..=8).contains(&sample.len()) && sample.iter().all(|&token| token <= text::BREAK));
+    for sample in text::decode(bytes)
+        .and_then(|text| text::cut(&text, 8))
+        .unwrap_or_default()
+    {
+        assert!(
+            (2..=8).contains(&sample.len()) && sample.iter().all(|&token| token <= text::BREAK)
+        );
     }
 });

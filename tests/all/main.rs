@@ -13,6 +13,8 @@ use candle_core::{DType, Tensor};
 
 /// A tensor's shape, dtype and values, to compare exactly.
 fn contents(tensor: &Tensor) -> (Vec<usize>, DType, Vec<f64>) {
-    let values = tensor.force_contiguous().and_then(|tensor| tensor.flatten_all()?.to_dtype(DType::F64)?.to_vec1());
+    let values = tensor
+        .force_contiguous()
+        .and_then(|tensor| tensor.flatten_all()?.to_dtype(DType::F64)?.to_vec1());
     (tensor.dims().to_vec(), tensor.dtype(), values.unwrap())
 }

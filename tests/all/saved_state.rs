@@ -17,7 +17,10 @@ use serde::de::DeserializeOwned;
 use tensor_fuzz::{Description, Fuzzer, TensorSpec};
 
 fn sampler() -> Sampler {
-    Sampler::builder(Key::new(42), 1000, Sizing::by_feature([2, 5])).shards(3).build().unwrap()
+    Sampler::builder(Key::new(42), 1000, Sizing::by_feature([2, 5]))
+        .shards(3)
+        .build()
+        .unwrap()
 }
 
 /// A frame whose checksums are right, whatever it holds.
@@ -27,7 +30,9 @@ fn framed(kind: &'static str, version: u16, body: &[u8]) -> Vec<u8> {
         fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
             use serde::ser::SerializeTuple;
             let mut tuple = serializer.serialize_tuple(self.0.len())?;
-            self.0.iter().try_for_each(|byte| tuple.serialize_element(byte))?;
+            self.0
+                .iter()
+                .try_for_each(|byte| tuple.serialize_element(byte))?;
             tuple.end()
         }
     }
@@ -51,7 +56,11 @@ fn check<T: Serialize + DeserializeOwned, E: Display>(
 ) {
     let (bytes, kind) = (golden(name), name.split('.').next().unwrap());
     let refusal = |bytes: &[u8]| load(bytes).err().expect("it should be refused").to_string();
-    assert_eq!((save(&value), load(&bytes).ok().as_ref().map(save)), (bytes.clone(), Some(bytes.clone())), "{name}");
+    assert_eq!(
+        (save(&value), load(&bytes).ok().as_ref().map(save)),
+        (bytes.clone(), Some(bytes.clone())),
+        "{name}"
+    );
 
     // Inside somebody else's checkpoint it is the same frame.
     let text = serde_json::to_string(&value).unwrap();
@@ -63,17 +72,24 @@ fn check<T: Serialize + DeserializeOwned, E: Display>(
     let binary = postcard::to_allocvec(&value).unwrap();
     assert!(binary.ends_with(&bytes) && save(&postcard::from_bytes(&binary).unwrap()) == bytes);
 
-    assert!((0..bytes.len()).all(|len| refusal(&bytes[..len]).contains("is truncated")), "{name}");
+    assert!(
+        (0..bytes.len()).all(|len| refusal(&bytes[..len]).contains("is truncated")),
+        "{name}"
+    );
     let mut flipped = bytes.clone();
     for bit in 0..8 * bytes.len() {
         flipped[bit / 8] ^= 1 << (bit % 8);
-        assert!(refusal(&flipped).contains("fails its checksum"), "{name}, bit {bit}");
+        assert!(
+            refusal(&flipped).contains("fails its checksum"),
+            "{name}, bit {bit}"
+        );
         flipped[bit / 8] ^= 1 << (bit % 8);
     }
     assert!(refusal(&[&bytes[..], &[0]].concat()).contains("followed by 1 trailing bytes"));
     assert!(
-        refusal(&framed("other", 1, body(&bytes)))
-            .contains(&format!("expected a saved {kind}, but this is a saved other"))
+        refusal(&framed("other", 1, body(&bytes))).contains(&format!(
+            "expected a saved {kind}, but this is a saved other"
+        ))
     );
     assert!(refusal(&framed(kind, 2, body(&bytes))).contains("version 2, from a later release"));
     assert!(refusal(&framed(kind, 1, &[body(&bytes), &[0]].concat())).contains("1 unread bytes"));
@@ -86,22 +102,60 @@ fn golden_files_load_and_broken_ones_are_refused_each_in_its_own_words() -> Resu
     stream.seek(1_000_000);
     let mut system = SystemRng::new(42, Rules::V2_7);
     system.torch.rand_f32();
-    let mut packer = Packer::new(16).align(2).max_sequences(5).oversize(Oversize::Cut).streaming(4, 9)?;
-    [5, 40, 0, 9, 7].into_iter().try_for_each(|len| packer.push(len).map(drop))?;
+    let mut packer = Packer::new(16)
+        .align(2)
+        .max_sequences(5)
+        .oversize(Oversize::Cut)
+        .streaming(4, 9)?;
+    [5, 40, 0, 9, 7]
+        .into_iter()
+        .try_for_each(|len| packer.push(len).map(drop))?;
     let mesh = Mesh::new([("pp", 2), ("dp", 3), ("tp", 4)])?.submesh(5, ["pp", "tp"])?;
 
     check("key.v1", Key::new(42), Key::to_bytes, Key::from_bytes);
     check("stream.v1", stream, Stream::to_bytes, Stream::from_bytes);
-    check("sys-rng.v1", system, SystemRng::to_bytes, SystemRng::from_bytes);
-    check("cursor.v1", sampler().epoch(3).get(20).unwrap().resume_at(), Cursor::to_bytes, Cursor::from_bytes);
-    check("packer.v1", packer, StreamPacker::to_bytes, StreamPacker::from_bytes);
-    check("grouping.v1.regular", mesh.along(["pp"])?, Grouping::to_bytes, Grouping::from_bytes);
-    check("grouping.v1.listed", Grouping::from_assignment(4, &[0, 1, 1, 0])?, Grouping::to_bytes, Grouping::from_bytes);
+    check(
+        "sys-rng.v1",
+        system,
+        SystemRng::to_bytes,
+        SystemRng::from_bytes,
+    );
+    check(
+        "cursor.v1",
+        sampler().epoch(3).get(20).unwrap().resume_at(),
+        Cursor::to_bytes,
+        Cursor::from_bytes,
+    );
+    check(
+        "packer.v1",
+        packer,
+        StreamPacker::to_bytes,
+        StreamPacker::from_bytes,
+    );
+    check(
+        "grouping.v1.regular",
+        mesh.along(["pp"])?,
+        Grouping::to_bytes,
+        Grouping::from_bytes,
+    );
+    check(
+        "grouping.v1.listed",
+        Grouping::from_assignment(4, &[0, 1, 1, 0])?,
+        Grouping::to_bytes,
+        Grouping::from_bytes,
+    );
     check("mesh.v1", mesh, Mesh::to_bytes, Mesh::from_bytes);
 
-    let description = Description::new().sizes(["n"], 1..=9).tensor(TensorSpec::new("x", ["n", "3"]).awkward());
+    let description = Description::new()
+        .sizes(["n"], 1..=9)
+        .tensor(TensorSpec::new("x", ["n", "3"]).awkward());
     let fuzzer = Fuzzer::new(Key::new(42), description)?;
-    assert_eq!(fuzzer.replay(&std::fs::read_to_string("golden/case.v1.txt")?)?.to_rust(), fuzzer.case(7)?.to_rust());
+    assert_eq!(
+        fuzzer
+            .replay(&std::fs::read_to_string("golden/case.v1.txt")?)?
+            .to_rust(),
+        fuzzer.case(7)?.to_rust()
+    );
     Ok(())
 }
 
@@ -110,7 +164,9 @@ fn a_length_field_allocates_nothing() {
     // A list that claims 2^62 entries.
     let claim = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x3f];
     assert_eq!(
-        SystemRng::from_bytes(&framed("sys-rng", 1, &[&[0], &claim[..]].concat())).unwrap_err().kind(),
+        SystemRng::from_bytes(&framed("sys-rng", 1, &[&[0], &claim[..]].concat()))
+            .unwrap_err()
+            .kind(),
         ErrorKind::Damaged
     );
     assert!(Grouping::from_bytes(&framed("grouping", 1, &[&[0], &claim[..]].concat())).is_err());

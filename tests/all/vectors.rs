@@ -11,9 +11,11 @@ fn every_recorded_output_is_reproduced() {
 
 #[test]
 fn the_runner_fails_just_the_cases_that_are_wrong() -> std::io::Result<()> {
-    let round =
-        |input: serde_json::Value, outcome: &str, value| json!({ "op": "round_by", "input": input, outcome: value });
-    let (fine, zero) = (|| json!({ "total": 7, "multiple": 2, "up": true }), || json!({ "total": 7, "multiple": 0 }));
+    let round = |input: serde_json::Value, outcome: &str, value| json!({ "op": "round_by", "input": input, outcome: value });
+    let (fine, zero) = (
+        || json!({ "total": 7, "multiple": 2, "up": true }),
+        || json!({ "total": 7, "multiple": 0 }),
+    );
     let draws = |result| json!({ "op": "py_random", "input": { "seed": "0", "calls": [{ "fn": "getrandbits", "k": 0, "size": 17 }] }, "expect": { "results": [result] } });
     let right = [
         round(fine(), "expect", json!({ "value": 8 })),
@@ -40,8 +42,19 @@ fn the_runner_fails_just_the_cases_that_are_wrong() -> std::io::Result<()> {
         json!({ "cases": ([&wrong[..], &right].concat()) }).to_string(),
     )?;
     std::fs::write(folder.path().join("broken.json"), "{")?;
-    let output = Command::new(env!("CARGO_BIN_EXE_conformance")).arg(folder.path()).output()?;
-    assert!(output.status.code() == Some(1) && output.stdout.ends_with(b"\n3 passed, 12 failed\n"), "{output:?}");
-    assert_eq!(samestep_tests::replay(tempfile::tempdir()?.path()).failures.len(), 1, "no cases is a failure");
+    let output = Command::new(env!("CARGO_BIN_EXE_conformance"))
+        .arg(folder.path())
+        .output()?;
+    assert!(
+        output.status.code() == Some(1) && output.stdout.ends_with(b"\n3 passed, 12 failed\n"),
+        "{output:?}"
+    );
+    assert_eq!(
+        samestep_tests::replay(tempfile::tempdir()?.path())
+            .failures
+            .len(),
+        1,
+        "no cases is a failure"
+    );
     Ok(())
 }

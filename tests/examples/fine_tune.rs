@@ -8,7 +8,12 @@ use det_rng::{Key, Variables};
 use seq_pack::{Attention, Layout, Loss, Packed, Rows, Splitter};
 
 /// Every prompt ends alike, so the model has to look back to answer.
-const PAIRS: [(&str, &str); 4] = [("cat?", "mew."), ("a dog?", "woof."), ("the owl?", "hoo."), ("bee?", "bz.")];
+const PAIRS: [(&str, &str); 4] = [
+    ("cat?", "mew."),
+    ("a dog?", "woof."),
+    ("the owl?", "hoo."),
+    ("bee?", "bz."),
+];
 const ALPHABET: &str = " .?abcdefghlmotwz";
 const WIDTH: usize = 16;
 
@@ -31,8 +36,13 @@ impl Model {
 
     /// The logits, as `[T, alphabet]`.
     fn forward(&self, micro: &Packed) -> Result<Tensor> {
-        let x = (self.tokens.forward(micro.field("ids")?)? + self.positions.forward(&micro.rows().positions()?)?)?;
-        let qkv = self.qkv.forward(&x)?.reshape(((), 6, WIDTH / 2))?.chunk(3, 1)?; // two heads each
+        let x = (self.tokens.forward(micro.field("ids")?)?
+            + self.positions.forward(&micro.rows().positions()?)?)?;
+        let qkv = self
+            .qkv
+            .forward(&x)?
+            .reshape(((), 6, WIDTH / 2))?
+            .chunk(3, 1)?; // two heads each
         let seen = Attention::causal().apply(&qkv[0], &qkv[1], &qkv[2], micro.layout())?;
         Ok(self.head.forward(&(x + seen.flatten_from(1)?)?)?)
     }
@@ -62,7 +72,9 @@ impl Model {
 }
 
 fn encode(text: &str) -> Result<Vec<u32>> {
-    text.chars().map(|letter| Ok(ALPHABET.find(letter).context("not in the alphabet")? as u32)).collect()
+    text.chars()
+        .map(|letter| Ok(ALPHABET.find(letter).context("not in the alphabet")? as u32))
+        .collect()
 }
 
 fn main() -> Result<()> {
@@ -72,9 +84,16 @@ fn main() -> Result<()> {
         ids.push(encode(&format!("{prompt}{answer}"))?);
         is_answer.push([vec![0u8; prompt.len()], vec![1; answer.len()]].concat());
     }
-    let rows = Rows::from_lists("ids", &ids, 0, &device)?.per_token_from_lists("is_answer", &is_answer, 0)?;
+    let rows = Rows::from_lists("ids", &ids, 0, &device)?.per_token_from_lists(
+        "is_answer",
+        &is_answer,
+        0,
+    )?;
     let answers = Loss::by_token().only("is_answer");
-    ensure!(answers.count(&rows)? as usize == PAIRS.iter().map(|(_, answer)| answer.len()).sum::<usize>());
+    ensure!(
+        answers.count(&rows)? as usize
+            == PAIRS.iter().map(|(_, answer)| answer.len()).sum::<usize>()
+    );
 
     let variables = Variables::new(Key::new(42));
     let model = Model::new(variables.builder(DType::F32, &device))?;
@@ -82,14 +101,25 @@ fn main() -> Result<()> {
     // One micro-batch or several: the same loss and gradient, up to the order of addition.
     let measure = |budget| -> Result<(f32, Tensor)> {
         let loss = model.loss(&rows, &answers, budget)?;
-        Ok((loss.to_scalar()?, loss.backward()?.remove(model.qkv.weight()).context("no gradient")?))
+        Ok((
+            loss.to_scalar()?,
+            loss.backward()?
+                .remove(model.qkv.weight())
+                .context("no gradient")?,
+        ))
     };
     let (whole, whole_gradient) = measure(64)?;
     for budget in [12, 20] {
         let (loss, gradient) = measure(budget)?;
-        let gap = (gradient - &whole_gradient)?.abs()?.max_all()?.to_scalar::<f32>()?;
+        let gap = (gradient - &whole_gradient)?
+            .abs()?
+            .max_all()?
+            .to_scalar::<f32>()?;
         println!("budget {budget}: loss {loss} against {whole}, gradients within {gap:e}");
-        ensure!((loss - whole).abs() < 1e-5 && gap < 1e-5, "the budget changed the loss or its gradient");
+        ensure!(
+            (loss - whole).abs() < 1e-5 && gap < 1e-5,
+            "the budget changed the loss or its gradient"
+        );
     }
 
     let mut optimiser = AdamW::new_lr(variables.by_name().into_values().collect(), 0.03)?;
@@ -98,9 +128,14 @@ fn main() -> Result<()> {
     }
 
     let on_answers = model.loss(&rows, &answers, 20)?.to_scalar::<f32>()?;
-    let on_all = model.loss(&rows, &Loss::by_token(), 20)?.to_scalar::<f32>()?;
+    let on_all = model
+        .loss(&rows, &Loss::by_token(), 20)?
+        .to_scalar::<f32>()?;
     println!("loss {on_answers:.4} on the answers, {on_all:.4} with the prompts");
-    ensure!(on_answers < 0.05 && on_all > 1.0, "the answers alone should be learnt");
+    ensure!(
+        on_answers < 0.05 && on_all > 1.0,
+        "the answers alone should be learnt"
+    );
     for (prompt, expected) in PAIRS {
         let answer = model.answer(prompt)?;
         println!("{prompt} {answer}");

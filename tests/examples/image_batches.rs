@@ -18,10 +18,25 @@ type Seen = (usize, usize, f32);
 fn load(sample: usize, side: usize, key: Key) -> Result<(Tensor, Seen)> {
     let mut stream = key.child("jitter").stream();
     let (shift, brightness) = (stream.integer(0..2)?, stream.uniform(0.8f32, 1.2)?);
-    let stripe = |pixel: usize| if sample.is_multiple_of(2) { pixel / side } else { pixel % side };
-    let pixels = (0..side * side).map(|pixel| if (stripe(pixel) + shift) % 2 == 0 { brightness } else { -brightness });
+    let stripe = |pixel: usize| {
+        if sample.is_multiple_of(2) {
+            pixel / side
+        } else {
+            pixel % side
+        }
+    };
+    let pixels = (0..side * side).map(|pixel| {
+        if (stripe(pixel) + shift) % 2 == 0 {
+            brightness
+        } else {
+            -brightness
+        }
+    });
     let image = Tensor::from_iter(pixels, &Device::Cpu)?.reshape((1, side, side))?;
-    let noise = key.child("noise").normal(0.0, 0.1).tensor(image.shape(), DType::F32, &Device::Cpu)?;
+    let noise =
+        key.child("noise")
+            .normal(0.0, 0.1)
+            .tensor(image.shape(), DType::F32, &Device::Cpu)?;
     Ok(((image + noise)?, (sample, shift, brightness)))
 }
 
@@ -39,33 +54,57 @@ impl Trainer {
         let conv = conv2d(1, 4, 2, Default::default(), builder.pp("conv"))?;
         let head = linear(4, 2, builder.pp("head"))?;
         let optimiser = SGD::new(variables.by_name().into_values().collect(), 0.5)?;
-        Ok(Trainer { conv, head, optimiser, seen: Vec::new() })
+        Ok(Trainer {
+            conv,
+            head,
+            optimiser,
+            seen: Vec::new(),
+        })
     }
 
     /// Trains on every shard of a step, as its ranks would together, and returns the mean loss.
     fn train(&mut self, sampler: &Sampler, step: &Step) -> Result<f32> {
-        let batches = (0..sampler.shards()).map(|shard| step.batch(shard)).collect::<Result<Vec<_>, _>>()?;
+        let batches = (0..sampler.shards())
+            .map(|shard| step.batch(shard))
+            .collect::<Result<Vec<_>, _>>()?;
         let total: usize = batches.iter().map(|batch| batch.len()).sum();
         let mut terms = Vec::new();
         // An epoch's last batches may be short or empty, so each weighs by its length.
         for batch in batches.iter().filter(|batch| !batch.is_empty()) {
             let side = batch.features()[0];
             let is_last = step.resume_at().epoch() > step.epoch();
-            ensure!(is_last || batch.len() == PIXELS / (side * side), "the size should follow the resolution");
+            ensure!(
+                is_last || batch.len() == PIXELS / (side * side),
+                "the size should follow the resolution"
+            );
             let mut images = Vec::new();
             for &sample in batch.indices() {
                 let (image, seen) = load(sample, side, step.sample_key(sample))?;
                 images.push(image);
                 self.seen.push(seen);
             }
-            let labels = Tensor::from_iter(batch.indices().iter().map(|&sample| sample as u32 % 2), &Device::Cpu)?;
-            let pooled = self.conv.forward(&Tensor::stack(&images, 0)?)?.relu()?.mean((2, 3))?;
-            terms.push((cross_entropy(&self.head.forward(&pooled)?, &labels)? * (batch.len() as f64 / total as f64))?);
+            let labels = Tensor::from_iter(
+                batch.indices().iter().map(|&sample| sample as u32 % 2),
+                &Device::Cpu,
+            )?;
+            let pooled = self
+                .conv
+                .forward(&Tensor::stack(&images, 0)?)?
+                .relu()?
+                .mean((2, 3))?;
+            terms.push(
+                (cross_entropy(&self.head.forward(&pooled)?, &labels)?
+                    * (batch.len() as f64 / total as f64))?,
+            );
         }
         let loss = Tensor::stack(&terms, 0)?.sum_all()?;
         self.optimiser.backward_step(&loss)?;
         let loss = loss.to_scalar()?;
-        println!("step {} on {} shards: {total:2} images, loss {loss:.3}", step.index(), sampler.shards());
+        println!(
+            "step {} on {} shards: {total:2} images, loss {loss:.3}",
+            step.index(),
+            sampler.shards()
+        );
         Ok(loss)
     }
 }
@@ -73,7 +112,8 @@ impl Trainer {
 fn main() -> Result<()> {
     let key = Key::new(42);
     let sizing = Sizing::by_feature_fn(|side| PIXELS / (side * side));
-    let builder = Sampler::builder(key.child("data"), SAMPLES, sizing).pool(Pool::uniform(3).values([4, 6, 8]));
+    let builder = Sampler::builder(key.child("data"), SAMPLES, sizing)
+        .pool(Pool::uniform(3).values([4, 6, 8]));
     let mut trainer = Trainer::new(key.child("init"))?;
     let mut losses = Vec::new();
 
@@ -85,7 +125,11 @@ fn main() -> Result<()> {
     }
 
     let cursor = Cursor::from_bytes(&saved)?;
-    println!("resuming from {} bytes, with {} samples left", saved.len(), cursor.samples_left());
+    println!(
+        "resuming from {} bytes, with {} samples left",
+        saved.len(),
+        cursor.samples_left()
+    );
     ensure!(cursor.epoch() == 0 && cursor.samples_left() as usize == SAMPLES - trainer.seen.len());
     let after = builder.clone().shards(3).build()?;
     for step in after.rest_of_epoch(&cursor)? {
@@ -96,7 +140,13 @@ fn main() -> Result<()> {
     let alone = builder.build()?;
     let expected = (0..SAMPLES).map(|sample| Ok(load(sample, 4, alone.sample_key(0, sample))?.1));
     trainer.seen.sort_by_key(|seen| seen.0);
-    ensure!(trainer.seen == expected.collect::<Result<Vec<_>>>()?, "a sample was lost, repeated or augmented anew");
-    ensure!(losses[losses.len() - 1] < losses[0] / 2.0, "the model did not learn");
+    ensure!(
+        trainer.seen == expected.collect::<Result<Vec<_>>>()?,
+        "a sample was lost, repeated or augmented anew"
+    );
+    ensure!(
+        losses[losses.len() - 1] < losses[0] / 2.0,
+        "the model did not learn"
+    );
     Ok(())
 }

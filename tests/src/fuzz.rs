@@ -3,12 +3,17 @@
 use anyhow::{Context, Result, bail};
 use serde_json::{Map, Value as Json, json};
 use tensor_fuzz::compat::torch::{self, Fuzzer};
-use tensor_fuzz::{DType, Description, Layout, Parameter, Parameters, Size, Storage, TensorSpec, Value};
+use tensor_fuzz::{
+    DType, Description, Layout, Parameter, Parameters, Size, Storage, TensorSpec, Value,
+};
 
 use crate::json::{self, Fields, double, sha1, single};
 
 fn real(value: &Json) -> Result<f64> {
-    value.as_f64().map_or_else(|| json::bits(value.get("f64").unwrap_or(value)).map(f64::from_bits), Ok)
+    value.as_f64().map_or_else(
+        || json::bits(value.get("f64").unwrap_or(value)).map(f64::from_bits),
+        Ok,
+    )
 }
 
 fn value(value: &Json) -> Result<Value> {
@@ -22,7 +27,16 @@ fn value(value: &Json) -> Result<Value> {
 }
 
 fn dtype(holder: &Json) -> Result<DType> {
-    let all = [DType::F16, DType::BF16, DType::F32, DType::F64, DType::U8, DType::I16, DType::I32, DType::I64];
+    let all = [
+        DType::F16,
+        DType::BF16,
+        DType::F32,
+        DType::F64,
+        DType::U8,
+        DType::I16,
+        DType::I32,
+        DType::I64,
+    ];
     let name = holder.text("dtype")?;
     all.into_iter()
         .find(|dtype| format!("{dtype:?}").to_lowercase() == name)
@@ -49,25 +63,49 @@ fn parameter(input: &Json) -> Result<Parameter> {
 
 fn tensor(input: &Json) -> Result<TensorSpec> {
     let size = |size: &Json| {
-        size.as_str().map_or_else(|| json::integer(size).map(Size::Fixed), |name| Ok(Size::Named(name.into())))
+        size.as_str().map_or_else(
+            || json::integer(size).map(Size::Fixed),
+            |name| Ok(Size::Named(name.into())),
+        )
     };
-    let sizes = |name| input.list(name)?.iter().map(size).collect::<Result<Vec<_>>>();
+    let sizes = |name| {
+        input
+            .list(name)?
+            .iter()
+            .map(size)
+            .collect::<Result<Vec<_>>>()
+    };
     let mut tensor = TensorSpec::new(input.text("name")?, sizes("size")?)
         .dtype(dtype(input)?)
         .probability_unpermuted(real(input.field("probability_contiguous")?)?)
-        .elements(input.maybe_int("min_elements")?.unwrap_or(0)..=input.maybe_int("max_elements")?.unwrap_or(u64::MAX))
+        .elements(
+            input.maybe_int("min_elements")?.unwrap_or(0)
+                ..=input.maybe_int("max_elements")?.unwrap_or(u64::MAX),
+        )
         .max_bytes(input.maybe_int("max_allocation_bytes")?.unwrap_or(u64::MAX));
     if input.optional("steps").is_some() {
         tensor = tensor.steps(sizes("steps")?);
     }
-    Ok(input.optional("dim_parameter").map(size).transpose()?.into_iter().fold(tensor, TensorSpec::rank))
+    Ok(input
+        .optional("dim_parameter")
+        .map(size)
+        .transpose()?
+        .into_iter()
+        .fold(tensor, TensorSpec::rank))
 }
 
 fn constrain(description: Description, input: &Json) -> Result<Description> {
-    let (op, operands) = (input.text("op")?, [value(input.field("a")?)?, value(input.field("b")?)?]);
+    let (op, operands) = (
+        input.text("op")?,
+        [value(input.field("a")?)?, value(input.field("b")?)?],
+    );
     let holds: fn(Value, Value) -> Option<bool> = match op {
         "le" => |a, b| {
-            if let (Value::Int(a), Value::Int(b)) = (&a, &b) { Some(a <= b) } else { Some(number(a)? <= number(b)?) }
+            if let (Value::Int(a), Value::Int(b)) = (&a, &b) {
+                Some(a <= b)
+            } else {
+                Some(number(a)? <= number(b)?)
+            }
         },
         "divisible" => |a, b| match (a, b) {
             (Value::Int(a), Value::Int(b)) => Some(a.checked_rem(b)? == 0),
@@ -77,9 +115,14 @@ fn constrain(description: Description, input: &Json) -> Result<Description> {
     };
     Ok(description.constraint(op, move |parameters| {
         let operand = |operand: &Value| {
-            if let Value::Text(name) = operand { parameters.get(name).cloned() } else { Ok(operand.clone()) }
+            if let Value::Text(name) = operand {
+                parameters.get(name).cloned()
+            } else {
+                Ok(operand.clone())
+            }
         };
-        Ok(holds(operand(&operands[0])?, operand(&operands[1])?).ok_or("Python raises on these operands")?)
+        Ok(holds(operand(&operands[0])?, operand(&operands[1])?)
+            .ok_or("Python raises on these operands")?)
     }))
 }
 
@@ -116,7 +159,9 @@ fn describe_values(values: &Storage) -> Result<(Json, Json)> {
         ($values:ident, $head:expr) => {
             (
                 Json::from_iter($values.iter().take(4).copied().map($head)),
-                json!(sha1(&Vec::from_iter($values.iter().flat_map(|value| value.to_le_bytes())))),
+                json!(sha1(&Vec::from_iter(
+                    $values.iter().flat_map(|value| value.to_le_bytes())
+                ))),
             )
         };
     }
@@ -142,9 +187,14 @@ pub(crate) fn take(input: &Json, version: &Json) -> Result<Json> {
     for entry in input.list("tensors")? {
         description = description.tensor(tensor(entry)?);
     }
-    let constraints = input.optional("constraints").map_or(Ok(&[][..]), |_| input.list("constraints"))?;
-    let mut fuzzer = Fuzzer::new(input.int("seed")?, constraints.iter().try_fold(description, constrain)?)?
-        .rules(crate::rng::rules(version)?);
+    let constraints = input
+        .optional("constraints")
+        .map_or(Ok(&[][..]), |_| input.list("constraints"))?;
+    let mut fuzzer = Fuzzer::new(
+        input.int("seed")?,
+        constraints.iter().try_fold(description, constrain)?,
+    )?
+    .rules(crate::rng::rules(version)?);
     let mut draws = Vec::new();
     for case in fuzzer.take(input.int("n")?)? {
         let mut tensors = Map::new();
@@ -162,18 +212,29 @@ pub(crate) fn preset(input: &Json) -> Result<Json> {
     let description = match input.text("preset")? {
         "unary" => Description::unary(dtype(input)?),
         "binary" => torch::binary(dtype(input)?),
-        "spectral" => {
-            Description::spectral(dtype(input)?, input.optional("probability_regular").map_or(Ok(1.0), real)?)
-        }
+        "spectral" => Description::spectral(
+            dtype(input)?,
+            input
+                .optional("probability_regular")
+                .map_or(Ok(1.0), real)?,
+        ),
         other => bail!("the preset {other:?} is unknown"),
     };
     let mut fuzzer = Fuzzer::new(input.int("seed")?, description)?;
     let describe = |(parameters, layouts): &(Parameters, Vec<Layout>)| {
         describe_draw(
             parameters,
-            ["x", "y"].map(String::from).into_iter().zip(layouts.iter().map(describe_layout)).collect(),
+            ["x", "y"]
+                .map(String::from)
+                .into_iter()
+                .zip(layouts.iter().map(describe_layout))
+                .collect(),
         )
     };
-    let draws = fuzzer.take_layouts(input.int("n")?)?.iter().map(describe).collect();
+    let draws = fuzzer
+        .take_layouts(input.int("n")?)?
+        .iter()
+        .map(describe)
+        .collect();
     Ok(describe_run(&fuzzer, draws))
 }

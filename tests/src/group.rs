@@ -21,7 +21,10 @@ pub(crate) fn strided(input: &Value) -> Result<Value> {
 
 pub(crate) fn assigned(op: &str, input: &Value) -> Result<Value> {
     let assignment = input.ints("assignment")?;
-    let grouping = Grouping::from_assignment(input.maybe_int("n")?.unwrap_or(assignment.len()), &assignment)?;
+    let grouping = Grouping::from_assignment(
+        input.maybe_int("n")?.unwrap_or(assignment.len()),
+        &assignment,
+    )?;
     let refinement = match op {
         "from_assignment" => return Ok(describe(&grouping)),
         "transpose" => {
@@ -33,22 +36,39 @@ pub(crate) fn assigned(op: &str, input: &Value) -> Result<Value> {
         _ => popxl::refinement(&grouping),
     };
     let mut result = describe(&refinement.grouping);
-    (result["to_device_map"], result["to_host_map"]) = (json!(refinement.to_device_map), json!(refinement.to_host_map));
+    (result["to_device_map"], result["to_host_map"]) = (
+        json!(refinement.to_device_map),
+        json!(refinement.to_host_map),
+    );
     Ok(result)
 }
 
 pub(crate) fn megatron(input: &Value) -> Result<Value> {
-    let sizes = input.field("sizes")?.as_object().context("`sizes` is not a map")?;
-    let sizes: Vec<(&String, usize)> =
-        sizes.iter().map(|(name, size)| Ok((name, json::integer(size)?))).collect::<Result<_>>()?;
-    let mesh =
-        Mesh::megatron(input.text("order")?, sizes)?.with_offset(input.maybe_int("rank_offset")?.unwrap_or(0))?;
+    let sizes = input
+        .field("sizes")?
+        .as_object()
+        .context("`sizes` is not a map")?;
+    let sizes: Vec<(&String, usize)> = sizes
+        .iter()
+        .map(|(name, size)| Ok((name, json::integer(size)?)))
+        .collect::<Result<_>>()?;
+    let mesh = Mesh::megatron(input.text("order")?, sizes)?
+        .with_offset(input.maybe_int("rank_offset")?.unwrap_or(0))?;
     Ok(json!({ "groups": Vec::from_iter(mesh.along(input.text("token")?.split('-'))?.groups()) }))
 }
 
 pub(crate) fn mesh(input: &Value) -> Result<Value> {
-    let names = |field| input.list(field)?.iter().map(json::text).collect::<Result<Vec<_>>>();
-    let (mesh, rank) = (Mesh::from_shape(&input.ints("shape")?, &names("names")?)?, input.int("rank")?);
+    let names = |field| {
+        input
+            .list(field)?
+            .iter()
+            .map(json::text)
+            .collect::<Result<Vec<_>>>()
+    };
+    let (mesh, rank) = (
+        Mesh::from_shape(&input.ints("shape")?, &names("names")?)?,
+        input.int("rank")?,
+    );
     let grouping = mesh.along(names("axes")?)?;
     Ok(json!({
         "groups": Vec::from_iter(grouping.groups()),

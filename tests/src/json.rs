@@ -20,17 +20,27 @@ impl std::error::Error for OutOfRange {}
 
 /// A JSON number, or decimal text.
 pub(crate) fn integer<T: TryFrom<i128>>(value: &Value) -> Result<T> {
-    let wide = value.as_number().and_then(|number| number.as_i128()).or_else(|| value.as_str()?.parse().ok());
+    let wide = value
+        .as_number()
+        .and_then(|number| number.as_i128())
+        .or_else(|| value.as_str()?.parse().ok());
     let wide = wide.with_context(|| format!("{value} is not an integer"))?;
     T::try_from(wide).map_err(|_| OutOfRange(wide).into())
 }
 
 pub(crate) fn integers<T: TryFrom<i128>>(value: &Value) -> Result<Vec<T>> {
-    value.as_array().with_context(|| format!("{value} is not a list"))?.iter().map(integer).collect()
+    value
+        .as_array()
+        .with_context(|| format!("{value} is not a list"))?
+        .iter()
+        .map(integer)
+        .collect()
 }
 
 pub(crate) fn text(value: &Value) -> Result<&str> {
-    value.as_str().with_context(|| format!("{value} is not text"))
+    value
+        .as_str()
+        .with_context(|| format!("{value} is not text"))
 }
 
 pub(crate) fn bits(value: &Value) -> Result<u64> {
@@ -38,7 +48,11 @@ pub(crate) fn bits(value: &Value) -> Result<u64> {
 }
 
 pub(crate) fn bytes(value: &Value) -> Result<Vec<u8>> {
-    text(value)?.as_bytes().chunks(2).map(|pair| Ok(u8::from_str_radix(str::from_utf8(pair)?, 16)?)).collect()
+    text(value)?
+        .as_bytes()
+        .chunks(2)
+        .map(|pair| Ok(u8::from_str_radix(str::from_utf8(pair)?, 16)?))
+        .collect()
 }
 
 pub(crate) fn hex(bytes: &[u8]) -> String {
@@ -62,7 +76,8 @@ pub(crate) trait Fields {
     fn optional(&self, name: &str) -> Option<&Value>;
 
     fn field(&self, name: &str) -> Result<&Value> {
-        self.optional(name).with_context(|| format!("`{name}` is missing"))
+        self.optional(name)
+            .with_context(|| format!("`{name}` is missing"))
     }
 
     fn int<T: TryFrom<i128>>(&self, name: &str) -> Result<T> {
@@ -82,7 +97,10 @@ pub(crate) trait Fields {
     }
 
     fn list(&self, name: &str) -> Result<&[Value]> {
-        Ok(self.field(name)?.as_array().with_context(|| format!("`{name}` is not a list"))?)
+        Ok(self
+            .field(name)?
+            .as_array()
+            .with_context(|| format!("`{name}` is not a list"))?)
     }
 
     /// A boolean, 0 or 1; false if absent.
@@ -105,18 +123,32 @@ impl Fields for Value {
 /// Every leaf of `expected` has to be in `actual`, which may have more fields, such as a state beside its hash.
 pub(crate) fn compare(expected: &Value, actual: &Value, path: &str) -> Result<()> {
     match (expected, actual) {
-        (Value::Object(expected), Value::Object(actual)) => expected.iter().try_for_each(|(name, expected)| {
-            compare(
-                expected,
-                actual.get(name).with_context(|| format!("{path}.{name} was not produced"))?,
-                &format!("{path}.{name}"),
-            )
-        }),
+        (Value::Object(expected), Value::Object(actual)) => {
+            expected.iter().try_for_each(|(name, expected)| {
+                compare(
+                    expected,
+                    actual
+                        .get(name)
+                        .with_context(|| format!("{path}.{name} was not produced"))?,
+                    &format!("{path}.{name}"),
+                )
+            })
+        }
         (Value::Array(expected), Value::Array(actual)) => {
-            ensure!(expected.len() == actual.len(), "{path} has {} entries, not {}", actual.len(), expected.len());
-            (0..expected.len()).try_for_each(|i| compare(&expected[i], &actual[i], &format!("{path}[{i}]")))
+            ensure!(
+                expected.len() == actual.len(),
+                "{path} has {} entries, not {}",
+                actual.len(),
+                expected.len()
+            );
+            (0..expected.len())
+                .try_for_each(|i| compare(&expected[i], &actual[i], &format!("{path}[{i}]")))
         }
         _ if expected == actual => Ok(()),
-        _ => bail!("{path} is {:.200}, not {:.200}", actual.to_string(), expected.to_string()),
+        _ => bail!(
+            "{path} is {:.200}, not {:.200}",
+            actual.to_string(),
+            expected.to_string()
+        ),
     }
 }

@@ -33,7 +33,9 @@ pub struct Tally {
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.failures.iter().try_for_each(|failure| writeln!(f, "FAILED {failure}"))?;
+        self.failures
+            .iter()
+            .try_for_each(|failure| writeln!(f, "FAILED {failure}"))?;
         write!(f, "{} passed, {} failed", self.passed, self.failures.len())
     }
 }
@@ -47,20 +49,31 @@ pub fn replay(folder: &Path) -> Tally {
     files.sort();
     for path in files {
         if let Err(error) = replay_file(&path, &mut tally) {
-            tally.failures.push(format!("{}: {error:#}", path.display()));
+            tally
+                .failures
+                .push(format!("{}: {error:#}", path.display()));
         }
     }
     if tally.passed == 0 && tally.failures.is_empty() {
-        tally.failures.push(format!("there are no cases under {}", folder.display()));
+        tally
+            .failures
+            .push(format!("there are no cases under {}", folder.display()));
     }
     tally
 }
 
 fn find(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    if path.extension().is_some_and(|extension| extension == "json") && !path.is_dir() {
+    if path
+        .extension()
+        .is_some_and(|extension| extension == "json")
+        && !path.is_dir()
+    {
         files.push(path.into());
     } else if !path.is_file() {
-        for entry in path.read_dir().with_context(|| format!("cannot read {}", path.display()))? {
+        for entry in path
+            .read_dir()
+            .with_context(|| format!("cannot read {}", path.display()))?
+        {
             find(&entry?.path(), files)?;
         }
     }
@@ -70,11 +83,17 @@ fn find(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
 fn replay_file(path: &Path, tally: &mut Tally) -> Result<()> {
     let file: Value = serde_json::from_slice(&std::fs::read(path)?)?;
     for (index, case) in file.list("cases")?.iter().enumerate() {
-        match catch_unwind(|| judge(case, &file["version"])).unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
+        match catch_unwind(|| judge(case, &file["version"]))
+            .unwrap_or_else(|_| Err(anyhow!("it panicked")))
+        {
             Ok(()) => tally.passed += 1,
             Err(error) => {
-                let name = case.text("name").map_or(format!("case {index}"), String::from);
-                tally.failures.push(format!("{}: {name}: {error:#}", path.display()));
+                let name = case
+                    .text("name")
+                    .map_or(format!("case {index}"), String::from);
+                tally
+                    .failures
+                    .push(format!("{}: {name}: {error:#}", path.display()));
             }
         }
     }
@@ -85,7 +104,12 @@ fn judge(case: &Value, version: &Value) -> Result<()> {
     let actual = run(case.text("op")?, case.field("input")?, version);
     match (case.optional("expect"), case["error"] == true) {
         (Some(expected), false) => {
-            ensure!(expected.as_object().is_some_and(|fields| !fields.is_empty()), "`expect` expects nothing");
+            ensure!(
+                expected
+                    .as_object()
+                    .is_some_and(|fields| !fields.is_empty()),
+                "`expect` expects nothing"
+            );
             json::compare(expected, &actual?, "expect")
         }
         (None, true) => match actual {
@@ -125,7 +149,9 @@ fn run(op: &str, input: &Value, version: &Value) -> Result<Value> {
         "align" | "pad_to_length" => pack::pad(op, input),
         "pad_mb_list" => pack::pad_list(input),
         "strided" => group::strided(input),
-        "from_assignment" | "transpose" | "const_refinement" | "popxl_refinement" => group::assigned(op, input),
+        "from_assignment" | "transpose" | "const_refinement" | "popxl_refinement" => {
+            group::assigned(op, input)
+        }
         "megatron" => group::megatron(input),
         "mesh" => group::mesh(input),
         "take" => fuzz::take(input, version),

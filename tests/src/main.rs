@@ -9,8 +9,15 @@ fn main() -> ExitCode {
         eprintln!("usage: cargo xtask conformance [DIR]");
         return ExitCode::from(2);
     }
-    let tally =
-        samestep_tests::replay(&folders.pop().unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/vectors").into()));
+    let tally = samestep_tests::replay(
+        &folders
+            .pop()
+            .unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/vectors").into()),
+    );
     println!("{tally}");
-    if tally.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if tally.failures.is_empty() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

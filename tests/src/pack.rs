@@ -9,10 +9,19 @@ use crate::json::{self, Fields};
 
 pub(crate) fn allocate(op: &str, input: &Value) -> Result<Value> {
     let lens = input.ints("lens")?;
-    let (least, divisor) = (input.maybe_int("min_groups")?.unwrap_or(1), input.maybe_int("divisor")?.unwrap_or(1));
+    let (least, divisor) = (
+        input.maybe_int("min_groups")?.unwrap_or(1),
+        input.maybe_int("divisor")?.unwrap_or(1),
+    );
     let groups = match op {
         "ffd" => areal::ffd(&lens, input.int("capacity")?, least, divisor)?,
-        "kk" => areal::kk(&lens, input.int("capacity")?, least, divisor, input.flag("equal_size")?)?,
+        "kk" => areal::kk(
+            &lens,
+            input.int("capacity")?,
+            least,
+            divisor,
+            input.flag("equal_size")?,
+        )?,
         _ => areal::balanced_greedy(&lens, input.int("k")?)?,
     };
     Ok(json!({ "groups": groups }))
@@ -24,8 +33,16 @@ fn spec(input: &Value) -> Result<MicroBatchSpec> {
         .n_mbs(or_one("n_mbs")?)
         .granularity(or_one("granularity")?)
         .n_mbs_divisor(or_one("n_mbs_divisor")?);
-    let spec = spec.packing_algorithm(input.optional("packing_algorithm").map_or(Ok("ffd"), json::text)?.parse()?);
-    Ok(input.maybe_int("max_tokens_per_mb")?.into_iter().fold(spec, MicroBatchSpec::max_tokens_per_mb))
+    let spec = spec.packing_algorithm(
+        input
+            .optional("packing_algorithm")
+            .map_or(Ok("ffd"), json::text)?
+            .parse()?,
+    );
+    Ok(input
+        .maybe_int("max_tokens_per_mb")?
+        .into_iter()
+        .fold(spec, MicroBatchSpec::max_tokens_per_mb))
 }
 
 fn describe(plan: &Plan) -> Value {
@@ -42,7 +59,11 @@ pub(crate) fn split(input: &Value) -> Result<Value> {
 }
 
 pub(crate) fn synced(input: &Value) -> Result<Value> {
-    let ranks: Vec<Vec<i64>> = input.list("rank_lens")?.iter().map(json::integers).collect::<Result<_>>()?;
+    let ranks: Vec<Vec<i64>> = input
+        .list("rank_lens")?
+        .iter()
+        .map(json::integers)
+        .collect::<Result<_>>()?;
     Ok(
         json!({ "rank_groups": Value::from_iter(spec(input)?.split_synced(&ranks)?.iter().map(|plan| describe(plan)["groups"].take())) }),
     )
@@ -69,8 +90,14 @@ pub(crate) fn pad(op: &str, input: &Value) -> Result<Value> {
 
 pub(crate) fn pad_list(input: &Value) -> Result<Value> {
     let padding = Padding::default().to_maximum(input.flag("pad_to_maximum")?);
-    let padding = input.maybe_int("batch_align")?.into_iter().fold(padding, Padding::batch_align);
-    let padding = input.maybe_int("align")?.into_iter().fold(padding, Padding::seq_align);
+    let padding = input
+        .maybe_int("batch_align")?
+        .into_iter()
+        .fold(padding, Padding::batch_align);
+    let padding = input
+        .maybe_int("align")?
+        .into_iter()
+        .fold(padding, Padding::seq_align);
     let batches = spec(input)?.pad(&spec(input)?.split(&input.ints::<i64>("lens")?)?, &padding)?;
     Ok(json!({
         "cu_seqlens": Vec::from_iter(batches.iter().map(PaddedBatch::cu_seqlens)),

@@ -21,9 +21,16 @@ fn sampler(input: &Value, rank: u64) -> Result<BatchSampler> {
         ),
         None => bail!("`map` is missing"),
     };
-    let sampler =
-        BatchSampler::new(input.int("dataset_len")?, &input.ints("pool_sizes")?, input.int("scaling_idx")?, map)?;
-    Ok(sampler.world_size(input.int("world_size")?)?.rank(rank).drop_last(input.flag("drop_last")?))
+    let sampler = BatchSampler::new(
+        input.int("dataset_len")?,
+        &input.ints("pool_sizes")?,
+        input.int("scaling_idx")?,
+        map,
+    )?;
+    Ok(sampler
+        .world_size(input.int("world_size")?)?
+        .rank(rank)
+        .drop_last(input.flag("drop_last")?))
 }
 
 pub(crate) fn len(input: &Value) -> Result<Value> {
@@ -57,5 +64,7 @@ pub(crate) fn batches(input: &Value) -> Result<Value> {
 }
 
 pub(crate) fn round_by(input: &Value) -> Result<Value> {
-    Ok(json!({ "value": map_anything::round_by(input.int("total")?, input.int("multiple")?, input.flag("up")?)? }))
+    Ok(
+        json!({ "value": map_anything::round_by(input.int("total")?, input.int("multiple")?, input.flag("up")?)? }),
+    )
 }

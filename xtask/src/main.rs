@@ -28,10 +28,13 @@ usage: cargo xtask COMMAND
 
 fn main() -> ExitCode {
     if std::env::var_os(platforms::STAND_IN).is_some() {
-        return ExitCode::from(u8::from(platforms::stand_in_for_nvcc(&Vec::from_iter(std::env::args_os())).is_err()));
+        return ExitCode::from(u8::from(
+            platforms::stand_in_for_nvcc(&Vec::from_iter(std::env::args_os())).is_err(),
+        ));
     }
     let mut arguments = std::env::args_os().skip(1);
-    let (command, rest): (_, Vec<OsString>) = (arguments.next().unwrap_or_default(), arguments.collect());
+    let (command, rest): (_, Vec<OsString>) =
+        (arguments.next().unwrap_or_default(), arguments.collect());
     let is = |flag: &str| rest == [flag];
     let result = match command.to_str().unwrap_or_default() {
         "demo" => launch::demo(rest),

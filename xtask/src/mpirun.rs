@@ -4,9 +4,15 @@ use std::process::Command;
 
 /// The words to put before a program, or what to install.
 pub(crate) fn words(ranks: usize) -> Result<Vec<String>, String> {
-    let output =
-        |program: &str, argument| Command::new(program).arg(argument).output().ok().map(|output| output.stdout);
-    let (Some(version), Some(_)) = (output("mpirun", "--version"), output("mpicc", "--version")) else {
+    let output = |program: &str, argument| {
+        Command::new(program)
+            .arg(argument)
+            .output()
+            .ok()
+            .map(|output| output.stdout)
+    };
+    let (Some(version), Some(_)) = (output("mpirun", "--version"), output("mpicc", "--version"))
+    else {
         return Err(
             "several ranks need MPI, and mpirun or mpicc is missing. On Debian or Ubuntu, install libopenmpi-dev \
             openmpi-bin libclang-dev; on Fedora, openmpi-devel clang-devel; with Homebrew, open-mpi"

@@ -20,31 +20,59 @@ pub(crate) fn run() -> Result {
 
 fn check(outside: &Path) -> Result {
     let (packaged, kept) = (outside.join("target"), target().join("package"));
-    let packages = CRATES.map(|(name, _)| format!("--package {name}")).join(" ");
-    cargo(&format!("package --locked --allow-dirty {packages}")).env("CARGO_TARGET_DIR", &packaged).run()?;
+    let packages = CRATES
+        .map(|(name, _)| format!("--package {name}"))
+        .join(" ");
+    cargo(&format!("package --locked --allow-dirty {packages}"))
+        .env("CARGO_TARGET_DIR", &packaged)
+        .run()?;
     fs::create_dir_all(&kept)?;
     for (name, _) in CRATES {
         let file = format!("{name}-{VERSION}.crate");
         fs::copy(packaged.join("package").join(&file), kept.join(&file))?;
-        Command::new("tar").arg("xzf").arg(kept.join(&file)).current_dir(outside).run()?;
+        Command::new("tar")
+            .arg("xzf")
+            .arg(kept.join(&file))
+            .current_dir(outside)
+            .run()?;
     }
     let unpacked = |name: &str| outside.join(format!("{name}-{VERSION}"));
     let patch = format!("patch.crates-io.det-rng.path = {:?}", unpacked("det-rng"));
     let in_outside = |arguments: &str| {
         let mut command = cargo(arguments);
-        command.current_dir(outside).env("CARGO_TARGET_DIR", &packaged);
+        command
+            .current_dir(outside)
+            .env("CARGO_TARGET_DIR", &packaged);
         command
     };
 
     // From its own file, each crate alone: with no features, and with each that this machine can build.
-    let has_mpi = mpirun::words(1).inspect_err(|cause| eprintln!("Leaving out the mpi feature: {cause}")).is_ok();
+    let has_mpi = mpirun::words(1)
+        .inspect_err(|cause| eprintln!("Leaving out the mpi feature: {cause}"))
+        .is_ok();
     for (name, features) in CRATES {
         for part in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
-            unpacked(name).join(part).is_file().then_some(()).ok_or(format!("{name} is packaged without {part}"))?;
+            unpacked(name)
+                .join(part)
+                .is_file()
+                .then_some(())
+                .ok_or(format!("{name} is packaged without {part}"))?;
         }
-        for feature in [""].iter().chain(features).filter(|&&feature| has_mpi || feature != "mpi") {
+        for feature in [""]
+            .iter()
+            .chain(features)
+            .filter(|&&feature| has_mpi || feature != "mpi")
+        {
             in_outside("clippy --quiet")
-                .args(["--config", &patch, "--features", feature, "--", "--deny", "warnings"])
+                .args([
+                    "--config",
+                    &patch,
+                    "--features",
+                    feature,
+                    "--",
+                    "--deny",
+                    "warnings",
+                ])
                 .current_dir(unpacked(name))
                 .run()?;
         }
@@ -63,7 +91,10 @@ fn check(outside: &Path) -> Result {
             .args(arguments.split(' '))
             .run()
     };
-    Command::new("git").args(["init", "--quiet"]).arg(&repository).run()?;
+    Command::new("git")
+        .args(["init", "--quiet"])
+        .arg(&repository)
+        .run()?;
     git("add --all")?;
     git(
         "-c user.name=package -c user.email=package@localhost -c commit.gpgsign=false commit --quiet --message package",
@@ -71,17 +102,39 @@ fn check(outside: &Path) -> Result {
     let url = format!("file://{}", repository.display());
 
     for from_git in [false, true] {
-        let source = |name| if from_git { format!("git = {url:?}") } else { format!("path = {:?}", unpacked(name)) };
-        let (project, patches) =
-            (outside.join(format!("user-{from_git}")), if from_git { vec![] } else { vec!["--config", &patch] });
-        let dependencies = CRATES.map(|(name, _)| format!("{name} = {{ {} }}\n", source(name))).concat();
+        let source = |name| {
+            if from_git {
+                format!("git = {url:?}")
+            } else {
+                format!("path = {:?}", unpacked(name))
+            }
+        };
+        let (project, patches) = (
+            outside.join(format!("user-{from_git}")),
+            if from_git {
+                vec![]
+            } else {
+                vec!["--config", &patch]
+            },
+        );
+        let dependencies = CRATES
+            .map(|(name, _)| format!("{name} = {{ {} }}\n", source(name)))
+            .concat();
         fs::create_dir_all(project.join("src"))?;
         fs::write(
             project.join("Cargo.toml"),
-            format!("[package]\nname = \"user\"\nedition = \"2024\"\n\n[dependencies]\n{dependencies}"),
+            format!(
+                "[package]\nname = \"user\"\nedition = \"2024\"\n\n[dependencies]\n{dependencies}"
+            ),
         )?;
-        fs::copy(root().join("tests/examples/sample_pack_resume.rs"), project.join("src/main.rs"))?;
-        in_outside("run --quiet").args(&patches).current_dir(&project).run()?;
+        fs::copy(
+            root().join("tests/examples/sample_pack_resume.rs"),
+            project.join("src/main.rs"),
+        )?;
+        in_outside("run --quiet")
+            .args(&patches)
+            .current_dir(&project)
+            .run()?;
 
         let origin = if from_git {
             ["--git".into(), url.clone(), "seq-pack".into()].to_vec()
@@ -99,7 +152,10 @@ fn check(outside: &Path) -> Result {
             .args(["lengths.txt", "--capacity", "10", "--json"])
             .current_dir(&project)
             .read()?;
-        report.contains("\"packs\":2,").then_some(()).ok_or(format!("the installed command printed {report}"))?;
+        report
+            .contains("\"packs\":2,")
+            .then_some(())
+            .ok_or(format!("the installed command printed {report}"))?;
     }
     eprintln!("The five packages are in {}.", kept.display());
     Ok(())

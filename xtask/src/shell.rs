@@ -15,7 +15,9 @@ pub(crate) const CRATES: [(&str, &[&str]); 5] = [
 ];
 
 pub(crate) fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is inside the workspace")
 }
 
 pub(crate) fn target() -> PathBuf {
@@ -27,7 +29,9 @@ pub(crate) fn target() -> PathBuf {
 /// cargo, in the workspace, with arguments that are split at spaces.
 pub(crate) fn cargo(arguments: &str) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.current_dir(root()).args(arguments.split_whitespace());
+    command
+        .current_dir(root())
+        .args(arguments.split_whitespace());
     command
 }
 
@@ -41,12 +45,21 @@ impl Run for Command {
     fn run(&mut self) -> Result {
         let line = describe(self);
         eprintln!("$ {line}");
-        let status = self.status().map_err(|cause| format!("cannot run `{line}`: {cause}"))?;
-        if status.success() { Ok(()) } else { Err(format!("`{line}` failed ({status})").into()) }
+        let status = self
+            .status()
+            .map_err(|cause| format!("cannot run `{line}`: {cause}"))?;
+        if status.success() {
+            Ok(())
+        } else {
+            Err(format!("`{line}` failed ({status})").into())
+        }
     }
 
     fn read(&mut self) -> Result<String> {
-        let (line, output) = (describe(self), self.stderr(std::process::Stdio::inherit()).output());
+        let (line, output) = (
+            describe(self),
+            self.stderr(std::process::Stdio::inherit()).output(),
+        );
         eprintln!("$ {line}");
         let output = output.map_err(|cause| format!("cannot run `{line}`: {cause}"))?;
         if output.status.success() {
@@ -59,5 +72,9 @@ impl Run for Command {
 
 fn describe(command: &Command) -> String {
     let program = Path::new(command.get_program()).file_name().into_iter();
-    program.chain(command.get_args()).map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ")
+    program
+        .chain(command.get_args())
+        .map(|word| word.to_string_lossy())
+        .collect::<Vec<_>>()
+        .join(" ")
 }

@@ -34,7 +34,17 @@ impl Fill {
     pub fn tensor(&self, shape: impl Into<Shape>, dtype: DType, device: &Device) -> Result<Tensor> {
         let shape = shape.into();
         let len = element_count(shape.dims())?;
-        self.upload(&Runs { start: 0, len, stride: len, count: 1 }, shape, dtype, device)
+        self.upload(
+            &Runs {
+                start: 0,
+                len,
+                stride: len,
+                count: 1,
+            },
+            shape,
+            dtype,
+            device,
+        )
     }
 
     /// The part `range`, along `axis`, of the [tensor](Fill::tensor) of shape `whole`, without making the rest.
@@ -60,9 +70,17 @@ impl Fill {
         device: &Device,
     ) -> Result<Tensor> {
         let mut dims = whole.into().into_dims();
-        ensure!(axis < dims.len(), InvalidInput, "the shape {dims:?} has no axis {axis}");
+        ensure!(
+            axis < dims.len(),
+            InvalidInput,
+            "the shape {dims:?} has no axis {axis}"
+        );
         let inside = range.start <= range.end && range.end <= dims[axis];
-        ensure!(inside, InvalidInput, "{range:?} is not a range within axis {axis} of the shape {dims:?}");
+        ensure!(
+            inside,
+            InvalidInput,
+            "{range:?} is not a range within axis {axis} of the shape {dims:?}"
+        );
         element_count(&dims)?;
         let inner = element_count(&dims[axis + 1..])?;
         let runs = Runs {
@@ -96,7 +114,12 @@ impl Fill {
         upload(self, runs, shape, device)
     }
 
-    fn upload_as<T: Element + WithDType>(&self, runs: &Runs, shape: Shape, device: &Device) -> Result<Tensor> {
+    fn upload_as<T: Element + WithDType>(
+        &self,
+        runs: &Runs,
+        shape: Shape,
+        device: &Device,
+    ) -> Result<Tensor> {
         let kernel = Kernel::<T>::new(self)?;
         let mut values = reserve(runs.len * runs.count)?;
         values.resize((runs.len * runs.count) as usize, T::default());
@@ -118,7 +141,14 @@ impl Fill {
 
 /// Refuses an empty shape too if its other axes overflow, since candle multiplies them for its strides.
 fn element_count(dims: &[usize]) -> Result<u64> {
-    let fits = dims.iter().try_fold(1usize, |product, &dim| product.checked_mul(dim.max(1))).is_some();
-    ensure!(fits, TooLarge, "the shape {dims:?} has too many elements to count");
+    let fits = dims
+        .iter()
+        .try_fold(1usize, |product, &dim| product.checked_mul(dim.max(1)))
+        .is_some();
+    ensure!(
+        fits,
+        TooLarge,
+        "the shape {dims:?} has too many elements to count"
+    );
     Ok(dims.iter().product::<usize>() as u64)
 }

@@ -69,7 +69,10 @@ pub(crate) fn block(input: &Block) -> Block {
 /// The first `wanted` words of sixteen blocks. The counter is a multiple of 16, so it never carries inside a batch.
 pub(crate) fn batch(input: &Block, out: &mut Batch, wanted: usize) {
     let mut input = *input;
-    for words in out.chunks_exact_mut(BLOCK_WORDS).take(wanted.div_ceil(BLOCK_WORDS)) {
+    for words in out
+        .chunks_exact_mut(BLOCK_WORDS)
+        .take(wanted.div_ceil(BLOCK_WORDS))
+    {
         words.copy_from_slice(&block(&input));
         input[12] = input[12].wrapping_add(1);
     }

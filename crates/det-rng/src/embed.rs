@@ -26,7 +26,8 @@ pub fn to_hex(frame: &[u8]) -> String {
 
 pub fn from_hex(text: &str) -> crate::Result<Vec<u8>> {
     let message = "the saved state is not pairs of hexadecimal digits";
-    crate::hex::decode(text).ok_or_else(|| crate::Error::new(crate::ErrorKind::NotSavedState, message))
+    crate::hex::decode(text)
+        .ok_or_else(|| crate::Error::new(crate::ErrorKind::NotSavedState, message))
 }
 
 struct FrameVisitor;
@@ -57,14 +58,20 @@ macro_rules! __serde_through_frame {
             use $crate::__embed::{self, serde};
 
             impl serde::Serialize for $type {
-                fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                fn serialize<S: serde::Serializer>(
+                    &self,
+                    serializer: S,
+                ) -> Result<S::Ok, S::Error> {
                     __embed::serialize(&self.to_bytes(), serializer)
                 }
             }
 
             impl<'de> serde::Deserialize<'de> for $type {
-                fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                    Self::from_bytes(&__embed::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+                fn deserialize<D: serde::Deserializer<'de>>(
+                    deserializer: D,
+                ) -> Result<Self, D::Error> {
+                    Self::from_bytes(&__embed::deserialize(deserializer)?)
+                        .map_err(serde::de::Error::custom)
                 }
             }
         };

@@ -60,8 +60,14 @@ impl<T: Integer> Span<T> {
             Bound::Unbounded => Some(T::MAX.ordinal()),
         };
         match (first, last) {
-            (Some(first), Some(last)) if first <= last => Ok(Span { first: T::from_ordinal(first), top: last - first }),
-            _ => Err(Error::new(ErrorKind::InvalidInput, format!("cannot draw from the empty range {range:?}"))),
+            (Some(first), Some(last)) if first <= last => Ok(Span {
+                first: T::from_ordinal(first),
+                top: last - first,
+            }),
+            _ => Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("cannot draw from the empty range {range:?}"),
+            )),
         }
     }
 
@@ -77,7 +83,9 @@ macro_rules! multiply_and_reject {
     ($name:ident, $word:ty, $wide:ty) => {
         #[inline(always)]
         pub(crate) fn $name(top: $word, mut draw: impl FnMut() -> $word) -> $word {
-            let Some(count) = top.checked_add(1) else { return draw() };
+            let Some(count) = top.checked_add(1) else {
+                return draw();
+            };
             loop {
                 let product = <$wide>::from(draw()) * <$wide>::from(count);
                 if product as $word >= count || product as $word >= count.wrapping_neg() % count {

@@ -41,7 +41,12 @@ impl Key {
         let mut bytes = [0; 32];
         rand::rngs::SysRng
             .try_fill_bytes(&mut bytes)
-            .map_err(|cause| Error::new(ErrorKind::Entropy, format!("the system gave no entropy: {cause}")))?;
+            .map_err(|cause| {
+                Error::new(
+                    ErrorKind::Entropy,
+                    format!("the system gave no entropy: {cause}"),
+                )
+            })?;
         Ok(Key::from_raw(bytes))
     }
 
@@ -62,7 +67,9 @@ impl Key {
 
     /// The key in the [saved-state frame](crate::frame).
     pub fn to_bytes(&self) -> Vec<u8> {
-        FORMAT.write(&self.raw()).expect("an array always serialises")
+        FORMAT
+            .write(&self.raw())
+            .expect("an array always serialises")
     }
 
     /// Loads what [`Key::to_bytes`] saved.
@@ -82,7 +89,9 @@ impl Key {
     }
 
     pub(crate) fn from_raw(bytes: [u8; 32]) -> Key {
-        Key(std::array::from_fn(|i| u32::from_le_bytes(bytes.as_chunks().0[i])))
+        Key(std::array::from_fn(|i| {
+            u32::from_le_bytes(bytes.as_chunks().0[i])
+        }))
     }
 
     pub(crate) fn derive(&self, counter: u64, extra: u32, domain: Domain) -> Key {
@@ -111,12 +120,25 @@ impl FromStr for Key {
 
     fn from_str(text: &str) -> Result<Key> {
         let digits = text.trim();
-        let digits = digits.strip_prefix("Key(").and_then(|rest| rest.strip_suffix(')')).unwrap_or(digits);
+        let digits = digits
+            .strip_prefix("Key(")
+            .and_then(|rest| rest.strip_suffix(')'))
+            .unwrap_or(digits);
         let count = digits.chars().count();
-        ensure!(count == 64, InvalidInput, "a key is 64 hexadecimal digits, but {text:?} has {count} characters");
-        hex::decode(digits).and_then(|bytes| bytes.try_into().ok()).map(Key::from_raw).ok_or_else(|| {
-            Error::new(ErrorKind::InvalidInput, format!("the key {text:?} has a character that is not hexadecimal"))
-        })
+        ensure!(
+            count == 64,
+            InvalidInput,
+            "a key is 64 hexadecimal digits, but {text:?} has {count} characters"
+        );
+        hex::decode(digits)
+            .and_then(|bytes| bytes.try_into().ok())
+            .map(Key::from_raw)
+            .ok_or_else(|| {
+                Error::new(
+                    ErrorKind::InvalidInput,
+                    format!("the key {text:?} has a character that is not hexadecimal"),
+                )
+            })
     }
 }
 
@@ -134,12 +156,15 @@ mod sealed {
     impl Label for str {
         /// The length goes first, so that padding the last piece with zeros is unambiguous.
         fn child_of(&self, parent: &Key) -> Key {
-            self.as_bytes().chunks(12).fold(parent.derive(self.len() as u64, 0, Domain::LabelLength), |key, piece| {
-                let mut padded = [0; 16];
-                padded[..piece.len()].copy_from_slice(piece);
-                let bits = u128::from_le_bytes(padded);
-                key.derive(bits as u64, (bits >> 64) as u32, Domain::LabelText)
-            })
+            self.as_bytes().chunks(12).fold(
+                parent.derive(self.len() as u64, 0, Domain::LabelLength),
+                |key, piece| {
+                    let mut padded = [0; 16];
+                    padded[..piece.len()].copy_from_slice(piece);
+                    let bits = u128::from_le_bytes(padded);
+                    key.derive(bits as u64, (bits >> 64) as u32, Domain::LabelText)
+                },
+            )
         }
     }
 
@@ -210,13 +235,30 @@ mod tests {
     fn parses_what_a_log_shows() {
         let key = Key::from_os().unwrap();
         assert_ne!(key, Key::from_os().unwrap());
-        for text in [format!("{key}"), format!(" {key:?}\n"), key.to_string().to_uppercase()] {
+        for text in [
+            format!("{key}"),
+            format!(" {key:?}\n"),
+            key.to_string().to_uppercase(),
+        ] {
             assert_eq!(text.parse(), Ok(key));
         }
         assert_eq!(Key::from_bytes(&key.to_bytes()), Ok(key));
-        assert!("abc".parse::<Key>().unwrap_err().to_string().contains("has 3 characters"));
+        assert!(
+            "abc"
+                .parse::<Key>()
+                .unwrap_err()
+                .to_string()
+                .contains("has 3 characters")
+        );
         for digit in ["g", "é", "+"] {
-            assert!(digit.repeat(64).parse::<Key>().unwrap_err().to_string().contains("not hexadecimal"));
+            assert!(
+                digit
+                    .repeat(64)
+                    .parse::<Key>()
+                    .unwrap_err()
+                    .to_string()
+                    .contains("not hexadecimal")
+            );
         }
     }
 }

@@ -36,7 +36,10 @@ macro_rules! __error_type {
 
         impl Error {
             pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-                Self { kind, message: message.into() }
+                Self {
+                    kind,
+                    message: message.into(),
+                }
             }
 
             /// The kind of failure.
@@ -66,7 +69,10 @@ macro_rules! __error_type {
             if usize::try_from(len).is_ok_and(|len| values.try_reserve_exact(len).is_ok()) {
                 return Ok(values);
             }
-            let message = format!("{len} values of {} bytes each do not fit in memory", size_of::<T>());
+            let message = format!(
+                "{len} values of {} bytes each do not fit in memory",
+                size_of::<T>()
+            );
             Err(Error::new(ErrorKind::TooLarge, message))
         }
 
@@ -75,7 +81,9 @@ macro_rules! __error_type {
             // Hidden from the optimiser, which may take an unused allocation to have succeeded.
             let probe = std::hint::black_box(reserve::<u8>(count.saturating_mul(bytes as u64)));
             let message = || format!("{count} values of {bytes} bytes each do not fit in memory");
-            probe.map(drop).map_err(|_| Error::new(ErrorKind::TooLarge, message()))
+            probe
+                .map(drop)
+                .map_err(|_| Error::new(ErrorKind::TooLarge, message()))
         }
 
         pub(crate) use $crate::__ensure as ensure;
@@ -86,7 +94,10 @@ macro_rules! __error_type {
 /// hold. Not part of the API.
 #[doc(hidden)]
 #[macro_export]
-#[expect(clippy::crate_in_macro_def, reason = "each crate has its own error type")]
+#[expect(
+    clippy::crate_in_macro_def,
+    reason = "each crate has its own error type"
+)]
 macro_rules! __ensure {
     ($condition:expr, $kind:ident, $($message:tt)+) => {
         let holds: bool = $condition;

@@ -12,7 +12,14 @@ pub(crate) mod sealed {
     use std::ops::{Add, Mul, Sub};
 
     pub trait Real:
-        Copy + Default + PartialOrd + Send + Sync + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
+        Copy
+        + Default
+        + PartialOrd
+        + Send
+        + Sync
+        + Add<Output = Self>
+        + Sub<Output = Self>
+        + Mul<Output = Self>
     {
         /// The words that one value takes.
         const WORDS: usize;
@@ -77,7 +84,8 @@ macro_rules! real {
             #[inline(always)]
             fn unit(words: &[u32]) -> Self {
                 let bits: $bits = $join(words);
-                (bits >> (<$bits>::BITS - $float::MANTISSA_DIGITS)) as $signed as $float * ($float::EPSILON / 2.0)
+                (bits >> (<$bits>::BITS - $float::MANTISSA_DIGITS)) as $signed as $float
+                    * ($float::EPSILON / 2.0)
             }
 
             #[inline(always)]
@@ -87,7 +95,8 @@ macro_rules! real {
                 let bits: $bits = $join(words);
                 let x = (bits >> 1 | 1) as $signed as $float;
                 // x = mantissa * 2^exponent, with the mantissa between 1/√2 and √2.
-                let exponent = (x.to_bits() - std::$float::consts::FRAC_1_SQRT_2.to_bits()) >> FRACTION;
+                let exponent =
+                    (x.to_bits() - std::$float::consts::FRAC_1_SQRT_2.to_bits()) >> FRACTION;
                 let mantissa = $float::from_bits(x.to_bits() - (exponent << FRACTION));
                 let s = (mantissa - 1.0) / (mantissa + 1.0);
                 let halvings = (<$bits>::BITS as i32 - 1 - exponent as i32) as $float;
@@ -102,10 +111,16 @@ macro_rules! real {
                 let bits: $bits = $join(angle);
                 let angle = (bits >> 1 << 1 | 2) as $signed as $float
                     * (std::$float::consts::FRAC_PI_4 / -(<$signed>::MIN as $float));
-                let sine = angle * polynomial(angle * angle, &const { trigonometric_series::<$circle>(1) });
-                let cosine = polynomial(angle * angle, &const { trigonometric_series::<$circle>(0) });
+                let sine = angle
+                    * polynomial(angle * angle, &const { trigonometric_series::<$circle>(1) });
+                let cosine =
+                    polynomial(angle * angle, &const { trigonometric_series::<$circle>(0) });
                 let cosine = $float::from_bits(cosine.to_bits() ^ bits << (<$bits>::BITS - 1));
-                let (x, y) = if bits & 2 == 0 { (cosine, sine) } else { (sine, cosine) };
+                let (x, y) = if bits & 2 == 0 {
+                    (cosine, sine)
+                } else {
+                    (sine, cosine)
+                };
                 [radius * x, radius * y]
             }
         }
@@ -125,9 +140,14 @@ mod tests {
     fn reference(radius_bits: u64, angle_bits: i64, width: i32) -> [f64; 2] {
         let half_range = 2f64.powi(width - 1);
         let radius = (-2.0 * ((radius_bits >> 1 | 1) as f64 / half_range).ln()).sqrt();
-        let (sine, cosine) = ((angle_bits & !1 | 2) as f64 / half_range * std::f64::consts::FRAC_PI_4).sin_cos();
+        let (sine, cosine) =
+            ((angle_bits & !1 | 2) as f64 / half_range * std::f64::consts::FRAC_PI_4).sin_cos();
         let cosine = if angle_bits & 1 == 1 { -cosine } else { cosine };
-        if angle_bits & 2 == 0 { [radius * cosine, radius * sine] } else { [radius * sine, radius * cosine] }
+        if angle_bits & 2 == 0 {
+            [radius * cosine, radius * sine]
+        } else {
+            [radius * sine, radius * cosine]
+        }
     }
 
     #[test]
@@ -144,19 +164,37 @@ mod tests {
             let single = f32::normal_pair(&w, &w[2..]);
             let double = f64::normal_pair(&w, &w[2..]);
             for i in 0..2 {
-                assert!((f64::from(single[i]) - reference(w[0].into(), (w[2] as i32).into(), 32)[i]).abs() < 2e-6);
-                assert!((double[i] - reference(join(w[0], w[1]), join(w[2], w[3]) as i64, 64)[i]).abs() < 1e-14);
+                assert!(
+                    (f64::from(single[i]) - reference(w[0].into(), (w[2] as i32).into(), 32)[i])
+                        .abs()
+                        < 2e-6
+                );
+                assert!(
+                    (double[i] - reference(join(w[0], w[1]), join(w[2], w[3]) as i64, 64)[i]).abs()
+                        < 1e-14
+                );
             }
         }
     }
 
     #[test]
     fn extreme_words_stay_finite_and_in_range() {
-        assert_eq!((f32::unit(&[0]), f32::unit(&[u32::MAX])), (0.0, 1f32.next_down()));
+        assert_eq!(
+            (f32::unit(&[0]), f32::unit(&[u32::MAX])),
+            (0.0, 1f32.next_down())
+        );
         assert_eq!(f64::unit(&[u32::MAX; 2]), 1f64.next_down());
         for word in [0, 1, u32::MAX - 200, u32::MAX] {
-            assert!(f32::normal_pair(&[word], &[word]).iter().all(|z| z.abs() < 6.6));
-            assert!(f64::normal_pair(&[word; 2], &[word; 2]).iter().all(|z| z.abs() < 9.4));
+            assert!(
+                f32::normal_pair(&[word], &[word])
+                    .iter()
+                    .all(|z| z.abs() < 6.6)
+            );
+            assert!(
+                f64::normal_pair(&[word; 2], &[word; 2])
+                    .iter()
+                    .all(|z| z.abs() < 9.4)
+            );
         }
     }
 }

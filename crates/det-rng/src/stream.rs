@@ -48,7 +48,13 @@ pub struct Stream {
 impl Stream {
     #[inline]
     pub(crate) fn new(key: Key) -> Stream {
-        Stream { key, position: 0, first: 0, ready: 0, words: [0; BATCH_WORDS] }
+        Stream {
+            key,
+            position: 0,
+            first: 0,
+            ready: 0,
+            words: [0; BATCH_WORDS],
+        }
     }
 
     /// The key that the stream draws from.
@@ -76,8 +82,8 @@ impl Stream {
         let offset = match u64::try_from(span.top) {
             Ok(top) => self.up_to(top).into(),
             Err(_) => loop {
-                let bits =
-                    (u128::from(self.next_u64()) | u128::from(self.next_u64()) << 64) >> span.top.leading_zeros();
+                let bits = (u128::from(self.next_u64()) | u128::from(self.next_u64()) << 64)
+                    >> span.top.leading_zeros();
                 if bits <= span.top {
                     break bits;
                 }
@@ -105,8 +111,16 @@ impl Stream {
     #[inline]
     pub fn uniform<T: Real>(&mut self, low: T, high: T) -> Result<T> {
         let (width, range) = (high - low, low.widen()..high.widen());
-        ensure!(low < high, InvalidInput, "cannot draw from the empty range {range:?}");
-        ensure!(width.widen().is_finite(), InvalidInput, "the range {range:?} has no finite width");
+        ensure!(
+            low < high,
+            InvalidInput,
+            "cannot draw from the empty range {range:?}"
+        );
+        ensure!(
+            width.widen().is_finite(),
+            InvalidInput,
+            "the range {range:?} has no finite width"
+        );
         // Rounding can reach `high`, in half of all draws at worst.
         loop {
             let value = low + width * self.unit();
@@ -141,7 +155,11 @@ impl Stream {
     /// # Errors
     /// If there are none.
     pub fn choose<'a, T>(&mut self, items: &'a [T]) -> Result<&'a T> {
-        ensure!(!items.is_empty(), InvalidInput, "cannot choose from an empty list");
+        ensure!(
+            !items.is_empty(),
+            InvalidInput,
+            "cannot choose from an empty list"
+        );
         Ok(&items[self.index(items.len())])
     }
 
@@ -184,12 +202,20 @@ impl Stream {
     /// # Errors
     /// If `k` exceeds `n`, or the result does not fit in memory.
     pub fn distinct(&mut self, k: u64, n: u64) -> Result<Vec<u64>> {
-        ensure!(k <= n, InvalidInput, "cannot draw {k} distinct values from {n}");
+        ensure!(
+            k <= n,
+            InvalidInput,
+            "cannot draw {k} distinct values from {n}"
+        );
         // The first k steps of a shuffle of 0..n. Slots from k on are stored only once they have been touched.
         let mut chosen = reserve(k)?;
         let mut beyond = HashMap::new();
         let fits = beyond.try_reserve(k.min(n - k) as usize).is_ok();
-        ensure!(fits, TooLarge, "drawing {k} distinct values from {n} does not fit in memory");
+        ensure!(
+            fits,
+            TooLarge,
+            "drawing {k} distinct values from {n} does not fit in memory"
+        );
         chosen.extend(0..k);
         for i in 0..k {
             let j = i + self.up_to(n - 1 - i);
@@ -204,7 +230,9 @@ impl Stream {
 
     /// The key and position in the [saved-state frame](crate::frame): at most 68 bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
-        FORMAT.write(&(self.key.raw(), self.position)).expect("integers always serialise")
+        FORMAT
+            .write(&(self.key.raw(), self.position))
+            .expect("integers always serialise")
     }
 
     /// Loads what [`Stream::to_bytes`] saved.
@@ -213,7 +241,10 @@ impl Stream {
     /// If the bytes are not a whole saved stream.
     pub fn from_bytes(bytes: &[u8]) -> Result<Stream> {
         let (key, position) = FORMAT.read(bytes)?.body()?;
-        Ok(Stream { position, ..Stream::new(Key::from_raw(key)) })
+        Ok(Stream {
+            position,
+            ..Stream::new(Key::from_raw(key))
+        })
     }
 
     /// An index below `len`, which is positive.
@@ -237,11 +268,21 @@ impl Stream {
 
     #[cold]
     fn refill(&mut self) {
-        self.ready = if self.position < SHORT { BLOCK_WORDS } else { BATCH_WORDS } as u64;
+        self.ready = if self.position < SHORT {
+            BLOCK_WORDS
+        } else {
+            BATCH_WORDS
+        } as u64;
         self.first = self.position & !(self.ready - 1);
-        let input = chacha::input(self.key.words(), self.first / BLOCK_WORDS as u64, 0, Domain::Stream);
+        let input = chacha::input(
+            self.key.words(),
+            self.first / BLOCK_WORDS as u64,
+            0,
+            Domain::Stream,
+        );
         if self.position < SHORT {
-            self.words[self.first as usize..][..BLOCK_WORDS].copy_from_slice(&chacha::block(&input));
+            self.words[self.first as usize..][..BLOCK_WORDS]
+                .copy_from_slice(&chacha::block(&input));
         } else {
             Isa::best().chacha(&input, &mut self.words, BATCH_WORDS);
         }
@@ -250,7 +291,11 @@ impl Stream {
 
 #[inline]
 pub(crate) fn check_probability(probability: f64) -> Result<()> {
-    ensure!((0.0..=1.0).contains(&probability), InvalidInput, "the probability {probability} is not between 0 and 1");
+    ensure!(
+        (0.0..=1.0).contains(&probability),
+        InvalidInput,
+        "the probability {probability} is not between 0 and 1"
+    );
     Ok(())
 }
 
@@ -292,6 +337,9 @@ impl Eq for Stream {}
 
 impl Debug for Stream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Stream").field("key", &self.key).field("position", &self.position).finish()
+        f.debug_struct("Stream")
+            .field("key", &self.key)
+            .field("position", &self.position)
+            .finish()
     }
 }

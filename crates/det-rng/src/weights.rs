@@ -36,16 +36,24 @@ impl Weights {
         let largest = weights.iter().copied().fold(0.0, f64::max);
         let mut columns: Vec<Column> = (0..weights.len())
             .filter(|&index| weights[index] > 0.0)
-            .map(|own| Column { own_share: weights[own] / largest, own, alias: own })
+            .map(|own| Column {
+                own_share: weights[own] / largest,
+                own,
+                alias: own,
+            })
             .collect();
-        let scale = columns.len() as f64 / columns.iter().map(|column| column.own_share).sum::<f64>();
-        columns.iter_mut().for_each(|column| column.own_share *= scale);
+        let scale =
+            columns.len() as f64 / columns.iter().map(|column| column.own_share).sum::<f64>();
+        columns
+            .iter_mut()
+            .for_each(|column| column.own_share *= scale);
 
         let (mut short, mut tall): (Vec<usize>, Vec<usize>) =
             (0..columns.len()).partition(|&i| columns[i].own_share < 1.0);
         while let (Some(receiver), Some(&donor)) = (short.pop(), tall.last()) {
             columns[receiver].alias = columns[donor].own;
-            columns[donor].own_share = (columns[donor].own_share + columns[receiver].own_share) - 1.0;
+            columns[donor].own_share =
+                (columns[donor].own_share + columns[receiver].own_share) - 1.0;
             if columns[donor].own_share < 1.0 {
                 short.extend(tall.pop());
             }
@@ -55,7 +63,11 @@ impl Weights {
 
     pub(crate) fn draw(&self, stream: &mut Stream) -> usize {
         let column = self.columns[stream.index(self.columns.len())];
-        if stream.unit::<f64>() < column.own_share { column.own } else { column.alias }
+        if stream.unit::<f64>() < column.own_share {
+            column.own
+        } else {
+            column.alias
+        }
     }
 }
 
@@ -64,8 +76,16 @@ pub(crate) fn check(weights: impl ExactSizeIterator<Item = f64>) -> Result<()> {
     let (count, mut any_positive) = (weights.len(), false);
     ensure!(count > 0, InvalidInput, "there are no weights to choose by");
     for (index, weight) in weights.enumerate() {
-        ensure!(weight.is_finite(), InvalidInput, "weight {index} is {weight}, which is not finite");
-        ensure!(weight >= 0.0, InvalidInput, "weight {index} is {weight}, which is negative");
+        ensure!(
+            weight.is_finite(),
+            InvalidInput,
+            "weight {index} is {weight}, which is not finite"
+        );
+        ensure!(
+            weight >= 0.0,
+            InvalidInput,
+            "weight {index} is {weight}, which is negative"
+        );
         any_positive |= weight > 0.0;
     }
     ensure!(any_positive, InvalidInput, "all {count} weights are zero");
@@ -74,6 +94,10 @@ pub(crate) fn check(weights: impl ExactSizeIterator<Item = f64>) -> Result<()> {
 
 /// Refuses a count of weights that is not the count of items.
 pub(crate) fn check_count(weights: usize, items: usize) -> Result<()> {
-    ensure!(weights == items, InvalidInput, "there are {weights} weights for {items} items");
+    ensure!(
+        weights == items,
+        InvalidInput,
+        "there are {weights} weights for {items} items"
+    );
     Ok(())
 }

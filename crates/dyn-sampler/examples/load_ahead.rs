@@ -14,12 +14,20 @@ const MY_SHARD: usize = 1;
 
 /// Stands in for reading and augmenting. The sample's key makes the result the same for any number of workers.
 fn load(step: &Step) -> Result<Vec<f32>> {
-    let augment = |&sample: &usize| sample as f32 + step.sample_key(sample).stream().standard_normal::<f32>();
-    Ok(step.batch(MY_SHARD)?.indices().iter().map(augment).collect())
+    let augment =
+        |&sample: &usize| sample as f32 + step.sample_key(sample).stream().standard_normal::<f32>();
+    Ok(step
+        .batch(MY_SHARD)?
+        .indices()
+        .iter()
+        .map(augment)
+        .collect())
 }
 
 fn main() -> Result<()> {
-    let sampler = Sampler::builder(Key::new(42), 1000, Sizing::by_feature([24, 16, 12])).shards(4).build()?;
+    let sampler = Sampler::builder(Key::new(42), 1000, Sizing::by_feature([24, 16, 12]))
+        .shards(4)
+        .build()?;
     let mut cursor = sampler.start();
     let steps = sampler.steps_until(&cursor, 2)?;
 
@@ -32,9 +40,22 @@ fn main() -> Result<()> {
             receiver
         };
         let workers: Vec<_> = (0..WORKERS).map(start_worker).collect();
-        for (inputs, step) in workers.iter().cycle().map_while(|worker| worker.recv().ok()) {
-            assert_eq!((step.epoch(), step.index()), (cursor.epoch(), cursor.step_index()), "the order is kept");
-            println!("epoch {} step {}: {} samples", step.epoch(), step.index(), inputs?.len());
+        for (inputs, step) in workers
+            .iter()
+            .cycle()
+            .map_while(|worker| worker.recv().ok())
+        {
+            assert_eq!(
+                (step.epoch(), step.index()),
+                (cursor.epoch(), cursor.step_index()),
+                "the order is kept"
+            );
+            println!(
+                "epoch {} step {}: {} samples",
+                step.epoch(),
+                step.index(),
+                inputs?.len()
+            );
             cursor = step.resume_at();
         }
         Result::<()>::Ok(())

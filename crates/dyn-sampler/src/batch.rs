@@ -45,6 +45,9 @@ impl Batch {
     /// If candle cannot make the tensor.
     #[cfg(feature = "candle")]
     pub fn index_tensor(&self, device: &candle_core::Device) -> crate::Result<candle_core::Tensor> {
-        Ok(candle_core::Tensor::from_iter(self.indices.iter().map(|&sample| sample as i64), device)?)
+        Ok(candle_core::Tensor::from_iter(
+            self.indices.iter().map(|&sample| sample as i64),
+            device,
+        )?)
     }
 }

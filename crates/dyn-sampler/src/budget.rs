@@ -37,7 +37,11 @@ pub(crate) struct Batches {
 
 impl Budget {
     pub(crate) fn new(lens: Arc<Vec<u32>>, budget: u64, counting: Counting) -> Result<Budget> {
-        ensure!(budget > 0, InvalidInput, "the token budget is 0, but must be at least 1");
+        ensure!(
+            budget > 0,
+            InvalidInput,
+            "the token budget is 0, but must be at least 1"
+        );
         ensure!(
             u32::try_from(lens.len()).is_ok(),
             TooLarge,
@@ -46,39 +50,62 @@ impl Budget {
             u32::MAX
         );
         if let Some(sample) = lens.iter().position(|&len| u64::from(len) > budget) {
-            let message = format!("sample {sample} has {} tokens, over the budget of {budget}", lens[sample]);
+            let message = format!(
+                "sample {sample} has {} tokens, over the budget of {budget}",
+                lens[sample]
+            );
             return Err(Error::new(ErrorKind::TooLong, message));
         }
         // Later epochs are cut inside an iterator, which could not report that they do not fit.
         check_room(lens.len() as u64, 16)?;
-        Ok(Budget { lens, budget, counting, latest: Mutex::new(None) })
+        Ok(Budget {
+            lens,
+            budget,
+            counting,
+            latest: Mutex::new(None),
+        })
     }
 
     /// The batches for an epoch's key, or unshuffled for none. The latest are kept, so an epoch is cut once.
     pub(crate) fn batches(&self, key: Option<Key>) -> Arc<Batches> {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         latest.take_if(|(other, _)| *other != key);
-        latest.get_or_insert_with(|| (key, Arc::new(self.cut(key)))).1.clone()
+        latest
+            .get_or_insert_with(|| (key, Arc::new(self.cut(key))))
+            .1
+            .clone()
     }
 
     fn cut(&self, key: Option<Key>) -> Batches {
         let mut stream = key.map(|key| key.stream());
         // A positive float's bits sort as the float does.
         let mut rank = |len: u32| {
-            stream.as_mut().map_or(len, |stream| (len.max(1) as f32 * (1.0 + JITTER * stream.unit::<f32>())).to_bits())
+            stream.as_mut().map_or(len, |stream| {
+                (len.max(1) as f32 * (1.0 + JITTER * stream.unit::<f32>())).to_bits()
+            })
         };
-        let mut ranked: Vec<u64> =
-            self.lens.iter().zip(0..).map(|(&len, sample)| u64::from(rank(len)) << 32 | sample).collect();
+        let mut ranked: Vec<u64> = self
+            .lens
+            .iter()
+            .zip(0..)
+            .map(|(&len, sample)| u64::from(rank(len)) << 32 | sample)
+            .collect();
         ranked.sort_unstable();
         let samples: Vec<u32> = ranked.iter().map(|&ranked| ranked as u32).collect();
         // In a loop of its own, many of these scattered reads are under way at once.
-        ranked.iter_mut().for_each(|entry| *entry = self.lens[*entry as u32 as usize].max(1).into());
+        ranked
+            .iter_mut()
+            .for_each(|entry| *entry = self.lens[*entry as u32 as usize].max(1).into());
 
         let (mut ranges, mut sum, mut longest) = (Vec::<Range<u32>>::new(), 0, 0);
         for (len, at) in ranked.into_iter().zip(0..u32::MAX) {
             (sum, longest) = (sum + len, longest.max(len));
             let load = |range: &Range<u32>| {
-                if self.counting == Counting::Packed { sum } else { longest * u64::from(at + 1 - range.start) }
+                if self.counting == Counting::Packed {
+                    sum
+                } else {
+                    longest * u64::from(at + 1 - range.start)
+                }
             };
             match ranges.last_mut().filter(|range| load(range) <= self.budget) {
                 Some(range) => range.end += 1,
@@ -92,8 +119,14 @@ impl Budget {
             stream.shuffle(&mut ranges);
         }
         let mut before = vec![0];
-        ranges.iter().for_each(|range| before.push(before[before.len() - 1] + (range.end - range.start)));
-        Batches { samples, ranges, before }
+        ranges
+            .iter()
+            .for_each(|range| before.push(before[before.len() - 1] + (range.end - range.start)));
+        Batches {
+            samples,
+            ranges,
+            before,
+        }
     }
 }
 
@@ -115,12 +148,17 @@ impl Batches {
 
 impl fmt::Debug for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Budget").field("budget", &self.budget).field("counting", &self.counting).finish_non_exhaustive()
+        f.debug_struct("Budget")
+            .field("budget", &self.budget)
+            .field("counting", &self.counting)
+            .finish_non_exhaustive()
     }
 }
 
 impl fmt::Debug for Batches {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batches").field("len", &self.len()).finish_non_exhaustive()
+        f.debug_struct("Batches")
+            .field("len", &self.len())
+            .finish_non_exhaustive()
     }
 }

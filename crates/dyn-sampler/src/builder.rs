@@ -69,7 +69,10 @@ impl SamplerBuilder {
 
     /// Draws the features for each shard. By default a step's shards share them, so no rank waits for a slower shape.
     pub fn features_per_shard(self, features_per_shard: bool) -> SamplerBuilder {
-        SamplerBuilder { features_per_shard, ..self }
+        SamplerBuilder {
+            features_per_shard,
+            ..self
+        }
     }
 
     /// What to do with the end of an epoch.
@@ -88,19 +91,59 @@ impl SamplerBuilder {
     /// For zero shards, an empty pool or bad weights, a batch size that is zero or missing, a size that follows a
     /// feature that does not exist, a sample over the token budget, or a number over its limit.
     pub fn build(self) -> Result<Sampler> {
-        let SamplerBuilder { key, len, sizing, shards, mut pools, features_per_shard, tail, shuffle } = self;
-        ensure!(shards > 0, InvalidInput, "there are 0 shards, but must be at least 1");
-        ensure!(shards <= MAX_SHARDS, TooLarge, "{shards} shards are over the limit of {MAX_SHARDS}");
-        ensure!(len as u64 <= Permutation::MAX_LEN, TooLarge, "{len} samples are over the limit of 2^63");
+        let SamplerBuilder {
+            key,
+            len,
+            sizing,
+            shards,
+            mut pools,
+            features_per_shard,
+            tail,
+            shuffle,
+        } = self;
+        ensure!(
+            shards > 0,
+            InvalidInput,
+            "there are 0 shards, but must be at least 1"
+        );
+        ensure!(
+            shards <= MAX_SHARDS,
+            TooLarge,
+            "{shards} shards are over the limit of {MAX_SHARDS}"
+        );
+        ensure!(
+            len as u64 <= Permutation::MAX_LEN,
+            TooLarge,
+            "{len} samples are over the limit of 2^63"
+        );
         if pools.is_empty() {
             pools.extend(sizing.implied_pool());
         }
         let feature = |(index, pool)| {
-            Feature::new(pool).map_err(|error| Error::new(error.kind(), format!("pool {index}: {error}")))
+            Feature::new(pool)
+                .map_err(|error| Error::new(error.kind(), format!("pool {index}: {error}")))
         };
-        let features: Vec<Feature> = pools.into_iter().enumerate().map(feature).collect::<Result<_>>()?;
+        let features: Vec<Feature> = pools
+            .into_iter()
+            .enumerate()
+            .map(feature)
+            .collect::<Result<_>>()?;
         let sizes = sizing.check(&features, len)?;
-        let identity = Identity::new(key, len as u64, &sizes, &features, features_per_shard, shuffle);
-        Ok(Sampler(Arc::new(Settings { key, identity, sizes, features, shards: shards as u64, tail })))
+        let identity = Identity::new(
+            key,
+            len as u64,
+            &sizes,
+            &features,
+            features_per_shard,
+            shuffle,
+        );
+        Ok(Sampler(Arc::new(Settings {
+            key,
+            identity,
+            sizes,
+            features,
+            shards: shards as u64,
+            tail,
+        })))
     }
 }

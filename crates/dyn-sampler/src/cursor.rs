@@ -33,7 +33,12 @@ pub(crate) struct Position {
 
 impl Position {
     pub(crate) fn start_of(epoch: u64) -> Position {
-        Position { epoch, step: 0, draws: 0, seen: 0 }
+        Position {
+            epoch,
+            step: 0,
+            draws: 0,
+            seen: 0,
+        }
     }
 }
 
@@ -55,7 +60,9 @@ impl Cursor {
 
     /// The cursor in the [saved-state frame](det_rng::frame).
     pub fn to_bytes(&self) -> Vec<u8> {
-        FORMAT.write(&(self.identity, self.position)).expect("integers always serialise")
+        FORMAT
+            .write(&(self.identity, self.position))
+            .expect("integers always serialise")
     }
 
     /// Loads what [`Cursor::to_bytes`] saved.
@@ -64,7 +71,14 @@ impl Cursor {
     /// If the bytes are not a whole saved cursor.
     pub fn from_bytes(bytes: &[u8]) -> Result<Cursor> {
         let (identity, position): (Identity, Position) = FORMAT.read(bytes)?.body()?;
-        let possible = [position.step, position.draws, position.seen, identity.len, Permutation::MAX_LEN].is_sorted();
+        let possible = [
+            position.step,
+            position.draws,
+            position.seen,
+            identity.len,
+            Permutation::MAX_LEN,
+        ]
+        .is_sorted();
         ensure!(
             possible,
             Damaged,

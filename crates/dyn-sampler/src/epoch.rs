@@ -64,9 +64,10 @@ impl Plan {
         let order_key = settings.identity.shuffle.then(|| key.child("order"));
         let (source, each_shard) = match &settings.sizes {
             Sizes::Fixed(size) => (Source::Fixed(*size), false),
-            Sizes::ByFeature { rates, .. } => {
-                (Source::Drawn(Schedule::new(key.child("sizes"), rates.clone())), settings.identity.features_per_shard)
-            }
+            Sizes::ByFeature { rates, .. } => (
+                Source::Drawn(Schedule::new(key.child("sizes"), rates.clone())),
+                settings.identity.features_per_shard,
+            ),
             Sizes::Budget(budget) => (Source::Cut(budget.batches(order_key)), true),
         };
         let order = order_key.filter(|_| !matches!(source, Source::Cut(_)));
@@ -74,10 +75,16 @@ impl Plan {
             sampler: sampler.clone(),
             key,
             start,
-            order: order
-                .map(|key| Permutation::new(key, settings.identity.len).expect("the builder checked the length")),
+            order: order.map(|key| {
+                Permutation::new(key, settings.identity.len)
+                    .expect("the builder checked the length")
+            }),
             draws_per_step: if each_shard { settings.shards } else { 1 },
-            sizes_before: if start.draws == 0 { 0 } else { source.before(start.draws, &mut None) },
+            sizes_before: if start.draws == 0 {
+                0
+            } else {
+                source.before(start.draws, &mut None)
+            },
             source,
             steps: 0,
         }
@@ -85,9 +92,12 @@ impl Plan {
 
     fn counted(mut self) -> Epoch {
         let (len, tail) = (self.sampler.0.identity.len, self.sampler.0.tail);
-        let draws = self.source.draws_within(self.sizes_before + (len - self.start.seen) / self.shards_per_draw());
+        let draws = self
+            .source
+            .draws_within(self.sizes_before + (len - self.start.seen) / self.shards_per_draw());
         let full = (draws - self.start.draws) / self.draws_per_step;
-        self.steps = full + u64::from(tail != Tail::Drop && self.position(full, &mut None).seen < len);
+        self.steps =
+            full + u64::from(tail != Tail::Drop && self.position(full, &mut None).seen < len);
         Epoch(Arc::new(self))
     }
 
@@ -99,7 +109,12 @@ impl Plan {
     fn position(&self, offset: u64, cache: &mut Option<Arc<Block>>) -> Position {
         let draws = self.start.draws + offset * self.draws_per_step;
         let seen = self.seen_before(self.source.before(draws, cache));
-        Position { epoch: self.start.epoch, step: self.start.step + offset, draws, seen }
+        Position {
+            epoch: self.start.epoch,
+            step: self.start.step + offset,
+            draws,
+            seen,
+        }
     }
 
     /// The samples before the draw that has this sum of sizes before it, as if the dataset had no end.
@@ -113,7 +128,10 @@ impl Plan {
         match position.epoch.checked_add(1) {
             _ if offset < self.steps => self.position(offset, cache),
             Some(next) => Position::start_of(next),
-            None => Position { seen: self.sampler.0.identity.len, ..position },
+            None => Position {
+                seen: self.sampler.0.identity.len,
+                ..position
+            },
         }
     }
 }
@@ -130,8 +148,16 @@ impl Epoch {
             _ => plan.sizes_before <= start.seen,
         };
         let finished = start.seen == sampler.0.identity.len;
-        ensure!(possible || finished, Damaged, "the cursor is damaged: this sampler never stands at {start:?}");
-        Ok(if finished { Epoch(Arc::new(plan)) } else { plan.counted() })
+        ensure!(
+            possible || finished,
+            Damaged,
+            "the cursor is damaged: this sampler never stands at {start:?}"
+        );
+        Ok(if finished {
+            Epoch(Arc::new(plan))
+        } else {
+            plan.counted()
+        })
     }
 
     /// Which epoch this is, from 0.

@@ -69,24 +69,51 @@ impl Identity {
     ) -> Identity {
         let (sizing, details) = match sizes {
             Sizes::Fixed(size) => (SizingName::Fixed(*size), [0; 4]),
-            Sizes::ByFeature { feature, rates } => {
-                (SizingName::ByFeature(*feature as u64), fingerprint(rates.sizes.iter().copied()))
-            }
+            Sizes::ByFeature { feature, rates } => (
+                SizingName::ByFeature(*feature as u64),
+                fingerprint(rates.sizes.iter().copied()),
+            ),
             Sizes::Budget(budget) => {
-                let name = if budget.counting == Counting::Packed { SizingName::Packed } else { SizingName::Padded };
-                (name(budget.budget), fingerprint(budget.lens.iter().map(|&len| len.into())))
+                let name = if budget.counting == Counting::Packed {
+                    SizingName::Packed
+                } else {
+                    SizingName::Padded
+                };
+                (
+                    name(budget.budget),
+                    fingerprint(budget.lens.iter().map(|&len| len.into())),
+                )
             }
         };
-        let pools = fingerprint(features.iter().map(|feature| &feature.pool).flat_map(|pool| {
-            let weights = pool.weights.iter().flatten().map(|weight| weight.to_bits());
-            let values = (0..pool.values.as_ref().map_or(0, Vec::len)).map(|entry| pool.value(entry) as u64);
-            [pool.len as u64, pool.weights.is_some().into(), pool.values.is_some().into()]
-                .into_iter()
-                .chain(weights)
-                .chain(values)
-        }));
-        let key = det_rng::rand_core::Rng::next_u32(&mut key.child("fingerprint").stream()).to_le_bytes();
-        Identity { key, len, sizing, details, pools, features_per_shard, shuffle }
+        let pools = fingerprint(
+            features
+                .iter()
+                .map(|feature| &feature.pool)
+                .flat_map(|pool| {
+                    let weights = pool.weights.iter().flatten().map(|weight| weight.to_bits());
+                    let values = (0..pool.values.as_ref().map_or(0, Vec::len))
+                        .map(|entry| pool.value(entry) as u64);
+                    [
+                        pool.len as u64,
+                        pool.weights.is_some().into(),
+                        pool.values.is_some().into(),
+                    ]
+                    .into_iter()
+                    .chain(weights)
+                    .chain(values)
+                }),
+        );
+        let key =
+            det_rng::rand_core::Rng::next_u32(&mut key.child("fingerprint").stream()).to_le_bytes();
+        Identity {
+            key,
+            len,
+            sizing,
+            details,
+            pools,
+            features_per_shard,
+            shuffle,
+        }
     }
 
     /// Refuses a cursor's identity, naming each way in which it differs from this, the sampler's.
@@ -101,18 +128,38 @@ impl Identity {
         };
         let differences = [
             (saved.key != self.key, "another key (seed)".into()),
-            (saved.len != self.len, format!("a dataset length of {}, not {}", saved.len, self.len)),
-            (saved.sizing != self.sizing, format!("another sizing: {}, not {}", saved.sizing, self.sizing)),
-            (saved.sizing == self.sizing && saved.details != self.details, format!("another sizing: {details}")),
+            (
+                saved.len != self.len,
+                format!("a dataset length of {}, not {}", saved.len, self.len),
+            ),
+            (
+                saved.sizing != self.sizing,
+                format!("another sizing: {}, not {}", saved.sizing, self.sizing),
+            ),
+            (
+                saved.sizing == self.sizing && saved.details != self.details,
+                format!("another sizing: {details}"),
+            ),
             (saved.pools != self.pools, "other feature pools".into()),
             (
                 saved.features_per_shard != self.features_per_shard,
                 format!("features_per_shard({})", saved.features_per_shard),
             ),
-            (saved.shuffle != self.shuffle, format!("shuffle({})", saved.shuffle)),
+            (
+                saved.shuffle != self.shuffle,
+                format!("shuffle({})", saved.shuffle),
+            ),
         ];
-        let differences: Vec<String> =
-            differences.into_iter().filter_map(|(differs, text)| differs.then_some(text)).collect();
-        Err(Error::new(ErrorKind::Mismatch, format!("the cursor comes from a sampler with {}", differences.join("; "))))
+        let differences: Vec<String> = differences
+            .into_iter()
+            .filter_map(|(differs, text)| differs.then_some(text))
+            .collect();
+        Err(Error::new(
+            ErrorKind::Mismatch,
+            format!(
+                "the cursor comes from a sampler with {}",
+                differences.join("; ")
+            ),
+        ))
     }
 }

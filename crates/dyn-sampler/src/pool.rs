@@ -26,18 +26,29 @@ pub struct Pool {
 impl Pool {
     /// The values `0..len`, all as likely.
     pub fn uniform(len: usize) -> Pool {
-        Pool { len, weights: None, values: None }
+        Pool {
+            len,
+            weights: None,
+            values: None,
+        }
     }
 
     /// The values `0..`, one for each weight and in proportion to it. A zero weight is never drawn.
     pub fn weighted(weights: impl IntoIterator<Item = impl Borrow<f64>>) -> Pool {
         let weights = Vec::from_iter(weights.into_iter().map(|weight| *weight.borrow()));
-        Pool { len: weights.len(), weights: Some(weights), values: None }
+        Pool {
+            len: weights.len(),
+            weights: Some(weights),
+            values: None,
+        }
     }
 
     /// These values in place of `0..`, one for each entry.
     pub fn values(self, values: impl IntoIterator<Item = impl Borrow<usize>>) -> Pool {
-        Pool { values: Some(values.into_iter().map(|value| *value.borrow()).collect()), ..self }
+        Pool {
+            values: Some(values.into_iter().map(|value| *value.borrow()).collect()),
+            ..self
+        }
     }
 
     pub(crate) fn value(&self, entry: usize) -> usize {
@@ -56,8 +67,16 @@ impl Feature {
     pub(crate) fn new(pool: Pool) -> Result<Feature> {
         ensure!(pool.len > 0, InvalidInput, "it is empty");
         let count = pool.values.as_ref().map_or(pool.len, |values| values.len());
-        ensure!(count == pool.len, InvalidInput, "it has {count} values for {} entries", pool.len);
-        Ok(Feature { weights: pool.weights.as_deref().map(Weights::new).transpose()?, pool })
+        ensure!(
+            count == pool.len,
+            InvalidInput,
+            "it has {count} values for {} entries",
+            pool.len
+        );
+        Ok(Feature {
+            weights: pool.weights.as_deref().map(Weights::new).transpose()?,
+            pool,
+        })
     }
 
     pub(crate) fn draw(&self, stream: &mut Stream) -> Result<usize> {

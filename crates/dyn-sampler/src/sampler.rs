@@ -57,7 +57,10 @@ impl Sampler {
 
     /// The cursor at the start of an epoch.
     pub fn start_of(&self, epoch: u64) -> Cursor {
-        Cursor { identity: self.0.identity, position: Position::start_of(epoch) }
+        Cursor {
+            identity: self.0.identity,
+            position: Position::start_of(epoch),
+        }
     }
 
     /// A whole epoch. Under a token budget this sorts the lengths; otherwise it takes constant time.
@@ -88,15 +91,28 @@ impl Sampler {
     /// # Errors
     /// As [`Sampler::rest_of_epoch`], or for over 2^20 epochs or 2^64 steps.
     pub fn steps_until(&self, cursor: &Cursor, end: u64) -> Result<BoundedSteps> {
-        let (first, epochs) = (self.rest_of_epoch(cursor)?, end.saturating_sub(cursor.epoch()));
+        let (first, epochs) = (
+            self.rest_of_epoch(cursor)?,
+            end.saturating_sub(cursor.epoch()),
+        );
         ensure!(
             epochs <= MAX_COUNTED_EPOCHS,
             TooLarge,
             "{epochs} epochs are too many to count; the limit is {MAX_COUNTED_EPOCHS}"
         );
-        let len = |later| if later == 0 { first.len() } else { self.epoch(cursor.epoch() + later).len() };
+        let len = |later| {
+            if later == 0 {
+                first.len()
+            } else {
+                self.epoch(cursor.epoch() + later).len()
+            }
+        };
         let count: u128 = (0..epochs).map(|later| u128::from(len(later))).sum();
-        ensure!(count <= u64::MAX.into(), TooLarge, "{count} steps are over the limit of 2^64");
+        ensure!(
+            count <= u64::MAX.into(),
+            TooLarge,
+            "{count} steps are over the limit of 2^64"
+        );
         Ok(BoundedSteps::new(first, count as u64))
     }
 

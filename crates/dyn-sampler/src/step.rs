@@ -55,7 +55,12 @@ impl Step {
     /// If there is no such shard, or the batch does not fit in memory.
     pub fn batch(&self, shard: usize) -> Result<Batch> {
         let (settings, shard) = (&self.plan.sampler.0, shard as u64);
-        ensure!(shard < settings.shards, InvalidInput, "there is no shard {shard} among {}", settings.shards);
+        ensure!(
+            shard < settings.shards,
+            InvalidInput,
+            "there is no shard {shard} among {}",
+            settings.shards
+        );
         let (mut entry, Position { draws, seen, .. }) = (0, self.position);
         let (indices, real) = match &self.plan.source {
             Source::Fixed(size) => self.dealt(seen, *size, shard, settings.shards)?,
@@ -63,7 +68,12 @@ impl Step {
                 let sharing = self.plan.shards_per_draw();
                 let draw = schedule.get(draws + shard / sharing, &mut self.block.clone());
                 entry = draw.entry;
-                self.dealt(self.plan.seen_before(draw.before), draw.size, shard % sharing, sharing)?
+                self.dealt(
+                    self.plan.seen_before(draw.before),
+                    draw.size,
+                    shard % sharing,
+                    sharing,
+                )?
             }
             Source::Cut(batches) => {
                 let is_real = draws + shard < batches.len();
@@ -72,30 +82,57 @@ impl Step {
                 } else {
                     &[]
                 };
-                (samples.iter().map(|&sample| sample as usize).collect(), if is_real { samples.len() } else { 0 })
+                (
+                    samples.iter().map(|&sample| sample as usize).collect(),
+                    if is_real { samples.len() } else { 0 },
+                )
             }
         };
         let mut features = Vec::new();
         if !settings.features.is_empty() {
             let key = self.plan.key.child("features").child(self.index());
-            let mut stream = if settings.identity.features_per_shard { key.child(shard) } else { key }.stream();
-            features = settings.features.iter().map(|feature| feature.draw(&mut stream)).collect::<Result<_>>()?;
+            let mut stream = if settings.identity.features_per_shard {
+                key.child(shard)
+            } else {
+                key
+            }
+            .stream();
+            features = settings
+                .features
+                .iter()
+                .map(|feature| feature.draw(&mut stream))
+                .collect::<Result<_>>()?;
         }
         if let Sizes::ByFeature { feature, .. } = settings.sizes {
             features[feature] = settings.features[feature].pool.value(entry);
         }
-        Ok(Batch { indices, real, features })
+        Ok(Batch {
+            indices,
+            real,
+            features,
+        })
     }
 
     /// The batch of shard `place` among `sharing` that take `size` each from position `start` on, and how much of it is
     /// real. At the end of the epoch they share what is left evenly.
-    fn dealt(&self, start: u64, size: u64, place: u64, sharing: u64) -> Result<(Vec<usize>, usize)> {
+    fn dealt(
+        &self,
+        start: u64,
+        size: u64,
+        place: u64,
+        sharing: u64,
+    ) -> Result<(Vec<usize>, usize)> {
         let settings = &self.plan.sampler.0;
         let len = settings.identity.len;
         let available = len.saturating_sub(start).min(size * sharing);
-        let real_before = |place: u64| place * (available / sharing) + place.min(available % sharing);
+        let real_before =
+            |place: u64| place * (available / sharing) + place.min(available % sharing);
         let real = real_before(place + 1) - real_before(place);
-        let wanted = if settings.tail == Tail::Fill { size } else { real };
+        let wanted = if settings.tail == Tail::Fill {
+            size
+        } else {
+            real
+        };
 
         let mut indices = reserve(wanted)?;
         let first = (start + real_before(place)).min(len);
@@ -112,7 +149,9 @@ impl Step {
 
     fn extend(&self, indices: &mut Vec<usize>, positions: Range<u64>) -> Result<()> {
         match &self.plan.order {
-            Some(order) => order.range(positions)?.for_each(|sample| indices.push(sample as usize)),
+            Some(order) => order
+                .range(positions)?
+                .for_each(|sample| indices.push(sample as usize)),
             None => indices.extend(positions.map(|sample| sample as usize)),
         }
         Ok(())

@@ -23,7 +23,12 @@ pub struct Steps {
 
 impl Steps {
     pub(crate) fn new(epoch: Epoch) -> Steps {
-        Steps { epoch, offset: 0, cache: None, ended: false }
+        Steps {
+            epoch,
+            offset: 0,
+            cache: None,
+            ended: false,
+        }
     }
 
     /// Skips `skip` steps and gives the next, looking through at most `patience` empty epochs in a row.
@@ -31,7 +36,11 @@ impl Steps {
         let (mut skip, mut empty) = (skip, 0);
         while !self.ended && skip >= self.epoch.len() - self.offset {
             skip -= self.epoch.len() - self.offset;
-            let next = self.epoch.number().checked_add(1).filter(|_| empty < patience);
+            let next = self
+                .epoch
+                .number()
+                .checked_add(1)
+                .filter(|_| empty < patience);
             self.ended = next.is_none();
             *self = Steps::new(self.epoch.0.sampler.epoch(next?));
             empty = if self.epoch.is_empty() { empty + 1 } else { 0 };
@@ -73,7 +82,10 @@ pub struct BoundedSteps {
 
 impl BoundedSteps {
     pub(crate) fn new(first: Epoch, left: u64) -> BoundedSteps {
-        BoundedSteps { steps: Steps::new(first), left }
+        BoundedSteps {
+            steps: Steps::new(first),
+            left,
+        }
     }
 }
 

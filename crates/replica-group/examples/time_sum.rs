@@ -16,18 +16,27 @@ fn main() -> Result<()> {
             return Ok(());
         }
         for len in [1 << 10, 1 << 20, 1 << 24] {
-            let (values, mut theirs, mut seconds) =
-                (vec![world.rank() as f32; len], vec![1f32; len], [Vec::new(), Vec::new()]);
+            let (values, mut theirs, mut seconds) = (
+                vec![world.rank() as f32; len],
+                vec![1f32; len],
+                [Vec::new(), Vec::new()],
+            );
             for _ in 0..21 {
                 let mut own = Some(values.clone());
                 world.barrier()?;
                 let start = Instant::now();
-                let ours = world.sum_shards(world.world_size(), |_| Ok::<_, Error>(own.take().unwrap_or_default()))?;
+                let ours = world.sum_shards(world.world_size(), |_| {
+                    Ok::<_, Error>(own.take().unwrap_or_default())
+                })?;
                 seconds[0].push(start.elapsed());
 
                 world.barrier()?;
                 let start = Instant::now();
-                SimpleCommunicator::world().all_reduce_into(&values[..], &mut theirs[..], SystemOperation::sum());
+                SimpleCommunicator::world().all_reduce_into(
+                    &values[..],
+                    &mut theirs[..],
+                    SystemOperation::sum(),
+                );
                 seconds[1].push(start.elapsed());
                 assert_eq!(ours, theirs);
             }

@@ -57,10 +57,18 @@ impl Grouping {
     ///
     /// # Errors
     /// Unless all three are positive and `stride * group_size` divides `world_size`, or if that is over [`MAX_RANKS`].
-    pub fn strided(world_size: usize, stride: usize, group_size: impl Into<Option<usize>>) -> Result<Grouping> {
+    pub fn strided(
+        world_size: usize,
+        stride: usize,
+        group_size: impl Into<Option<usize>>,
+    ) -> Result<Grouping> {
         let ranks = Ranks::new(world_size)?;
-        let size = group_size.into().unwrap_or((world_size / stride.max(1)).max(1));
-        let tiles = stride.checked_mul(size).is_some_and(|extent| world_size.is_multiple_of(extent));
+        let size = group_size
+            .into()
+            .unwrap_or((world_size / stride.max(1)).max(1));
+        let tiles = stride
+            .checked_mul(size)
+            .is_some_and(|extent| world_size.is_multiple_of(extent));
         ensure!(
             tiles,
             InvalidInput,
@@ -76,7 +84,11 @@ impl Grouping {
     /// numbered from 0 in order of first use.
     pub fn from_assignment(world_size: usize, assignment: &[usize]) -> Result<Grouping> {
         let len = assignment.len();
-        ensure!(len == world_size, Mismatch, "the assignment has {len} entries for {world_size} ranks");
+        ensure!(
+            len == world_size,
+            Mismatch,
+            "the assignment has {len} entries for {world_size} ranks"
+        );
         let (ranks, mut sizes) = (Ranks::new(assignment.len())?, Vec::new());
         for (rank, &group) in assignment.iter().enumerate() {
             ensure!(
@@ -90,7 +102,11 @@ impl Grouping {
         }
         let size = sizes[0];
         for (group, &other) in sizes.iter().enumerate() {
-            ensure!(other == size, InvalidInput, "group {group} has {other} ranks, but group 0 has {size}");
+            ensure!(
+                other == size,
+                InvalidInput,
+                "group {group} has {other} ranks, but group 0 has {size}"
+            );
         }
 
         let (mut places, mut slots) = (vec![0; assignment.len()], vec![0; assignment.len()]);
@@ -99,17 +115,29 @@ impl Grouping {
             (places[slot], slots[place]) = (place as u32, slot as u32);
             sizes[group] -= 1;
         }
-        let regular =
-            Radix::guess(&places[..size], assignment.len()).map(|members| Grouping::regular(ranks.clone(), members));
-        let matches =
-            |grouping: &Grouping| (0..assignment.len()).all(|place| grouping.locate(place).0 == assignment[place]);
-        Ok(regular
-            .filter(matches)
-            .unwrap_or_else(|| Grouping { ranks, shape: Shape::Listed(Arc::new(Table { size, places, slots })) }))
+        let regular = Radix::guess(&places[..size], assignment.len())
+            .map(|members| Grouping::regular(ranks.clone(), members));
+        let matches = |grouping: &Grouping| {
+            (0..assignment.len()).all(|place| grouping.locate(place).0 == assignment[place])
+        };
+        Ok(regular.filter(matches).unwrap_or_else(|| Grouping {
+            ranks,
+            shape: Shape::Listed(Arc::new(Table {
+                size,
+                places,
+                slots,
+            })),
+        }))
     }
 
     pub(crate) fn regular(ranks: Ranks, members: Radix) -> Grouping {
-        Grouping { shape: Shape::Regular { groups: members.complement(ranks.len()), members }, ranks }
+        Grouping {
+            shape: Shape::Regular {
+                groups: members.complement(ranks.len()),
+                members,
+            },
+            ranks,
+        }
     }
 
     /// The number of ranks in all the groups.
@@ -148,7 +176,9 @@ impl Grouping {
 
     /// The group of each of the [ranks](Grouping::ranks).
     pub fn assignment(&self) -> Vec<usize> {
-        (0..self.world_size()).map(|place| self.locate(place).0).collect()
+        (0..self.world_size())
+            .map(|place| self.locate(place).0)
+            .collect()
     }
 
     /// The group that `rank` is in.
@@ -172,13 +202,22 @@ impl Grouping {
     /// # Errors
     /// If there is no such group.
     pub fn members(&self, group: usize) -> Result<impl ExactSizeIterator<Item = usize> + Clone> {
-        ensure!(group < self.num_groups(), InvalidInput, "there is no group {group} among {}", self.num_groups());
+        ensure!(
+            group < self.num_groups(),
+            InvalidInput,
+            "there is no group {group} among {}",
+            self.num_groups()
+        );
         Ok(self.places(group).map(|place| self.ranks.at(place)))
     }
 
     /// Every group's [members](Grouping::members).
     pub fn groups(&self) -> impl ExactSizeIterator<Item = Vec<usize>> + Clone {
-        (0..self.num_groups()).map(|group| self.places(group).map(|place| self.ranks.at(place)).collect())
+        (0..self.num_groups()).map(|group| {
+            self.places(group)
+                .map(|place| self.ranks.at(place))
+                .collect()
+        })
     }
 
     /// The grouping whose group `j` holds member `j` of each of these groups. Transposing a strided or mesh grouping
@@ -188,10 +227,15 @@ impl Grouping {
         match &self.shape {
             Shape::Regular { groups, .. } => Grouping::regular(self.ranks.clone(), groups.clone()),
             Shape::Listed(_) => {
-                let indices: Vec<usize> = (0..self.world_size()).map(|place| self.locate(place).1).collect();
+                let indices: Vec<usize> = (0..self.world_size())
+                    .map(|place| self.locate(place).1)
+                    .collect();
                 let transposed = Grouping::from_assignment(indices.len(), &indices)
                     .expect("each index comes once in each group, in order");
-                Grouping { ranks: self.ranks.clone(), ..transposed }
+                Grouping {
+                    ranks: self.ranks.clone(),
+                    ..transposed
+                }
             }
         }
     }
@@ -224,9 +268,10 @@ impl Grouping {
     pub(crate) fn locate(&self, place: usize) -> (usize, usize) {
         match &self.shape {
             Shape::Regular { groups, members } => (groups.index(place), members.index(place)),
-            Shape::Listed(table) => {
-                (table.slots[place] as usize / table.size, table.slots[place] as usize % table.size)
-            }
+            Shape::Listed(table) => (
+                table.slots[place] as usize / table.size,
+                table.slots[place] as usize % table.size,
+            ),
         }
     }
 
@@ -245,7 +290,11 @@ impl Grouping {
 
 /// The shards of the rank at `index` among `ranks`.
 pub(crate) fn shard_run(index: usize, ranks: usize, shards: usize) -> Result<Range<usize>> {
-    ensure!(shards <= MAX_RANKS, TooLarge, "{shards} shards are over the limit of {MAX_RANKS}");
+    ensure!(
+        shards <= MAX_RANKS,
+        TooLarge,
+        "{shards} shards are over the limit of {MAX_RANKS}"
+    );
     ensure!(
         ranks <= shards,
         InvalidInput,
@@ -260,7 +309,8 @@ impl fmt::Display for Grouping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 4;
         let more = |len: usize, text| if len > SHOWN { text } else { "" };
-        let counted = |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+        let counted =
+            |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         write!(
             f,
             "{} in {} of {}",
@@ -268,12 +318,21 @@ impl fmt::Display for Grouping {
             counted(self.num_groups(), "group"),
             self.group_size()
         )?;
-        self.stride().map_or(Ok(()), |stride| write!(f, ", stride {stride}"))?;
+        self.stride()
+            .map_or(Ok(()), |stride| write!(f, ", stride {stride}"))?;
         f.write_str(":")?;
         for group in 0..self.num_groups().min(SHOWN) {
-            let ranks: Vec<String> =
-                self.places(group).take(SHOWN).map(|place| self.ranks.at(place).to_string()).collect();
-            write!(f, " [{}{}]", ranks.join(", "), more(self.group_size(), ", …"))?;
+            let ranks: Vec<String> = self
+                .places(group)
+                .take(SHOWN)
+                .map(|place| self.ranks.at(place).to_string())
+                .collect();
+            write!(
+                f,
+                " [{}{}]",
+                ranks.join(", "),
+                more(self.group_size(), ", …")
+            )?;
         }
         f.write_str(more(self.num_groups(), " …"))
     }

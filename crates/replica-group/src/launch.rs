@@ -24,7 +24,16 @@ pub enum Launcher {
 /// Each launcher's rank, world size, local rank, local size and node. An inner launcher comes before those that it can
 /// run inside, whose variables its processes inherit.
 const VARIABLES: [(Launcher, [&str; 5]); 4] = [
-    (Launcher::Torchrun, ["RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "GROUP_RANK"]),
+    (
+        Launcher::Torchrun,
+        [
+            "RANK",
+            "WORLD_SIZE",
+            "LOCAL_RANK",
+            "LOCAL_WORLD_SIZE",
+            "GROUP_RANK",
+        ],
+    ),
     (
         Launcher::OpenMpi,
         [
@@ -35,10 +44,25 @@ const VARIABLES: [(Launcher, [&str; 5]); 4] = [
             "",
         ],
     ),
-    (Launcher::Mpich, ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", ""]),
+    (
+        Launcher::Mpich,
+        [
+            "PMI_RANK",
+            "PMI_SIZE",
+            "MPI_LOCALRANKID",
+            "MPI_LOCALNRANKS",
+            "",
+        ],
+    ),
     (
         Launcher::Slurm,
-        ["SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", "SLURM_NODEID"],
+        [
+            "SLURM_PROCID",
+            "SLURM_STEP_NUM_TASKS",
+            "SLURM_LOCALID",
+            "SLURM_STEP_TASKS_PER_NODE",
+            "SLURM_NODEID",
+        ],
     ),
 ];
 
@@ -71,20 +95,33 @@ struct Environment(BTreeMap<String, String>);
 
 impl Environment {
     fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).filter(|_| !name.is_empty()).map(String::as_str)
+        self.0
+            .get(name)
+            .filter(|_| !name.is_empty())
+            .map(String::as_str)
     }
 
     fn number(&self, name: &str) -> Result<Option<usize>> {
-        let unreadable =
-            |text| Error::new(ErrorKind::Launch, format!("{name} is {text:?}, which is not a whole number of ranks"));
-        self.get(name).map(|text| text.trim().parse().map_err(|_| unreadable(text))).transpose()
+        let unreadable = |text| {
+            Error::new(
+                ErrorKind::Launch,
+                format!("{name} is {text:?}, which is not a whole number of ranks"),
+            )
+        };
+        self.get(name)
+            .map(|text| text.trim().parse().map_err(|_| unreadable(text)))
+            .transpose()
     }
 
     /// Entry `node` of a list in which `2(x3),1` means 2, 2, 2, 1.
     fn entry(&self, name: &str, node: Option<usize>) -> Result<Option<usize>> {
-        let (Some(list), Some(node)) = (self.get(name), node) else { return Ok(None) };
+        let (Some(list), Some(node)) = (self.get(name), node) else {
+            return Ok(None);
+        };
         let run = |text: &str| {
-            let (value, repeats) = text.strip_suffix(')').map_or(Some((text, "1")), |text| text.split_once("(x"))?;
+            let (value, repeats) = text
+                .strip_suffix(')')
+                .map_or(Some((text, "1")), |text| text.split_once("(x"))?;
             Some((value.parse().ok()?, repeats.parse::<usize>().ok()?))
         };
         let runs: Option<Vec<(usize, usize)>> = list.trim().split(',').map(run).collect();
@@ -116,10 +153,17 @@ impl Launch {
     /// # Errors
     /// If a rank comes without a size or the reverse, a value is not a number, or a rank is not below its size.
     /// `PMIX_RANK` or `PMI_ID` alone is such a rank without a size.
-    pub fn from_vars(variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Result<Launch> {
+    pub fn from_vars(
+        variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<Launch> {
         Launch::read(variables)?.map_err(|name| {
-            let message = format!("{name} shows that this is one of several ranks, but no variable says how many");
-            Error::new(ErrorKind::Launch, message + "; `Communicator::run` can ask MPI")
+            let message = format!(
+                "{name} shows that this is one of several ranks, but no variable says how many"
+            );
+            Error::new(
+                ErrorKind::Launch,
+                message + "; `Communicator::run` can ask MPI",
+            )
         })
     }
 
@@ -128,15 +172,24 @@ impl Launch {
         variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<Result<Launch, &'static str>> {
         let environment = Environment(
-            variables.into_iter().map(|(name, value)| (name.as_ref().into(), value.as_ref().into())).collect(),
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.as_ref().into(), value.as_ref().into()))
+                .collect(),
         );
         // sbatch sets SLURM_PROCID for its one process too. Only a step has the size.
         let is_present = |(launcher, [rank, size, ..]): &(Launcher, [&str; 5])| {
-            environment.get(size).is_some() || (*launcher != Launcher::Slurm && environment.get(rank).is_some())
+            environment.get(size).is_some()
+                || (*launcher != Launcher::Slurm && environment.get(rank).is_some())
         };
         // Hydra's `-pmi-port` mode inside a Slurm step inherits the step's variables. srun itself sets PMIX_RANK.
-        let is_inherited = |launcher| launcher == Launcher::Slurm && environment.get("PMI_ID").is_some();
-        let Some((launcher, names)) = VARIABLES.into_iter().find(is_present).filter(|row| !is_inherited(row.0)) else {
+        let is_inherited =
+            |launcher| launcher == Launcher::Slurm && environment.get("PMI_ID").is_some();
+        let Some((launcher, names)) = VARIABLES
+            .into_iter()
+            .find(is_present)
+            .filter(|row| !is_inherited(row.0))
+        else {
             let alone = Launch {
                 launcher: Launcher::Alone,
                 rank: 0,
@@ -145,19 +198,39 @@ impl Launch {
                 local_size: Some(1),
                 node: Some(0),
             };
-            return Ok(SIZELESS.into_iter().find(|name| environment.get(name).is_some()).map_or(Ok(alone), Err));
+            return Ok(SIZELESS
+                .into_iter()
+                .find(|name| environment.get(name).is_some())
+                .map_or(Ok(alone), Err));
         };
         let [rank_name, size_name, local_name, local_size_name, node_name] = names;
         let required = |name, other| {
-            environment
-                .number(name)?
-                .ok_or_else(|| Error::new(ErrorKind::Launch, format!("{other} is set, but {name} is not")))
+            environment.number(name)?.ok_or_else(|| {
+                Error::new(
+                    ErrorKind::Launch,
+                    format!("{other} is set, but {name} is not"),
+                )
+            })
         };
-        let (rank, world_size) = (required(rank_name, size_name)?, required(size_name, rank_name)?);
-        ensure!(world_size <= MAX_RANKS, TooLarge, "{size_name} is {world_size}, over the limit of {MAX_RANKS}");
-        ensure!(rank < world_size, Launch, "{rank_name} is {rank}, which is not below {size_name}, {world_size}");
+        let (rank, world_size) = (
+            required(rank_name, size_name)?,
+            required(size_name, rank_name)?,
+        );
+        ensure!(
+            world_size <= MAX_RANKS,
+            TooLarge,
+            "{size_name} is {world_size}, over the limit of {MAX_RANKS}"
+        );
+        ensure!(
+            rank < world_size,
+            Launch,
+            "{rank_name} is {rank}, which is not below {size_name}, {world_size}"
+        );
 
-        let (local_rank, node) = (environment.number(local_name)?, environment.number(node_name)?);
+        let (local_rank, node) = (
+            environment.number(local_name)?,
+            environment.number(node_name)?,
+        );
         let local_size = if launcher == Launcher::Slurm {
             environment.entry(local_size_name, node)
         } else {
@@ -174,7 +247,14 @@ impl Launch {
             Launch,
             "{local_name} is {index}, which is not below the {size} ranks that this node can have"
         );
-        Ok(Ok(Launch { launcher, rank, world_size, local_rank, local_size, node }))
+        Ok(Ok(Launch {
+            launcher,
+            rank,
+            world_size,
+            local_rank,
+            local_size,
+            node,
+        }))
     }
 
     /// The launcher whose variables were read.
@@ -211,5 +291,10 @@ impl Launch {
 
 /// `std::env::vars` panics on a variable that is not Unicode, even an unrelated one.
 pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
-    std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
+    std::env::vars_os().map(|(name, value)| {
+        (
+            name.to_string_lossy().into(),
+            value.to_string_lossy().into(),
+        )
+    })
 }

@@ -34,9 +34,16 @@ impl Mesh {
     /// # Errors
     /// If a name is empty, over 255 bytes or repeated, a size is 0, or there are over 64 axes or [`MAX_RANKS`] ranks.
     pub fn new(axes: impl IntoIterator<Item = (impl Into<String>, usize)>) -> Result<Mesh> {
-        let axes: Vec<(String, usize)> =
-            axes.into_iter().take(MAX_AXES + 1).map(|(name, size)| (name.into(), size)).collect();
-        ensure!(axes.len() <= MAX_AXES, TooLarge, "the mesh has over {MAX_AXES} axes");
+        let axes: Vec<(String, usize)> = axes
+            .into_iter()
+            .take(MAX_AXES + 1)
+            .map(|(name, size)| (name.into(), size))
+            .collect();
+        ensure!(
+            axes.len() <= MAX_AXES,
+            TooLarge,
+            "the mesh has over {MAX_AXES} axes"
+        );
         let mut names = BTreeSet::new();
         for (name, size) in &axes {
             ensure!(
@@ -44,12 +51,26 @@ impl Mesh {
                 InvalidInput,
                 "the name {name:?} of an axis is not 1 to 255 bytes long"
             );
-            ensure!(names.insert(name), InvalidInput, "the axis {name:?} comes twice");
+            ensure!(
+                names.insert(name),
+                InvalidInput,
+                "the axis {name:?} comes twice"
+            );
             ensure!(*size > 0, InvalidInput, "the axis {name:?} has size 0");
         }
-        let len = axes.iter().fold(1usize, |len, (_, size)| len.saturating_mul(*size));
-        ensure!(len <= MAX_RANKS, TooLarge, "{} is over the limit of {MAX_RANKS} ranks", product(&axes));
-        Ok(Mesh { axes, ranks: Ranks::new(len)? })
+        let len = axes
+            .iter()
+            .fold(1usize, |len, (_, size)| len.saturating_mul(*size));
+        ensure!(
+            len <= MAX_RANKS,
+            TooLarge,
+            "{} is over the limit of {MAX_RANKS} ranks",
+            product(&axes)
+        );
+        Ok(Mesh {
+            axes,
+            ranks: Ranks::new(len)?,
+        })
     }
 
     /// The same from two lists, as torch's `init_device_mesh` takes them.
@@ -57,7 +78,12 @@ impl Mesh {
     /// # Errors
     /// If their lengths differ, or as [`Mesh::new`].
     pub fn from_shape(shape: &[usize], names: &[impl AsRef<str>]) -> Result<Mesh> {
-        ensure!(names.len() == shape.len(), Mismatch, "there are {} names for the shape {shape:?}", names.len());
+        ensure!(
+            names.len() == shape.len(),
+            Mismatch,
+            "there are {} names for the shape {shape:?}",
+            names.len()
+        );
         Mesh::new(names.iter().map(AsRef::as_ref).zip(shape.iter().copied()))
     }
 
@@ -76,19 +102,40 @@ impl Mesh {
         axes: impl IntoIterator<Item = (impl Into<String>, impl Into<Option<usize>>)>,
     ) -> Result<Mesh> {
         Ranks::new(world_size)?;
-        let axes: Vec<(String, Option<usize>)> =
-            axes.into_iter().take(MAX_AXES + 1).map(|(name, size)| (name.into(), size.into())).collect();
-        let open: Vec<&String> = axes.iter().filter(|(_, size)| size.is_none()).map(|(name, _)| name).collect();
-        ensure!(open.len() <= 1, InvalidInput, "only one size can be inferred, not those of {open:?}");
-        let known = Mesh::new(axes.iter().filter_map(|(name, size)| Some((name, (*size)?))))?;
+        let axes: Vec<(String, Option<usize>)> = axes
+            .into_iter()
+            .take(MAX_AXES + 1)
+            .map(|(name, size)| (name.into(), size.into()))
+            .collect();
+        let open: Vec<&String> = axes
+            .iter()
+            .filter(|(_, size)| size.is_none())
+            .map(|(name, _)| name)
+            .collect();
+        ensure!(
+            open.len() <= 1,
+            InvalidInput,
+            "only one size can be inferred, not those of {open:?}"
+        );
+        let known = Mesh::new(
+            axes.iter()
+                .filter_map(|(name, size)| Some((name, (*size)?))),
+        )?;
         let (len, sizes) = (known.world_size(), product(&known.axes));
         ensure!(
             !open.is_empty() || len == world_size,
             Mismatch,
             "{sizes} makes {len} ranks, but the world has {world_size}"
         );
-        ensure!(world_size.is_multiple_of(len), Mismatch, "{sizes} does not divide the world's {world_size} ranks");
-        Mesh::new(axes.iter().map(|(name, size)| (name, size.unwrap_or(world_size / len))))
+        ensure!(
+            world_size.is_multiple_of(len),
+            Mismatch,
+            "{sizes} does not divide the world's {world_size} ranks"
+        );
+        Mesh::new(
+            axes.iter()
+                .map(|(name, size)| (name, size.unwrap_or(world_size / len))),
+        )
     }
 
     /// The mesh of Megatron's `RankGenerator`. In `order`, such as `"tp-cp-ep-dp-pp"`, the *first* name varies fastest,
@@ -96,12 +143,24 @@ impl Mesh {
     ///
     /// # Errors
     /// If `order` has an unknown or repeated name or leaves out a larger axis, or as [`Mesh::new`].
-    pub fn megatron(order: &str, sizes: impl IntoIterator<Item = (impl Into<String>, usize)>) -> Result<Mesh> {
+    pub fn megatron(
+        order: &str,
+        sizes: impl IntoIterator<Item = (impl Into<String>, usize)>,
+    ) -> Result<Mesh> {
         let unordered = Mesh::new(sizes)?;
-        let ordered = order.rsplit('-').map(|name| Ok((name, unordered.axis_size(name)?)));
+        let ordered = order
+            .rsplit('-')
+            .map(|name| Ok((name, unordered.axis_size(name)?)));
         let mut axes = ordered.collect::<Result<Vec<_>>>()?;
-        for (name, size) in unordered.axes().filter(|(name, _)| !order.split('-').any(|listed| listed == *name)) {
-            ensure!(size == 1, InvalidInput, "the order {order:?} leaves out {name:?}, which has size {size}");
+        for (name, size) in unordered
+            .axes()
+            .filter(|(name, _)| !order.split('-').any(|listed| listed == *name))
+        {
+            ensure!(
+                size == 1,
+                InvalidInput,
+                "the order {order:?} leaves out {name:?}, which has size {size}"
+            );
             axes.insert(0, (name, size));
         }
         Mesh::new(axes)
@@ -146,7 +205,10 @@ impl Mesh {
     /// If the rank is outside the mesh.
     pub fn coords(&self, rank: usize) -> Result<Vec<usize>> {
         let place = self.ranks.place_of(rank)?;
-        Ok((0..self.axes.len()).map(|axis| self.digit(axis)).map(|digit| place / digit.stride % digit.size).collect())
+        Ok((0..self.axes.len())
+            .map(|axis| self.digit(axis))
+            .map(|digit| place / digit.stride % digit.size)
+            .collect())
     }
 
     /// A rank's coordinate on one axis.
@@ -162,10 +224,20 @@ impl Mesh {
     /// # Errors
     /// Unless there is one coordinate for each axis, below its size.
     pub fn rank_at(&self, coords: &[usize]) -> Result<usize> {
-        let inside =
-            coords.len() == self.axes.len() && coords.iter().zip(self.axes()).all(|(&coord, (_, size))| coord < size);
-        ensure!(inside, InvalidInput, "the coordinates {coords:?} are outside {self}");
-        Ok(self.ranks.at(coords.iter().zip(self.axes()).fold(0, |place, (coord, (_, size))| place * size + coord)))
+        let inside = coords.len() == self.axes.len()
+            && coords
+                .iter()
+                .zip(self.axes())
+                .all(|(&coord, (_, size))| coord < size);
+        ensure!(
+            inside,
+            InvalidInput,
+            "the coordinates {coords:?} are outside {self}"
+        );
+        Ok(self.ranks.at(coords
+            .iter()
+            .zip(self.axes())
+            .fold(0, |place, (coord, (_, size))| place * size + coord)))
     }
 
     /// The groups of ranks that differ only on these axes, which may come in any order.
@@ -173,7 +245,11 @@ impl Mesh {
     /// # Errors
     /// If a name is unknown or repeated.
     pub fn along(&self, axes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Grouping> {
-        let digits = self.select(axes)?.into_iter().rev().map(|axis| self.digit(axis));
+        let digits = self
+            .select(axes)?
+            .into_iter()
+            .rev()
+            .map(|axis| self.digit(axis));
         Ok(Grouping::regular(self.ranks.clone(), Radix::new(digits)))
     }
 
@@ -181,24 +257,44 @@ impl Mesh {
     ///
     /// # Errors
     /// If the rank is outside the mesh, or as [`Mesh::along`].
-    pub fn submesh(&self, rank: usize, axes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Mesh> {
+    pub fn submesh(
+        &self,
+        rank: usize,
+        axes: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Mesh> {
         let (kept, mut corner) = (self.select(axes)?, self.coords(rank)?);
         kept.iter().for_each(|&axis| corner[axis] = 0);
-        let in_ranks = |digit: Digit| Digit { stride: self.ranks.radix.offset(digit.stride), ..digit };
+        let in_ranks = |digit: Digit| Digit {
+            stride: self.ranks.radix.offset(digit.stride),
+            ..digit
+        };
         let ranks = Ranks {
             first: self.rank_at(&corner)?,
             radix: Radix::new(kept.iter().rev().map(|&axis| in_ranks(self.digit(axis)))),
         };
-        Ok(Mesh { axes: kept.iter().map(|&axis| self.axes[axis].clone()).collect(), ranks })
+        Ok(Mesh {
+            axes: kept.iter().map(|&axis| self.axes[axis].clone()).collect(),
+            ranks,
+        })
     }
 
     pub(crate) fn digit(&self, axis: usize) -> Digit {
-        Digit { size: self.axes[axis].1, stride: self.axes[axis + 1..].iter().map(|(_, size)| size).product() }
+        Digit {
+            size: self.axes[axis].1,
+            stride: self.axes[axis + 1..].iter().map(|(_, size)| size).product(),
+        }
     }
 
     fn find(&self, axis: &str) -> Result<usize> {
-        let unknown = || Error::new(ErrorKind::InvalidInput, format!("there is no axis {axis:?} in {self}"));
-        self.axes().position(|(name, _)| name == axis).ok_or_else(unknown)
+        let unknown = || {
+            Error::new(
+                ErrorKind::InvalidInput,
+                format!("there is no axis {axis:?} in {self}"),
+            )
+        };
+        self.axes()
+            .position(|(name, _)| name == axis)
+            .ok_or_else(unknown)
     }
 
     fn select(&self, axes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<BTreeSet<usize>> {
@@ -216,8 +312,15 @@ impl Mesh {
 }
 
 fn product(axes: &[(String, usize)]) -> String {
-    let factors: Vec<String> = axes.iter().map(|(name, size)| format!("{name} {size}")).collect();
-    if factors.is_empty() { "no axes".into() } else { factors.join(" × ") }
+    let factors: Vec<String> = axes
+        .iter()
+        .map(|(name, size)| format!("{name} {size}"))
+        .collect();
+    if factors.is_empty() {
+        "no axes".into()
+    } else {
+        factors.join(" × ")
+    }
 }
 
 /// Such as `dp 4 × tp 2`.

@@ -18,7 +18,10 @@ impl Radix {
     pub(crate) fn new(digits: impl IntoIterator<Item = Digit>) -> Radix {
         let mut joined: Vec<Digit> = Vec::new();
         for digit in digits.into_iter().filter(|digit| digit.size > 1) {
-            match joined.last_mut().filter(|last| last.size * last.stride == digit.stride) {
+            match joined
+                .last_mut()
+                .filter(|last| last.size * last.stride == digit.stride)
+            {
                 Some(last) => last.size *= digit.size,
                 None => joined.push(digit),
             }
@@ -37,7 +40,9 @@ impl Radix {
     /// The offset that is number `index` in rising order.
     #[inline]
     pub(crate) fn offset(&self, mut index: usize) -> usize {
-        let Some((last, earlier)) = self.0.split_last() else { return 0 };
+        let Some((last, earlier)) = self.0.split_last() else {
+            return 0;
+        };
         let mut offset = 0;
         for digit in earlier {
             offset += index % digit.size * digit.stride;
@@ -48,14 +53,21 @@ impl Radix {
 
     /// The inverse of [`Radix::offset`]. It reads only its own digits of `offset`.
     pub(crate) fn index(&self, offset: usize) -> usize {
-        self.0.iter().rev().fold(0, |index, digit| index * digit.size + offset / digit.stride % digit.size)
+        self.0.iter().rev().fold(0, |index, digit| {
+            index * digit.size + offset / digit.stride % digit.size
+        })
     }
 
     /// The digits of `0..len` that these leave out.
     pub(crate) fn complement(&self, len: usize) -> Radix {
-        let starts = [1].into_iter().chain(self.0.iter().map(|digit| digit.size * digit.stride));
+        let starts = [1]
+            .into_iter()
+            .chain(self.0.iter().map(|digit| digit.size * digit.stride));
         let ends = self.0.iter().map(|digit| digit.stride).chain([len]);
-        Radix::new(starts.zip(ends).map(|(start, end)| Digit { size: end / start, stride: start }))
+        Radix::new(starts.zip(ends).map(|(start, end)| Digit {
+            size: end / start,
+            stride: start,
+        }))
     }
 
     /// The digits whose offsets might be `offsets`, which rise from 0, within `0..len`. Only a few offsets are read, so
@@ -70,7 +82,10 @@ impl Radix {
                 .zip(0..)
                 .take_while(|&(&offset, step)| offset as usize == step * stride)
                 .count();
-            (covered, extent) = (covered * size, stride.is_multiple_of(extent).then_some(size * stride)?);
+            (covered, extent) = (
+                covered * size,
+                stride.is_multiple_of(extent).then_some(size * stride)?,
+            );
             digits.push(Digit { size, stride });
         }
         (covered == offsets.len() && len.is_multiple_of(extent)).then(|| Radix::new(digits))
@@ -86,9 +101,20 @@ pub(crate) struct Ranks {
 
 impl Ranks {
     pub(crate) fn new(len: usize) -> Result<Ranks> {
-        ensure!(len > 0, InvalidInput, "there are 0 ranks, but must be at least 1");
-        ensure!(len <= MAX_RANKS, TooLarge, "{len} ranks are over the limit of {MAX_RANKS}");
-        Ok(Ranks { first: 0, radix: Radix::run(len, 1) })
+        ensure!(
+            len > 0,
+            InvalidInput,
+            "there are 0 ranks, but must be at least 1"
+        );
+        ensure!(
+            len <= MAX_RANKS,
+            TooLarge,
+            "{len} ranks are over the limit of {MAX_RANKS}"
+        );
+        Ok(Ranks {
+            first: 0,
+            radix: Radix::run(len, 1),
+        })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -107,7 +133,10 @@ impl Ranks {
 
     /// The number of these ranks below `rank`, which has to be one of them.
     pub(crate) fn place_of(&self, rank: usize) -> Result<usize> {
-        let (place, len) = (self.radix.index(rank.saturating_sub(self.first)), self.len());
+        let (place, len) = (
+            self.radix.index(rank.saturating_sub(self.first)),
+            self.len(),
+        );
         ensure!(
             self.at(place) == rank,
             InvalidInput,

@@ -51,7 +51,11 @@ impl Grouping {
     /// The refinement of the size and stride that `choose` gives, which is asked only if this is not strided.
     pub(crate) fn refine(&self, choose: impl FnOnce() -> (usize, usize)) -> Refinement {
         if self.stride().is_some() {
-            return Refinement { grouping: self.clone(), to_device_map: None, to_host_map: None };
+            return Refinement {
+                grouping: self.clone(),
+                to_device_map: None,
+                to_host_map: None,
+            };
         }
         let (size, stride) = choose();
         let grouping = Grouping::regular(self.ranks.clone(), Radix::run(size, stride));
@@ -63,7 +67,11 @@ impl Grouping {
                     .collect(),
             )
         };
-        Refinement { to_device_map: map(&grouping, self), to_host_map: map(self, &grouping), grouping }
+        Refinement {
+            to_device_map: map(&grouping, self),
+            to_host_map: map(self, &grouping),
+            grouping,
+        }
     }
 }
 

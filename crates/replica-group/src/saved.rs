@@ -24,7 +24,11 @@ enum SavedShape {
 }
 
 fn save_radix(radix: &Radix) -> Digits {
-    radix.0.iter().map(|digit| (digit.size as u32, digit.stride as u32)).collect()
+    radix
+        .0
+        .iter()
+        .map(|digit| (digit.size as u32, digit.stride as u32))
+        .collect()
 }
 
 fn save_ranks(ranks: &Ranks) -> SavedRanks {
@@ -37,16 +41,26 @@ fn load_radix(digits: &Digits) -> Result<(Radix, usize)> {
     for &(size, stride) in digits {
         let fits = u64::from(stride).is_multiple_of(extent);
         extent = u64::from(size) * u64::from(stride);
-        ensure!(fits && (1..=MAX_RANKS as u64).contains(&extent), Damaged, "{size} ranks cannot lie {stride} apart");
+        ensure!(
+            fits && (1..=MAX_RANKS as u64).contains(&extent),
+            Damaged,
+            "{size} ranks cannot lie {stride} apart"
+        );
     }
     Ok((
-        Radix::new(digits.iter().map(|&(size, stride)| Digit { size: size as usize, stride: stride as usize })),
+        Radix::new(digits.iter().map(|&(size, stride)| Digit {
+            size: size as usize,
+            stride: stride as usize,
+        })),
         extent as usize,
     ))
 }
 
 fn load_ranks((first, digits): &SavedRanks) -> Result<Ranks> {
-    let ranks = Ranks { first: *first as usize, radix: load_radix(digits)?.0 };
+    let ranks = Ranks {
+        first: *first as usize,
+        radix: load_radix(digits)?.0,
+    };
     ensure!(
         ranks.first < MAX_RANKS - ranks.radix.offset(ranks.len() - 1),
         Damaged,
@@ -56,7 +70,12 @@ fn load_ranks((first, digits): &SavedRanks) -> Result<Ranks> {
 }
 
 fn damaged(kind: &str) -> impl Fn(Error) -> Error {
-    move |cause| Error::new(ErrorKind::Damaged, format!("the saved {kind} is damaged: {cause}"))
+    move |cause| {
+        Error::new(
+            ErrorKind::Damaged,
+            format!("the saved {kind} is damaged: {cause}"),
+        )
+    }
 }
 
 impl Grouping {
@@ -64,11 +83,16 @@ impl Grouping {
     pub fn to_bytes(&self) -> Vec<u8> {
         let shape = match &self.shape {
             Shape::Regular { members, .. } => SavedShape::Members(save_radix(members)),
-            Shape::Listed(_) => {
-                SavedShape::Assignment(self.assignment().into_iter().map(|group| group as u32).collect())
-            }
+            Shape::Listed(_) => SavedShape::Assignment(
+                self.assignment()
+                    .into_iter()
+                    .map(|group| group as u32)
+                    .collect(),
+            ),
         };
-        GROUPING.write(&(save_ranks(&self.ranks), shape)).expect("the limit on ranks keeps the body within a frame")
+        GROUPING
+            .write(&(save_ranks(&self.ranks), shape))
+            .expect("the limit on ranks keeps the body within a frame")
     }
 
     /// Loads what [`Grouping::to_bytes`] saved.
@@ -94,9 +118,19 @@ impl Grouping {
                 Ok(Grouping::regular(ranks, members))
             }
             SavedShape::Assignment(groups) => {
-                ensure!(groups.len() == ranks.len(), Damaged, "it assigns {} of {} ranks", groups.len(), ranks.len());
-                let assignment: Vec<usize> = groups.into_iter().map(|group| group as usize).collect();
-                Ok(Grouping { shape: Grouping::from_assignment(ranks.len(), &assignment)?.shape, ranks })
+                ensure!(
+                    groups.len() == ranks.len(),
+                    Damaged,
+                    "it assigns {} of {} ranks",
+                    groups.len(),
+                    ranks.len()
+                );
+                let assignment: Vec<usize> =
+                    groups.into_iter().map(|group| group as usize).collect();
+                Ok(Grouping {
+                    shape: Grouping::from_assignment(ranks.len(), &assignment)?.shape,
+                    ranks,
+                })
             }
         }
     }
@@ -105,8 +139,12 @@ impl Grouping {
 impl Mesh {
     /// The mesh in the [saved-state frame](det_rng::frame).
     pub fn to_bytes(&self) -> Vec<u8> {
-        let axes: Vec<(&str, u32)> = self.axes().map(|(name, size)| (name, size as u32)).collect();
-        MESH.write(&(save_ranks(&self.ranks), axes)).expect("a few names fit a frame")
+        let axes: Vec<(&str, u32)> = self
+            .axes()
+            .map(|(name, size)| (name, size as u32))
+            .collect();
+        MESH.write(&(save_ranks(&self.ranks), axes))
+            .expect("a few names fit a frame")
     }
 
     /// Loads what [`Mesh::to_bytes`] saved.
@@ -122,12 +160,24 @@ impl Mesh {
         let mesh = Mesh::new(axes.into_iter().map(|(name, size)| (name, size as usize)))?;
         let ranks = load_ranks(ranks)?;
         // Each run of ranks has to end where an axis does.
-        let axis_ends: Vec<usize> =
-            (0..mesh.axes.len()).map(|axis| mesh.digit(axis)).map(|digit| digit.size * digit.stride).collect();
-        let run_end = |digits: usize| ranks.radix.0[..=digits].iter().map(|digit| digit.size).product();
+        let axis_ends: Vec<usize> = (0..mesh.axes.len())
+            .map(|axis| mesh.digit(axis))
+            .map(|digit| digit.size * digit.stride)
+            .collect();
+        let run_end = |digits: usize| {
+            ranks.radix.0[..=digits]
+                .iter()
+                .map(|digit| digit.size)
+                .product()
+        };
         let fits = ranks.len() == mesh.world_size()
             && (0..ranks.radix.0.len()).all(|digits| axis_ends.contains(&run_end(digits)));
-        ensure!(fits, Damaged, "its {} ranks do not lie along {mesh}", ranks.len());
+        ensure!(
+            fits,
+            Damaged,
+            "its {} ranks do not lie along {mesh}",
+            ranks.len()
+        );
         Ok(Mesh { ranks, ..mesh })
     }
 }

@@ -14,7 +14,10 @@ use std::ops::Range;
 /// let sum = replica_group::tree_sum(["a", "b", "c", "d", "e", "f", "g"].map(String::from), |x, y| format!("({x} {y})"));
 /// assert_eq!(sum.unwrap(), "(((a b) (c d)) ((e f) g))");
 /// ```
-pub fn tree_sum<T>(values: impl IntoIterator<Item = T>, mut add: impl FnMut(T, T) -> T) -> Option<T> {
+pub fn tree_sum<T>(
+    values: impl IntoIterator<Item = T>,
+    mut add: impl FnMut(T, T) -> T,
+) -> Option<T> {
     let mut tree = Tree::new(|left, right| Ok::<T, Infallible>(add(left, right)));
     for (shard, value) in values.into_iter().enumerate() {
         let Ok(()) = tree.push(shard..shard + 1, value);
@@ -31,13 +34,21 @@ pub(crate) struct Tree<T, F> {
 
 impl<T, E, F: FnMut(T, T) -> Result<T, E>> Tree<T, F> {
     pub(crate) fn new(add: F) -> Self {
-        Tree { subtrees: Vec::new(), add }
+        Tree {
+            subtrees: Vec::new(),
+            add,
+        }
     }
 
     /// Takes the sum of the next whole subtree.
     pub(crate) fn push(&mut self, mut shards: Range<usize>, mut sum: T) -> Result<(), E> {
-        let is_left_sibling = |left: &Range<usize>, len: usize| left.len() == len && left.start.is_multiple_of(2 * len);
-        while let Some((left, left_sum)) = self.subtrees.pop_if(|(left, _)| is_left_sibling(left, shards.len())) {
+        let is_left_sibling = |left: &Range<usize>, len: usize| {
+            left.len() == len && left.start.is_multiple_of(2 * len)
+        };
+        while let Some((left, left_sum)) = self
+            .subtrees
+            .pop_if(|(left, _)| is_left_sibling(left, shards.len()))
+        {
             (shards, sum) = (left.start..shards.end, (self.add)(left_sum, sum)?);
         }
         self.subtrees.push((shards, sum));
@@ -51,15 +62,25 @@ impl<T, E, F: FnMut(T, T) -> Result<T, E>> Tree<T, F> {
 
     /// The sum of a run that began at shard 0.
     pub(crate) fn finish(mut self) -> Result<Option<T>, E> {
-        let Some((_, last)) = self.subtrees.pop() else { return Ok(None) };
-        self.subtrees.into_iter().rev().try_fold(last, |right, (_, left)| (self.add)(left, right)).map(Some)
+        let Some((_, last)) = self.subtrees.pop() else {
+            return Ok(None);
+        };
+        self.subtrees
+            .into_iter()
+            .rev()
+            .try_fold(last, |right, (_, left)| (self.add)(left, right))
+            .map(Some)
     }
 }
 
 /// The largest whole subtrees that make up a run of shards.
 pub(crate) fn subtrees(mut shards: Range<usize>) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
-        let len = 1 << shards.len().checked_ilog2()?.min(shards.start.trailing_zeros());
+        let len = 1
+            << shards
+                .len()
+                .checked_ilog2()?
+                .min(shards.start.trailing_zeros());
         shards.start += len;
         Some(shards.start - len..shards.start)
     })
@@ -81,17 +102,30 @@ mod tests {
             while level.len() > 1 {
                 level = level
                     .chunks(2)
-                    .map(|pair| if let [a, b] = pair { format!("({a} {b})") } else { pair[0].clone() })
+                    .map(|pair| {
+                        if let [a, b] = pair {
+                            format!("({a} {b})")
+                        } else {
+                            pair[0].clone()
+                        }
+                    })
                     .collect();
             }
             for ranks in 1..=shards {
                 let mut whole = Tree::new(bracket);
                 for run in (0..ranks).map(|rank| shard_run(rank, ranks, shards).unwrap()) {
                     let mut own = Tree::new(bracket);
-                    run.clone().for_each(|shard| own.push(shard..shard + 1, shard.to_string()).unwrap());
-                    subtrees(run).zip(own.into_subtrees()).for_each(|(shards, sum)| whole.push(shards, sum).unwrap());
+                    run.clone()
+                        .for_each(|shard| own.push(shard..shard + 1, shard.to_string()).unwrap());
+                    subtrees(run)
+                        .zip(own.into_subtrees())
+                        .for_each(|(shards, sum)| whole.push(shards, sum).unwrap());
                 }
-                assert_eq!(whole.finish().unwrap().as_ref(), level.first(), "{shards} shards on {ranks} ranks");
+                assert_eq!(
+                    whole.finish().unwrap().as_ref(),
+                    level.first(),
+                    "{shards} shards on {ranks} ranks"
+                );
             }
         }
     }

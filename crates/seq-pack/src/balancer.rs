@@ -24,12 +24,19 @@ pub struct Balancer {
 impl Balancer {
     /// Deals into `parts` parts, none of them empty.
     pub fn new(parts: usize) -> Balancer {
-        Balancer { parts, equal_counts: false, fillers: false }
+        Balancer {
+            parts,
+            equal_counts: false,
+            fillers: false,
+        }
     }
 
     /// Gives every part the same number of rows, or one more where they do not divide evenly.
     pub fn equal_counts(self, equal_counts: bool) -> Balancer {
-        Balancer { equal_counts, ..self }
+        Balancer {
+            equal_counts,
+            ..self
+        }
     }
 
     /// Allows empty parts when there are fewer rows than parts.
@@ -49,14 +56,39 @@ impl Balancer {
     ///
     /// # Errors
     /// As [`Balancer::plan`], or if the costs' sum overflows.
-    pub fn plan_by_cost(&self, lens: &[impl Length], mut cost: impl FnMut(usize, u64) -> u64) -> Result<Plan> {
+    pub fn plan_by_cost(
+        &self,
+        lens: &[impl Length],
+        mut cost: impl FnMut(usize, u64) -> u64,
+    ) -> Result<Plan> {
         let (lens, rows, parts) = (length::check_all(lens)?, lens.len(), self.parts);
         check_setting("number of parts", parts)?;
-        ensure!(self.fillers || rows >= parts, TooFewRows, "{rows} rows cannot fill {parts} parts; allow fillers");
-        let costs: Vec<u64> = lens.iter().enumerate().map(|(row, &len)| cost(row, len as u64)).collect();
+        ensure!(
+            self.fillers || rows >= parts,
+            TooFewRows,
+            "{rows} rows cannot fill {parts} parts; allow fillers"
+        );
+        let costs: Vec<u64> = lens
+            .iter()
+            .enumerate()
+            .map(|(row, &len)| cost(row, len as u64))
+            .collect();
         let total: u128 = costs.iter().map(|&cost| u128::from(cost)).sum();
-        ensure!(total <= u64::MAX.into(), TooLarge, "the costs sum to {total}, which is over 64 bits");
-        let sizes = if self.equal_counts { (rows / parts).max(1)..=rows.div_ceil(parts) } else { 1..=rows };
-        Ok(Plan::new(lens, even::deal(&costs, parts.min(rows), sizes), parts, Padding::NONE))
+        ensure!(
+            total <= u64::MAX.into(),
+            TooLarge,
+            "the costs sum to {total}, which is over 64 bits"
+        );
+        let sizes = if self.equal_counts {
+            (rows / parts).max(1)..=rows.div_ceil(parts)
+        } else {
+            1..=rows
+        };
+        Ok(Plan::new(
+            lens,
+            even::deal(&costs, parts.min(rows), sizes),
+            parts,
+            Padding::NONE,
+        ))
     }
 }

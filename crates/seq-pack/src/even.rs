@@ -7,7 +7,8 @@ use std::ops::RangeInclusive;
 
 /// The indices of `costs`, the costliest first and equal ones in order.
 pub(crate) fn descending(costs: &[u64]) -> Vec<usize> {
-    let mut order: Vec<(Reverse<u64>, usize)> = costs.iter().copied().map(Reverse).zip(0..).collect();
+    let mut order: Vec<(Reverse<u64>, usize)> =
+        costs.iter().copied().map(Reverse).zip(0..).collect();
     order.sort_unstable();
     order.into_iter().map(|(_, item)| item).collect()
 }
@@ -64,22 +65,42 @@ const MAX_PAIRED_ITEMS: usize = 16;
 
 /// Makes the best trade between the heaviest part, or the lightest, and any other, until none helps. Trading
 /// only between those two stalls early. The heaviest load never rises, and the work is bounded by a count.
-pub(crate) fn improve(costs: &[u64], parts: Vec<Vec<usize>>, sizes: RangeInclusive<usize>) -> Vec<Vec<usize>> {
+pub(crate) fn improve(
+    costs: &[u64],
+    parts: Vec<Vec<usize>>,
+    sizes: RangeInclusive<usize>,
+) -> Vec<Vec<usize>> {
     let part = |items: Vec<usize>| {
-        let mut items: Vec<(u64, usize)> = items.into_iter().map(|item| (costs[item], item)).collect();
+        let mut items: Vec<(u64, usize)> =
+            items.into_iter().map(|item| (costs[item], item)).collect();
         items.sort_unstable();
-        Part { load: items.iter().map(|(cost, _)| cost).sum(), items, offers: Default::default() }
+        Part {
+            load: items.iter().map(|(cost, _)| cost).sum(),
+            items,
+            offers: Default::default(),
+        }
     };
     let mut parts: Vec<Part> = parts.into_iter().map(part).collect();
     parts.sort_by_key(|part| part.load);
     let mut work = (1 << 20) + 64 * costs.len() as u64;
     while work > 0 {
         // Pairs are slow to search, and not worth it for the last thousandth.
-        let uneven =
-            parts.first().zip(parts.last()).is_some_and(|(light, heavy)| heavy.load - light.load > heavy.load / 1024);
+        let uneven = parts
+            .first()
+            .zip(parts.last())
+            .is_some_and(|(light, heavy)| heavy.load - light.load > heavy.load / 1024);
         let mut best = |kinds| best_trade(&parts, kinds, &sizes, &mut work);
         let trade = best(SIMPLE).or_else(|| uneven.then(|| best(PAIRED))?);
-        let Some(Trade { heavy, light, give, take, .. }) = trade else { break };
+        let Some(Trade {
+            heavy,
+            light,
+            give,
+            take,
+            ..
+        }) = trade
+        else {
+            break;
+        };
         let (given, taken) = (parts[heavy].remove(give), parts[light].remove(take));
         parts[heavy].insert(taken);
         parts[light].insert(given);
@@ -91,7 +112,10 @@ pub(crate) fn improve(costs: &[u64], parts: Vec<Vec<usize>>, sizes: RangeInclusi
         let start = stretch[..last].partition_point(|part| part.load <= stretch[last].load);
         stretch[start..].rotate_right(1);
     }
-    parts.into_iter().map(|part| part.items.into_iter().map(|(_, item)| item).collect()).collect()
+    parts
+        .into_iter()
+        .map(|part| part.items.into_iter().map(|(_, item)| item).collect())
+        .collect()
 }
 
 impl Part {
@@ -103,21 +127,29 @@ impl Part {
     fn insert(&mut self, items: [Option<(u64, usize)>; 2]) {
         for item in items.into_iter().flatten() {
             self.load += item.0;
-            self.items.insert(self.items.partition_point(|other| *other < item), item);
+            self.items
+                .insert(self.items.partition_point(|other| *other < item), item);
         }
     }
 
     /// The ways to pick `count` items, by rising cost.
     fn offers(&self, count: usize) -> &[Offer] {
         self.offers[count].get_or_init(|| {
-            let singles = || self.items.iter().enumerate().map(|(place, &(cost, _))| (cost, [Some(place), None]));
+            let singles = || {
+                self.items
+                    .iter()
+                    .enumerate()
+                    .map(|(place, &(cost, _))| (cost, [Some(place), None]))
+            };
             let mut offers: Vec<Offer> = match count {
                 0 => vec![(0, [None; 2])],
                 1 => singles().collect(),
                 _ if self.items.len() > MAX_PAIRED_ITEMS => Vec::new(),
                 _ => {
                     let with_later = |(skip, (cost, [first, _])): (usize, Offer)| {
-                        singles().skip(skip + 1).map(move |(other, [second, _])| (cost + other, [first, second]))
+                        singles()
+                            .skip(skip + 1)
+                            .map(move |(other, [second, _])| (cost + other, [first, second]))
                     };
                     singles().enumerate().flat_map(with_later).collect()
                 }
@@ -136,7 +168,13 @@ fn best_trade(
     work: &mut u64,
 ) -> Option<Trade> {
     let last = parts.len().checked_sub(1)?;
-    let mut best = Trade { gain: 0, heavy: 0, light: 0, give: Offer::default(), take: Offer::default() };
+    let mut best = Trade {
+        gain: 0,
+        heavy: 0,
+        light: 0,
+        give: Offer::default(),
+        take: Offer::default(),
+    };
     // From the widest gap inwards, so that the search ends once no gap left could beat the best.
     let mut search = |(heavy, light): (usize, usize)| {
         let gap = parts[heavy].load - parts[light].load;
@@ -153,7 +191,13 @@ fn best_trade(
                 *work = work.saturating_sub((gives.len() + takes.len()) as u64);
                 let (shift, give, take) = best_shift(gives, takes, gap);
                 if gain_of(shift) > best.gain {
-                    best = Trade { gain: gain_of(shift), heavy, light, give: gives[give], take: takes[take] };
+                    best = Trade {
+                        gain: gain_of(shift),
+                        heavy,
+                        light,
+                        give: gives[give],
+                        take: takes[take],
+                    };
                 }
             }
         }

@@ -27,7 +27,11 @@ pub struct Layout {
 }
 
 fn check_total(total: u64) -> Result<usize> {
-    ensure!(total <= MAX_TOKENS as u64, TooLarge, "a packed batch of {total} tokens is over the limit of {MAX_TOKENS}");
+    ensure!(
+        total <= MAX_TOKENS as u64,
+        TooLarge,
+        "a packed batch of {total} tokens is over the limit of {MAX_TOKENS}"
+    );
     Ok(total as usize)
 }
 
@@ -37,7 +41,12 @@ impl Layout {
     /// # Errors
     /// If a length is negative, or they total over [`MAX_TOKENS`].
     pub fn new(lens: &[impl Length]) -> Result<Layout> {
-        Layout { lens: length::check_all(lens)?, starts: Vec::new(), total: 0 }.align(1)
+        Layout {
+            lens: length::check_all(lens)?,
+            starts: Vec::new(),
+            total: 0,
+        }
+        .align(1)
     }
 
     /// Pads each sequence to a multiple of `align`.
@@ -47,11 +56,21 @@ impl Layout {
     pub fn align(self, align: usize) -> Result<Layout> {
         check_setting("alignment", align)?;
         let padding = self.total.saturating_sub(self.tokens());
-        ensure!(padding == 0, InvalidInput, "aligning would undo {padding} places of padding; align once, and first");
+        ensure!(
+            padding == 0,
+            InvalidInput,
+            "aligning would undo {padding} places of padding; align once, and first"
+        );
         let sizes = self.lens.iter().map(|len| len.next_multiple_of(align));
         let total = check_total(sizes.clone().map(|size| size as u64).sum())?;
-        let starts = sizes.scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
-        Ok(Layout { starts, total, ..self })
+        let starts = sizes
+            .scan(0, |end, size| Some(std::mem::replace(end, *end + size)))
+            .collect();
+        Ok(Layout {
+            starts,
+            total,
+            ..self
+        })
     }
 
     /// Pads the end so that there are `total` places.
@@ -59,8 +78,16 @@ impl Layout {
     /// # Errors
     /// If there are more already, or `total` is over [`MAX_TOKENS`].
     pub fn pad_to(self, total: usize) -> Result<Layout> {
-        ensure!(total >= self.total, InvalidInput, "cannot pad {} tokens to {total}", self.total);
-        Ok(Layout { total: check_total(total as u64)?, ..self })
+        ensure!(
+            total >= self.total,
+            InvalidInput,
+            "cannot pad {} tokens to {total}",
+            self.total
+        );
+        Ok(Layout {
+            total: check_total(total as u64)?,
+            ..self
+        })
     }
 
     /// Pads the end so that the total is a multiple of `multiple`.
@@ -80,7 +107,10 @@ impl Layout {
 
     /// The places of each sequence's real tokens.
     pub fn spans(&self) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
-        self.starts.iter().zip(&self.lens).map(|(&start, &len)| start..start + len)
+        self.starts
+            .iter()
+            .zip(&self.lens)
+            .map(|(&start, &len)| start..start + len)
     }
 
     /// The number of real tokens.
@@ -100,7 +130,11 @@ impl Layout {
 
     /// The longest length with its padding, to go with [`Layout::cu_seqlens_padded`].
     pub fn max_seqlen_padded(&self) -> usize {
-        self.cu_seqlens_padded().windows(2).map(|pair| (pair[1] - pair[0]) as usize).max().unwrap_or(0)
+        self.cu_seqlens_padded()
+            .windows(2)
+            .map(|pair| (pair[1] - pair[0]) as usize)
+            .max()
+            .unwrap_or(0)
     }
 
     /// Running totals of the real lengths, from 0: one more than there are sequences. A filler, which is all padding,
@@ -110,14 +144,24 @@ impl Layout {
             *end += len as u32;
             Some(*end)
         });
-        [0].into_iter().chain(ends).chain(self.is_filler().then_some(0)).collect()
+        [0].into_iter()
+            .chain(ends)
+            .chain(self.is_filler().then_some(0))
+            .collect()
     }
 
     /// Where each sequence starts, and then the total, so padding at the end counts to the last sequence. A causal
     /// kernel that knows nothing of padding, such as `candle-flash-attn`, is right on the real tokens with these.
     pub fn cu_seqlens_padded(&self) -> Vec<u32> {
-        let starts = self.starts.iter().copied().chain(self.is_filler().then_some(0));
-        starts.chain([self.total]).map(|offset| offset as u32).collect()
+        let starts = self
+            .starts
+            .iter()
+            .copied()
+            .chain(self.is_filler().then_some(0));
+        starts
+            .chain([self.total])
+            .map(|offset| offset as u32)
+            .collect()
     }
 
     /// [`Layout::cu_seqlens`] in a fixed number of slots, the last value repeated.
@@ -157,7 +201,9 @@ impl Layout {
     /// # Errors
     /// As [`Layout::positions`].
     pub fn loss_mask(&self) -> Result<Vec<u8>> {
-        self.per_place(0, |sequence, position| (position + 1 < self.lens[sequence]).into())
+        self.per_place(0, |sequence, position| {
+            (position + 1 < self.lens[sequence]).into()
+        })
     }
 
     /// Puts the sequences' values, given end to end, in their places, with `pad` elsewhere.
@@ -173,7 +219,9 @@ impl Layout {
             self.tokens()
         );
         let offsets = self.cu_seqlens();
-        self.per_place(pad, |sequence, position| values[offsets[sequence] as usize + position].clone())
+        self.per_place(pad, |sequence, position| {
+            values[offsets[sequence] as usize + position].clone()
+        })
     }
 
     /// Each sequence's part of `packed`, without the padding.
@@ -181,7 +229,13 @@ impl Layout {
     /// # Errors
     /// Unless there is one value for each place.
     pub fn sample_values<'a, T>(&self, packed: &'a [T]) -> Result<Vec<&'a [T]>> {
-        ensure!(packed.len() == self.total, Mismatch, "there are {} values for {} places", packed.len(), self.total);
+        ensure!(
+            packed.len() == self.total,
+            Mismatch,
+            "there are {} values for {} places",
+            packed.len(),
+            self.total
+        );
         Ok(self.spans().map(|span| &packed[span]).collect())
     }
 
@@ -201,7 +255,12 @@ impl Layout {
 }
 
 fn in_slots(offsets: &[u32], slots: usize) -> Result<Vec<u32>> {
-    ensure!(slots >= offsets.len(), InvalidInput, "{} offsets do not fit {slots} slots", offsets.len());
+    ensure!(
+        slots >= offsets.len(),
+        InvalidInput,
+        "{} offsets do not fit {slots} slots",
+        offsets.len()
+    );
     let mut filled = reserve(slots as u64)?;
     filled.extend(offsets);
     filled.resize(slots, offsets[offsets.len() - 1]);

@@ -35,7 +35,11 @@ mod sealed {
 /// The length of `row`, if it is neither negative nor over the limit.
 #[inline]
 pub(crate) fn check<L: Length>(row: u64, len: L) -> Result<usize> {
-    if len.wrapped() <= MAX_TOKENS as u64 { Ok(len.wrapped() as usize) } else { Err(out_of_range(row, len)) }
+    if len.wrapped() <= MAX_TOKENS as u64 {
+        Ok(len.wrapped() as usize)
+    } else {
+        Err(out_of_range(row, len))
+    }
 }
 
 pub(crate) fn is_negative<L: Length>(len: L) -> bool {
@@ -45,25 +49,49 @@ pub(crate) fn is_negative<L: Length>(len: L) -> bool {
 #[cold]
 pub(crate) fn out_of_range(row: u64, len: impl Length) -> Error {
     if is_negative(len) {
-        return Error::new(ErrorKind::InvalidInput, format!("row {row} has the negative length {len}"));
+        return Error::new(
+            ErrorKind::InvalidInput,
+            format!("row {row} has the negative length {len}"),
+        );
     }
-    Error::new(ErrorKind::TooLarge, format!("row {row} has {len} tokens, over the limit of {MAX_TOKENS}"))
+    Error::new(
+        ErrorKind::TooLarge,
+        format!("row {row} has {len} tokens, over the limit of {MAX_TOKENS}"),
+    )
 }
 
 pub(crate) fn check_all(lens: &[impl Length]) -> Result<Vec<usize>> {
-    lens.iter().zip(0..).map(|(&len, row)| check(row, len)).collect()
+    lens.iter()
+        .zip(0..)
+        .map(|(&len, row)| check(row, len))
+        .collect()
 }
 
 /// Refuses a setting that is zero or over the limit.
 pub(crate) fn check_setting(name: &str, value: usize) -> Result<()> {
-    ensure!(value > 0, InvalidInput, "the {name} is 0, but must be at least 1");
-    ensure!(value <= MAX_TOKENS, TooLarge, "the {name} is {value}, over the limit of {MAX_TOKENS}");
+    ensure!(
+        value > 0,
+        InvalidInput,
+        "the {name} is 0, but must be at least 1"
+    );
+    ensure!(
+        value <= MAX_TOKENS,
+        TooLarge,
+        "the {name} is {value}, over the limit of {MAX_TOKENS}"
+    );
     Ok(())
 }
 
 /// The error for a row that does not fit the `limit` called `name`.
 pub(crate) fn too_long(row: u64, len: u64, align: usize, name: &str, limit: usize) -> Error {
     let aligned = len.checked_next_multiple_of(align as u64).unwrap_or(len);
-    let needs = if aligned == len { String::new() } else { format!(" and needs {aligned} when aligned to {align}") };
-    Error::new(ErrorKind::TooLong, format!("row {row} has {len} tokens{needs}, over the {name} of {limit}"))
+    let needs = if aligned == len {
+        String::new()
+    } else {
+        format!(" and needs {aligned} when aligned to {align}")
+    };
+    Error::new(
+        ErrorKind::TooLong,
+        format!("row {row} has {len} tokens{needs}, over the {name} of {limit}"),
+    )
 }

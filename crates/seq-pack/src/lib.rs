@@ -1,5 +1,8 @@
 #![cfg_attr(feature = "candle", doc = include_str!("../README.md"))]
-#![cfg_attr(not(feature = "candle"), doc = "Sequence packing and micro-batches: start at [`Packer`] or [`Splitter`].")]
+#![cfg_attr(
+    not(feature = "candle"),
+    doc = "Sequence packing and micro-batches: start at [`Packer`] or [`Splitter`]."
+)]
 #![forbid(unsafe_code)]
 
 mod balancer;
@@ -25,7 +28,9 @@ pub use candle::{Attention, Loss, Packed, Pad, Rows, Side};
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
 pub use length::{Length, MAX_TOKENS};
-pub use packer::{Oversize, Pack, Packer, Packing, Pattern, Patterns, Piece, Strategy, StreamPacker, Summary};
+pub use packer::{
+    Oversize, Pack, Packer, Packing, Pattern, Patterns, Piece, Strategy, StreamPacker, Summary,
+};
 pub use plan::Plan;
 pub use splitter::{Counting, Counts, Splitter};
 pub use zigzag::ZigZag;

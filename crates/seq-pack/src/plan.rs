@@ -37,21 +37,43 @@ pub(crate) struct Padding {
 }
 
 impl Padding {
-    pub(crate) const NONE: Padding = Padding { counting: Counting::Packed, align: 1, multiple: 1, least: 1 };
+    pub(crate) const NONE: Padding = Padding {
+        counting: Counting::Packed,
+        align: 1,
+        multiple: 1,
+        least: 1,
+    };
 }
 
 impl Plan {
     /// `parts` holds each row once. Fillers are added up to `count`.
-    pub(crate) fn new(lens: Vec<usize>, mut parts: Vec<Vec<usize>>, count: usize, padding: Padding) -> Plan {
+    pub(crate) fn new(
+        lens: Vec<usize>,
+        mut parts: Vec<Vec<usize>>,
+        count: usize,
+        padding: Padding,
+    ) -> Plan {
         parts.retain(|part| !part.is_empty());
         parts.iter_mut().for_each(|part| part.sort_unstable());
         parts.sort_unstable_by_key(|part| part[0]);
         let mut offsets = vec![0];
-        parts.iter().for_each(|part| offsets.push(offsets[offsets.len() - 1] + part.len()));
+        parts
+            .iter()
+            .for_each(|part| offsets.push(offsets[offsets.len() - 1] + part.len()));
         let forward = parts.concat();
         let mut backward = vec![0; forward.len()];
-        forward.iter().enumerate().for_each(|(position, &row)| backward[row] = position);
-        Plan { lens, forward, backward, offsets, count, padding }
+        forward
+            .iter()
+            .enumerate()
+            .for_each(|(position, &row)| backward[row] = position);
+        Plan {
+            lens,
+            forward,
+            backward,
+            offsets,
+            count,
+            padding,
+        }
     }
 
     /// The number of parts, fillers included.
@@ -81,16 +103,25 @@ impl Plan {
 
     /// The real tokens of each part.
     pub fn tokens(&self) -> impl ExactSizeIterator<Item = u64> {
-        self.iter().map(|rows| rows.iter().map(|&row| self.lens[row] as u64).sum())
+        self.iter()
+            .map(|rows| rows.iter().map(|&row| self.lens[row] as u64).sum())
     }
 
     /// What each part takes from the budget, with alignment and padding.
     pub fn loads(&self) -> impl ExactSizeIterator<Item = u64> {
-        let Padding { counting, align, multiple, least } = self.padding;
+        let Padding {
+            counting,
+            align,
+            multiple,
+            least,
+        } = self.padding;
         self.iter().map(move |rows| match counting {
             Counting::Padded => rows.len().max(1) as u64 * self.width(rows) as u64,
             Counting::Packed => {
-                let aligned: u64 = rows.iter().map(|&row| self.lens[row].next_multiple_of(align) as u64).sum();
+                let aligned: u64 = rows
+                    .iter()
+                    .map(|&row| self.lens[row].next_multiple_of(align) as u64)
+                    .sum();
                 aligned.max(least as u64).next_multiple_of(multiple as u64)
             }
         })
@@ -101,7 +132,12 @@ impl Plan {
     /// # Errors
     /// If there is no such part, or it holds over [`MAX_TOKENS`](crate::MAX_TOKENS), as a balancer's can.
     pub fn layout(&self, part: usize) -> Result<Layout> {
-        ensure!(part < self.count, InvalidInput, "there is no part {part} among {}", self.count);
+        ensure!(
+            part < self.count,
+            InvalidInput,
+            "there is no part {part} among {}",
+            self.count
+        );
         let lens: Vec<usize> = self.rows(part).iter().map(|&row| self.lens[row]).collect();
         let layout = Layout::new(&lens)?.align(self.padding.align)?;
         let total = layout.total().max(self.padding.least);
@@ -133,7 +169,10 @@ impl Plan {
     pub fn deal<T>(&self, items: impl IntoIterator<Item = T>) -> Result<Vec<Vec<T>>> {
         let mut parts = crate::error::reserve(self.count as u64)?;
         let mut ordered = self.reorder(items)?.into_iter();
-        parts.extend(self.iter().map(|rows| ordered.by_ref().take(rows.len()).collect()));
+        parts.extend(
+            self.iter()
+                .map(|rows| ordered.by_ref().take(rows.len()).collect()),
+        );
         Ok(parts)
     }
 
@@ -152,12 +191,23 @@ impl Plan {
     }
 
     fn rows(&self, part: usize) -> &[usize] {
-        self.offsets.get(part..part + 2).map_or(&[], |ends| &self.forward[ends[0]..ends[1]])
+        self.offsets
+            .get(part..part + 2)
+            .map_or(&[], |ends| &self.forward[ends[0]..ends[1]])
     }
 }
 
 fn permute<T>(items: impl IntoIterator<Item = T>, order: &[usize]) -> Result<Vec<T>> {
     let mut items: Vec<Option<T>> = items.into_iter().map(Some).collect();
-    ensure!(items.len() == order.len(), Mismatch, "there are {} items for {} rows", items.len(), order.len());
-    Ok(order.iter().filter_map(|&index| items[index].take()).collect())
+    ensure!(
+        items.len() == order.len(),
+        Mismatch,
+        "there are {} items for {} rows",
+        items.len(),
+        order.len()
+    );
+    Ok(order
+        .iter()
+        .filter_map(|&index| items[index].take())
+        .collect())
 }

@@ -58,10 +58,19 @@ impl ZigZag {
     /// # Errors
     /// If there is no such rank.
     pub fn places(&self, rank: usize) -> Result<Vec<Range<usize>>> {
-        ensure!(rank < self.ranks, InvalidInput, "there is no rank {rank} among {}", self.ranks);
+        ensure!(
+            rank < self.ranks,
+            InvalidInput,
+            "there is no rank {rank} among {}",
+            self.ranks
+        );
         let pieces = |pair: &[u32]| {
-            let (start, len) = (pair[0] as usize, (pair[1] - pair[0]) as usize / (2 * self.ranks));
-            [rank, 2 * self.ranks - 1 - rank].map(|piece| start + piece * len..start + (piece + 1) * len)
+            let (start, len) = (
+                pair[0] as usize,
+                (pair[1] - pair[0]) as usize / (2 * self.ranks),
+            );
+            [rank, 2 * self.ranks - 1 - rank]
+                .map(|piece| start + piece * len..start + (piece + 1) * len)
         };
         Ok(self.offsets.windows(2).flat_map(pieces).collect())
     }

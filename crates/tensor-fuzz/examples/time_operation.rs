@@ -13,8 +13,13 @@ fn main() -> Result<()> {
         .probability_unpermuted(0.5)
         .probability_step(0.15)
         .elements(10_000..=500_000);
-    let fuzzer =
-        Fuzzer::new(Key::new(0), sizes.into_iter().fold(Description::new(), Description::parameter).tensor(x))?;
+    let fuzzer = Fuzzer::new(
+        Key::new(0),
+        sizes
+            .into_iter()
+            .fold(Description::new(), Description::parameter)
+            .tensor(x),
+    )?;
 
     let mut rows = Vec::new();
     for case in fuzzer.cases().take(20) {
@@ -40,6 +45,9 @@ fn main() -> Result<()> {
             layout.steps()
         );
     }
-    println!("{:.0}% of attempts were rejected", 100.0 * fuzzer.rejection_rate(20)?);
+    println!(
+        "{:.0}% of attempts were rejected",
+        100.0 * fuzzer.rejection_rate(20)?
+    );
     Ok(())
 }

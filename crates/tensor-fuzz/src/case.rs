@@ -48,7 +48,11 @@ impl Case {
     /// # Errors
     /// If the copies do not fit in memory.
     pub fn to_contiguous(&self) -> Result<Case> {
-        let tensors = self.tensors.iter().map(TensorData::to_contiguous).collect::<Result<_>>()?;
+        let tensors = self
+            .tensors
+            .iter()
+            .map(TensorData::to_contiguous)
+            .collect::<Result<_>>()?;
         Ok(Case {
             parameters: self.parameters.clone(),
             names: self.names.clone(),
@@ -62,14 +66,22 @@ impl Case {
         self.names
             .iter()
             .position(|other| other == name)
-            .ok_or_else(|| invalid(format!("there is no tensor {name:?} among {:?}", self.names)))
+            .ok_or_else(|| {
+                invalid(format!(
+                    "there is no tensor {name:?} among {:?}",
+                    self.names
+                ))
+            })
     }
 }
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "parameters: {}", self.parameters)?;
-        self.names.iter().zip(&self.tensors).try_for_each(|(name, tensor)| write!(f, "\n{name}: {tensor}"))
+        self.names
+            .iter()
+            .zip(&self.tensors)
+            .try_for_each(|(name, tensor)| write!(f, "\n{name}: {tensor}"))
     }
 }
 
@@ -77,6 +89,7 @@ impl fmt::Display for Case {
 impl fmt::Debug for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self}")?;
-        self.token().map_or(Ok(()), |token| write!(f, "\ntoken: {token}"))
+        self.token()
+            .map_or(Ok(()), |token| write!(f, "\ntoken: {token}"))
     }
 }

@@ -48,14 +48,20 @@ impl Fuzzer {
     /// # Errors
     /// As [`Fuzzer::replay`].
     pub fn check_token(&self, token: &str) -> Result<Check> {
-        Ok(Check { replayed: Some(self.replay(token)?), ..self.check(1) })
+        Ok(Check {
+            replayed: Some(self.replay(token)?),
+            ..self.check(1)
+        })
     }
 }
 
 impl Check {
     /// Lets the code return an error for some cases, as for layouts that it does not support. By default that fails.
     pub fn allow_refusals(self, allow_refusals: bool) -> Check {
-        Check { allow_refusals, ..self }
+        Check {
+            allow_refusals,
+            ..self
+        }
     }
 
     /// Checks anything about the plain data: `holds` returns what is wrong with a case, or panics.
@@ -74,20 +80,39 @@ impl Check {
     ///
     /// # Errors
     /// If there are no cases, or one cannot be made. A failing case is not an error, but part of the report.
-    pub fn property(&self, mut holds: impl FnMut(&Case) -> Result<(), Box<dyn std::error::Error>>) -> Result<Report> {
+    pub fn property(
+        &self,
+        mut holds: impl FnMut(&Case) -> Result<(), Box<dyn std::error::Error>>,
+    ) -> Result<Report> {
         self.run(|case| {
-            Ok(holds(case)
-                .map_or_else(|wrong| (Verdict::Disagreed, wrong.to_string()), |()| (Verdict::Agreed, String::new())))
+            Ok(holds(case).map_or_else(
+                |wrong| (Verdict::Disagreed, wrong.to_string()),
+                |()| (Verdict::Agreed, String::new()),
+            ))
         })
     }
 
     pub(crate) fn run(&self, mut judge: impl FnMut(&Case) -> Result<Outcome>) -> Result<Report> {
-        ensure!(self.cases > 0, InvalidInput, "a check of 0 cases could not fail");
+        ensure!(
+            self.cases > 0,
+            InvalidInput,
+            "a check of 0 cases could not fail"
+        );
         let mut judge = |case: &Case| {
-            caught(|| judge(case)).unwrap_or_else(|message| Ok((Verdict::Panicked, format!("it panicked: {message}"))))
+            caught(|| judge(case)).unwrap_or_else(|message| {
+                Ok((Verdict::Panicked, format!("it panicked: {message}")))
+            })
         };
-        let mut report = Report { counts: [0; 5], failure: None, first_refusal: None };
-        let case = |k| self.replayed.clone().map_or_else(|| self.fuzzer.case(k), Ok);
+        let mut report = Report {
+            counts: [0; 5],
+            failure: None,
+            first_refusal: None,
+        };
+        let case = |k| {
+            self.replayed
+                .clone()
+                .map_or_else(|| self.fuzzer.case(k), Ok)
+        };
         let mut earliest: [Vec<(u64, String)>; 5] = Default::default();
         for k in 0..self.cases {
             let (verdict, detail) = judge(&case(k)?)?;
@@ -96,12 +121,16 @@ impl Check {
                 earliest[verdict as usize].push((k, detail));
             }
         }
-        report.first_refusal = earliest[Verdict::Refused as usize].first().map(|(_, detail)| detail.clone());
+        report.first_refusal = earliest[Verdict::Refused as usize]
+            .first()
+            .map(|(_, detail)| detail.clone());
 
         let mut bad = [Verdict::Disagreed, Verdict::Panicked]
             .into_iter()
             .chain((!self.allow_refusals).then_some(Verdict::Refused));
-        let Some(verdict) = bad.find(|&verdict| report.count(verdict) > 0) else { return Ok(report) };
+        let Some(verdict) = bad.find(|&verdict| report.count(verdict) > 0) else {
+            return Ok(report);
+        };
         let mut failures = Vec::new();
         for (k, mut detail) in std::mem::take(&mut earliest[verdict as usize]) {
             let mut shrinker = Shrinker::new(&self.fuzzer, case(k)?);
@@ -111,7 +140,11 @@ impl Check {
                     shrinker.accept(case);
                 }
             }
-            failures.push(Failure { verdict, case: shrinker.best, detail });
+            failures.push(Failure {
+                verdict,
+                case: shrinker.best,
+                detail,
+            });
         }
         let size = |failure: &Failure| {
             failure
@@ -121,7 +154,10 @@ impl Check {
                 .map(|tensor| tensor.layout().elem_count() + tensor.storage().len())
                 .sum::<usize>()
         };
-        Ok(Report { failure: failures.into_iter().min_by_key(size), ..report })
+        Ok(Report {
+            failure: failures.into_iter().min_by_key(size),
+            ..report
+        })
     }
 }
 
@@ -141,7 +177,10 @@ fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(was_catching);
     result.map_err(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
         text.unwrap_or("no message").into()
     })
 }

@@ -13,7 +13,9 @@ pub(crate) type Answer<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// This crate's own error keeps its kind.
 pub(crate) fn own_error(error: Box<dyn std::error::Error>) -> Error {
-    error.downcast().map_or_else(|other| invalid(other.to_string()), |own| *own)
+    error
+        .downcast()
+        .map_or_else(|other| invalid(other.to_string()), |own| *own)
 }
 
 /// A closure that a description holds.

@@ -60,7 +60,10 @@ impl TensorData {
     /// # Errors
     /// As [`TensorData::values`].
     pub fn to_contiguous(&self) -> Result<TensorData> {
-        Ok(TensorData { layout: Layout::row_major(self.layout.shape()), storage: self.values()? })
+        Ok(TensorData {
+            layout: Layout::row_major(self.layout.shape()),
+            storage: self.values()?,
+        })
     }
 
     fn gather<T: Element>(&self, stored: &[T]) -> Result<Vec<T>> {
@@ -75,9 +78,18 @@ impl fmt::Display for TensorData {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 24;
         let places = self.layout.places().take(SHOWN);
-        let shown: Vec<String> =
-            with_values!(&self.storage, stored => places.map(|place| format!("{:?}", stored[place])).collect());
-        let more = if self.layout.elem_count() > SHOWN { ", …" } else { "" };
-        write!(f, "{:?} {} = [{}{more}]", self.dtype(), self.layout, shown.join(", "))
+        let shown: Vec<String> = with_values!(&self.storage, stored => places.map(|place| format!("{:?}", stored[place])).collect());
+        let more = if self.layout.elem_count() > SHOWN {
+            ", …"
+        } else {
+            ""
+        };
+        write!(
+            f,
+            "{:?} {} = [{}{more}]",
+            self.dtype(),
+            self.layout,
+            shown.join(", ")
+        )
     }
 }

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use crate::closure::{Answer, Closure, own_error};
 use crate::{Parameter, Parameters, Result, TensorSpec, Value};
 
-type Rule<T> = (String, Closure<dyn Fn(&Parameters) -> Answer<T> + Send + Sync>);
+type Rule<T> = (
+    String,
+    Closure<dyn Fn(&Parameters) -> Answer<T> + Send + Sync>,
+);
 
 /// The parameters, constraints and tensors of a family of cases. [`Fuzzer::new`](crate::Fuzzer::new) checks it.
 #[derive(Debug, Clone, Default)]
@@ -31,10 +34,14 @@ impl Description {
     }
 
     /// Adds, for each name, a parameter that is uniform over `range`.
-    pub fn sizes(self, names: impl IntoIterator<Item = impl AsRef<str>>, range: RangeInclusive<usize>) -> Description {
-        names
-            .into_iter()
-            .fold(self, |description, name| description.parameter(Parameter::uniform(name.as_ref(), range.clone())))
+    pub fn sizes(
+        self,
+        names: impl IntoIterator<Item = impl AsRef<str>>,
+        range: RangeInclusive<usize>,
+    ) -> Description {
+        names.into_iter().fold(self, |description, name| {
+            description.parameter(Parameter::uniform(name.as_ref(), range.clone()))
+        })
     }
 
     /// Adds an integer that is computed from the drawn parameters and the derived ones before it.
@@ -54,7 +61,8 @@ impl Description {
         name: &str,
         holds: impl Fn(&Parameters) -> Answer<bool> + Send + Sync + 'static,
     ) -> Description {
-        self.constraints.push((name.into(), Closure(Arc::new(holds))));
+        self.constraints
+            .push((name.into(), Closure(Arc::new(holds))));
         self
     }
 
@@ -75,10 +83,15 @@ impl Description {
     }
 
     /// The parameters that `picks` stand for, or the constraint that rejects them.
-    pub(crate) fn admit(&self, names: &Arc<[String]>, picks: Vec<Value>) -> Result<Result<Parameters, &str>> {
+    pub(crate) fn admit(
+        &self,
+        names: &Arc<[String]>,
+        picks: Vec<Value>,
+    ) -> Result<Result<Parameters, &str>> {
         let mut parameters = Parameters::resolve(names.clone(), picks)?;
         for (name, compute) in &self.derived {
-            let value = compute.0(&parameters).map_err(|error| own_error(error).about("parameter", name))?;
+            let value = compute.0(&parameters)
+                .map_err(|error| own_error(error).about("parameter", name))?;
             parameters.values.push(value.into());
         }
         for (name, holds) in &self.constraints {

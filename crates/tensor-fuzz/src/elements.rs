@@ -26,12 +26,21 @@ pub enum Special {
 
 impl Special {
     /// These five. A kind that a later release adds will not join them, since that would change the cases.
-    pub const BASIC: [Special; 5] = [Special::Zero, Special::Huge, Special::Subnormal, Special::Infinite, Special::Nan];
+    pub const BASIC: [Special; 5] = [
+        Special::Zero,
+        Special::Huge,
+        Special::Subnormal,
+        Special::Infinite,
+        Special::Nan,
+    ];
 
     fn values(self, dtype: DType) -> Option<[f64; 2]> {
         let (largest, smallest) = match dtype {
             DType::F16 => (65504.0, 1.0 / f64::from(1 << 24)),
-            DType::BF16 => (f32::from_bits(0x7f7f_0000).into(), f32::from_bits(1 << 16).into()),
+            DType::BF16 => (
+                f32::from_bits(0x7f7f_0000).into(),
+                f32::from_bits(1 << 16).into(),
+            ),
             DType::F32 => (f32::MAX.into(), f32::from_bits(1).into()),
             // Integer types saturate.
             _ => (f64::MAX, f64::from_bits(1)),
@@ -86,36 +95,60 @@ impl Span {
     }
 
     fn fill(&self, key: Key) -> Fill {
-        if self.whole { key.integers(self.low as i64..self.high as i64) } else { key.uniform(self.low, self.high) }
+        if self.whole {
+            key.integers(self.low as i64..self.high as i64)
+        } else {
+            key.uniform(self.low, self.high)
+        }
     }
 
     /// The spacing of plain values: whole numbers if there are a few, or else a power of two.
     fn spacing(&self) -> f64 {
-        let mut halvings = std::iter::successors(Some(1.0), |spacing| Some(spacing / 2.0)).take(1100);
-        halvings.find(|spacing| self.whole || 4.0 * spacing <= self.high - self.low).unwrap_or(0.0)
+        let mut halvings =
+            std::iter::successors(Some(1.0), |spacing| Some(spacing / 2.0)).take(1100);
+        halvings
+            .find(|spacing| self.whole || 4.0 * spacing <= self.high - self.low)
+            .unwrap_or(0.0)
     }
 
     /// Up to 100 plain values, from the first above 0 upwards and then from the start of the range.
     fn plain(&self) -> Vec<f64> {
         let spacing = self.spacing();
-        let run = |from: f64| (0..100).map(move |i| ((from / spacing).ceil() + f64::from(i)) * spacing);
-        let negative = run(self.low.max(-99.0 * spacing).min(self.high - spacing)).filter(|value| *value <= 0.0);
+        let run =
+            |from: f64| (0..100).map(move |i| ((from / spacing).ceil() + f64::from(i)) * spacing);
+        let negative = run(self.low.max(-99.0 * spacing).min(self.high - spacing))
+            .filter(|value| *value <= 0.0);
         let plain: Vec<f64> = run(self.low.max(spacing))
             .chain(negative)
             .filter(|value| (self.low..self.high).contains(value))
             .take(100)
             .collect();
-        if plain.is_empty() { vec![self.low] } else { plain }
+        if plain.is_empty() {
+            vec![self.low]
+        } else {
+            plain
+        }
     }
 }
 
 /// Refuses a source of values that `dtype` cannot hold.
 pub(crate) fn check(spec: &TensorSpec, dtype: DType, bound: usize) -> Result<()> {
-    fn check_as<T: Element>(out: &mut [T], spec: &TensorSpec, dtype: DType, bound: usize) -> Result<()> {
-        Ok(Span::of::<T>(spec, dtype, bound).fill(Key::new(0)).write(out)?)
+    fn check_as<T: Element>(
+        out: &mut [T],
+        spec: &TensorSpec,
+        dtype: DType,
+        bound: usize,
+    ) -> Result<()> {
+        Ok(Span::of::<T>(spec, dtype, bound)
+            .fill(Key::new(0))
+            .write(out)?)
     }
     if let Source::Range(range) = &spec.source {
-        ensure!(range.start < range.end, InvalidInput, "its range of values {range:?} is empty");
+        ensure!(
+            range.start < range.end,
+            InvalidInput,
+            "its range of values {range:?} is empty"
+        );
     }
     with_values!(&mut Storage::empty(dtype), none => check_as(none, spec, dtype, bound))
 }
@@ -133,20 +166,39 @@ impl Elements<'_> {
     /// A storage of `len` elements, with poison outside the view.
     pub(crate) fn storage(&self, len: usize) -> Result<Storage> {
         let key = Key::new(self.style.seed);
-        let bound =
-            if let Source::Indices(bound) = &self.spec.source { Some(bound.get(self.parameters)?) } else { None };
-        let poison =
-            bound.map_or(if self.dtype == DType::U8 { 77.0 } else { 7777.0 }, |bound| bound.saturating_sub(1) as f64);
-        if let Some(made) = self.spec.construct(self.layout.shape(), self.dtype, self.parameters, key)? {
+        let bound = if let Source::Indices(bound) = &self.spec.source {
+            Some(bound.get(self.parameters)?)
+        } else {
+            None
+        };
+        let poison = bound.map_or(
+            if self.dtype == DType::U8 {
+                77.0
+            } else {
+                7777.0
+            },
+            |bound| bound.saturating_sub(1) as f64,
+        );
+        if let Some(made) =
+            self.spec
+                .construct(self.layout.shape(), self.dtype, self.parameters, key)?
+        {
             return with_values!(made, values => scatter(&values, self.layout, len, poison).map(Storage::from));
         }
         // A view that is a permutation of its storage can be drawn where it lies.
-        let Layout { shape, strides, order, .. } = self.layout;
+        let Layout {
+            shape,
+            strides,
+            order,
+            ..
+        } = self.layout;
         let is_dense = len == self.layout.elem_count()
             && order
                 .iter()
                 .rev()
-                .try_fold(1, |stride, &axis| (strides[axis] == stride).then(|| stride * shape[axis]))
+                .try_fold(1, |stride, &axis| {
+                    (strides[axis] == stride).then(|| stride * shape[axis])
+                })
                 .is_some();
         with_values!(Storage::empty(self.dtype), none => {
             let values = self.draw(none, key, bound.unwrap_or(1))?;
@@ -155,7 +207,8 @@ impl Elements<'_> {
     }
 
     fn draw<T: Element>(&self, _: Vec<T>, key: Key, bound: usize) -> Result<Vec<T>> {
-        let (span, Style { detail, kept, .. }) = (Span::of::<T>(self.spec, self.dtype, bound), self.style);
+        let (span, Style { detail, kept, .. }) =
+            (Span::of::<T>(self.spec, self.dtype, bound), self.style);
         let mut values = filled(self.layout.elem_count(), T::default())?;
         span.fill(key).write(&mut values)?;
         let is_shrunk = (detail, kept) != (Style::DRAWN, u64::MAX);
@@ -165,16 +218,31 @@ impl Elements<'_> {
         let plain = if is_shrunk { span.plain() } else { Vec::new() };
         // A plain value that the dtype would round out of the range is not used.
         let set = |value: &mut T, to: f64| {
-            *value = Some(T::narrow(to)).filter(|to| (span.low..span.high).contains(&to.widen())).unwrap_or(*value)
+            *value = Some(T::narrow(to))
+                .filter(|to| (span.low..span.high).contains(&to.widen()))
+                .unwrap_or(*value)
         };
         match (detail, span.spacing()) {
-            (0, _) => values.iter_mut().zip(plain.iter().cycle()).for_each(|(value, &plain)| set(value, plain)),
-            (1, spacing) => values.iter_mut().for_each(|value| set(value, (value.widen() / spacing).round() * spacing)),
+            (0, _) => values
+                .iter_mut()
+                .zip(plain.iter().cycle())
+                .for_each(|(value, &plain)| set(value, plain)),
+            (1, spacing) => values
+                .iter_mut()
+                .for_each(|value| set(value, (value.widen() / spacing).round() * spacing)),
             _ => {}
         }
         let (probability, kinds) = &self.spec.specials;
-        let specials: Vec<f64> = kinds.iter().filter_map(|kind| kind.values(self.dtype)).flatten().collect();
-        let drawn = if kept == u64::MAX { Vec::new() } else { values.clone() };
+        let specials: Vec<f64> = kinds
+            .iter()
+            .filter_map(|kind| kind.values(self.dtype))
+            .flatten()
+            .collect();
+        let drawn = if kept == u64::MAX {
+            Vec::new()
+        } else {
+            values.clone()
+        };
         if detail > 0 && !specials.is_empty() {
             let mut stream = key.stream();
             for value in &mut values {
@@ -183,7 +251,12 @@ impl Elements<'_> {
                 }
             }
         }
-        for (_, (value, drawn)) in values.iter_mut().zip(drawn).enumerate().filter(|(i, _)| kept >> (i % 64) & 1 == 0) {
+        for (_, (value, drawn)) in values
+            .iter_mut()
+            .zip(drawn)
+            .enumerate()
+            .filter(|(i, _)| kept >> (i % 64) & 1 == 0)
+        {
             *value = drawn;
             set(value, plain[0]);
         }
@@ -198,10 +271,20 @@ fn filled<T: Element>(len: usize, value: T) -> Result<Vec<T>> {
 }
 
 /// A storage of `len` elements with `values` in the layout's places and `poison` elsewhere.
-pub(crate) fn scatter<T: Element>(values: &[T], layout: &Layout, len: usize, poison: f64) -> Result<Vec<T>> {
+pub(crate) fn scatter<T: Element>(
+    values: &[T],
+    layout: &Layout,
+    len: usize,
+    poison: f64,
+) -> Result<Vec<T>> {
     let mut storage = filled(len, T::narrow(poison))?;
     if !values.is_empty() {
-        scatter_axes(values, layout.shape(), layout.strides(), &mut storage[layout.offset()..]);
+        scatter_axes(
+            values,
+            layout.shape(),
+            layout.strides(),
+            &mut storage[layout.offset()..],
+        );
     }
     Ok(storage)
 }
@@ -210,15 +293,33 @@ pub(crate) fn scatter<T: Element>(values: &[T], layout: &Layout, len: usize, poi
 fn scatter_axes<T: Copy>(values: &[T], shape: &[usize], strides: &[usize], storage: &mut [T]) {
     if shape.len() > 3 {
         let parts = values.chunks_exact(values.len() / shape[0]).enumerate();
-        return parts
-            .for_each(|(i, part)| scatter_axes(part, &shape[1..], &strides[1..], &mut storage[i * strides[0]..]));
+        return parts.for_each(|(i, part)| {
+            scatter_axes(
+                part,
+                &shape[1..],
+                &strides[1..],
+                &mut storage[i * strides[0]..],
+            )
+        });
     }
-    let from_end = |back| shape.len().checked_sub(back).map_or((1, 0), |axis: usize| (shape[axis], strides[axis]));
-    let [(planes, plane_stride), (rows, row_stride), (columns, stride)] = [from_end(3), from_end(2), from_end(1)];
+    let from_end = |back| {
+        shape
+            .len()
+            .checked_sub(back)
+            .map_or((1, 0), |axis: usize| (shape[axis], strides[axis]))
+    };
+    let [
+        (planes, plane_stride),
+        (rows, row_stride),
+        (columns, stride),
+    ] = [from_end(3), from_end(2), from_end(1)];
     let mut rest = values;
     for plane in 0..planes {
         for row in 0..rows {
-            let (mut place, (values, later)) = (plane * plane_stride + row * row_stride, rest.split_at(columns));
+            let (mut place, (values, later)) = (
+                plane * plane_stride + row * row_stride,
+                rest.split_at(columns),
+            );
             for &value in values {
                 storage[place] = value;
                 place += stride;

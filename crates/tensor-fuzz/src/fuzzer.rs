@@ -59,21 +59,44 @@ impl Fuzzer {
     /// something other than a suitable integer, or values that the dtype cannot hold.
     pub fn new(key: Key, mut description: Description) -> Result<Fuzzer> {
         let domains = description.parameters.iter().map(|parameter| {
-            Domain::new(&parameter.distribution).map_err(|error| error.about("parameter", &parameter.name))
+            Domain::new(&parameter.distribution)
+                .map_err(|error| error.about("parameter", &parameter.name))
         });
         let domains: Vec<Domain> = domains.collect::<Result<_>>()?;
-        let (mut limits, mut slots): (Vec<u64>, _) = (domains.iter().map(Domain::last).collect(), Vec::new());
-        for (tensor, max_rank) in description.tensors.iter().zip(validate::validate(&description, &domains)?) {
+        let (mut limits, mut slots): (Vec<u64>, _) =
+            (domains.iter().map(Domain::last).collect(), Vec::new());
+        for (tensor, max_rank) in description
+            .tensors
+            .iter()
+            .zip(validate::validate(&description, &domains)?)
+        {
             let start = limits.len();
             limits.extend(recipe::limits(tensor, max_rank));
             slots.push(start..limits.len());
         }
-        let (names, tensor_names) =
-            (description.names(), description.tensors.iter().map(|tensor| tensor.name.clone()).collect());
-        description.tensors.iter_mut().for_each(|tensor| tensor.look_up(&names));
+        let (names, tensor_names) = (
+            description.names(),
+            description
+                .tensors
+                .iter()
+                .map(|tensor| tensor.name.clone())
+                .collect(),
+        );
+        description
+            .tensors
+            .iter_mut()
+            .for_each(|tensor| tensor.look_up(&names));
         let fingerprint = token::fingerprint(&description, &domains);
-        let fuzzer =
-            Fuzzer(Arc::new(Checked { key, fingerprint, description, names, tensor_names, domains, limits, slots }));
+        let fuzzer = Fuzzer(Arc::new(Checked {
+            key,
+            fingerprint,
+            description,
+            names,
+            tensor_names,
+            domains,
+            limits,
+            slots,
+        }));
         // The names inside closures show only when those run.
         match fuzzer.draw(0, &mut Outlines::new()) {
             Err(error) if error.kind() != ErrorKind::Unsatisfiable => Err(error),
@@ -102,8 +125,9 @@ impl Fuzzer {
     /// # Errors
     /// As [`Fuzzer::case`].
     pub fn rejection_rate(&self, cases: u64) -> Result<f64> {
-        let rejections =
-            (0..cases).map(|k| Ok(f64::from(self.draw(k, &mut Outlines::new())?.2))).sum::<Result<f64>>()?;
+        let rejections = (0..cases)
+            .map(|k| Ok(f64::from(self.draw(k, &mut Outlines::new())?.2)))
+            .sum::<Result<f64>>()?;
         Ok(rejections / (rejections + cases as f64).max(1.0))
     }
 
@@ -111,16 +135,26 @@ impl Fuzzer {
     pub(crate) fn build(&self, mut recipe: Vec<u64>) -> Result<Option<Case>> {
         let mut outlines = Outlines::new();
         let admitted = self.admit(&mut recipe, None, &mut outlines)?.ok();
-        admitted.map(|parameters| self.fill(recipe, parameters, &mut outlines)).transpose()
+        admitted
+            .map(|parameters| self.fill(recipe, parameters, &mut outlines))
+            .transpose()
     }
 
     /// The recipe of case `k`, and how many were rejected before it.
     fn draw(&self, k: u64, outlines: &mut Outlines) -> Result<(Vec<u64>, Parameters, u32)> {
-        let Checked { key, description, domains, limits, .. } = &*self.0;
+        let Checked {
+            key,
+            description,
+            domains,
+            limits,
+            ..
+        } = &*self.0;
         let mut stream = key.child(k).stream();
         let (mut recipe, mut rejections) = (vec![0; limits.len()], BTreeMap::new());
         for attempt in 0..ATTEMPTS {
-            for ((pick, domain), parameter) in recipe.iter_mut().zip(domains).zip(&description.parameters) {
+            for ((pick, domain), parameter) in
+                recipe.iter_mut().zip(domains).zip(&description.parameters)
+            {
                 if !parameter.strict || attempt % STRICT_ATTEMPTS == 0 {
                     *pick = domain.draw(&mut stream)?;
                 }
@@ -137,7 +171,10 @@ impl Fuzzer {
         let counts: Vec<String> = rejections.into_iter().map(count).collect();
         Err(Error::new(
             ErrorKind::Unsatisfiable,
-            format!("all {ATTEMPTS} attempts at case {k} were rejected: {}", counts.join(", ")),
+            format!(
+                "all {ATTEMPTS} attempts at case {k} were rejected: {}",
+                counts.join(", ")
+            ),
         ))
     }
 
@@ -148,17 +185,29 @@ impl Fuzzer {
         mut stream: Option<&mut det_rng::Stream>,
         outlines: &mut Outlines,
     ) -> Result<Result<Parameters, Rejection<'_>>> {
-        let Checked { description, names, domains, slots, .. } = &*self.0;
-        let parameters = match description
-            .admit(names, domains.iter().zip(&*recipe).map(|(domain, &pick)| domain.value(pick)).collect())?
-        {
+        let Checked {
+            description,
+            names,
+            domains,
+            slots,
+            ..
+        } = &*self.0;
+        let parameters = match description.admit(
+            names,
+            domains
+                .iter()
+                .zip(&*recipe)
+                .map(|(domain, &pick)| domain.value(pick))
+                .collect(),
+        )? {
             Ok(parameters) => parameters,
             Err(constraint) => return Ok(Err((constraint, None))),
         };
         outlines.clear();
         for (spec, slots) in description.tensors.iter().zip(slots) {
             let (resolved, slots) = (
-                spec.resolve(&parameters).map_err(|error| error.about("tensor", &spec.name))?,
+                spec.resolve(&parameters)
+                    .map_err(|error| error.about("tensor", &spec.name))?,
                 &mut recipe[slots.clone()],
             );
             if let Some(stream) = &mut stream {
@@ -172,13 +221,35 @@ impl Fuzzer {
         Ok(Ok(parameters))
     }
 
-    fn fill(&self, recipe: Vec<u64>, parameters: Parameters, outlines: &mut Outlines) -> Result<Case> {
+    fn fill(
+        &self,
+        recipe: Vec<u64>,
+        parameters: Parameters,
+        outlines: &mut Outlines,
+    ) -> Result<Case> {
         let mut tensors = Vec::with_capacity(outlines.len());
-        for (spec, Outline { layout, stored, dtype, style }) in
-            self.0.description.tensors.iter().zip(outlines.drain(..))
+        for (
+            spec,
+            Outline {
+                layout,
+                stored,
+                dtype,
+                style,
+            },
+        ) in self.0.description.tensors.iter().zip(outlines.drain(..))
         {
-            let storage = Elements { spec, parameters: &parameters, layout: &layout, dtype, style }.storage(stored);
-            tensors.push(TensorData { storage: storage.map_err(|error| error.about("tensor", &spec.name))?, layout });
+            let storage = Elements {
+                spec,
+                parameters: &parameters,
+                layout: &layout,
+                dtype,
+                style,
+            }
+            .storage(stored);
+            tensors.push(TensorData {
+                storage: storage.map_err(|error| error.about("tensor", &spec.name))?,
+                layout,
+            });
         }
         Ok(Case {
             tensors,

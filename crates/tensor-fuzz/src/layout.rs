@@ -24,10 +24,9 @@ pub struct Layout {
 
 /// The elements that `shape` takes with these steps, an empty axis counting as `empty` long.
 pub(crate) fn allocated(shape: &[usize], steps: &[usize], empty: usize) -> u128 {
-    shape
-        .iter()
-        .zip(steps)
-        .fold(1, |count, (&size, &step)| count.saturating_mul(size.max(empty) as u128 * step as u128))
+    shape.iter().zip(steps).fold(1, |count, (&size, &step)| {
+        count.saturating_mul(size.max(empty) as u128 * step as u128)
+    })
 }
 
 /// Row-major strides over `extents` taken in `order`, an empty axis counting as 1. Their product must fit.
@@ -55,7 +54,9 @@ impl Layout {
         let reach = shape
             .iter()
             .zip(strides)
-            .fold(offset as u128, |end, (&size, &stride)| end.saturating_add(size.max(1) as u128 * stride as u128));
+            .fold(offset as u128, |end, (&size, &stride)| {
+                end.saturating_add(size.max(1) as u128 * stride as u128)
+            });
         let fits = allocated(shape, &steps, 1).max(reach) <= isize::MAX as u128;
         ensure!(
             fits,
@@ -64,7 +65,13 @@ impl Layout {
         );
         let mut order: Axes = (0..shape.len()).collect();
         order.sort_by_key(|&axis| std::cmp::Reverse(strides[axis]));
-        Ok(Layout { shape: shape.into(), strides: strides.into(), offset, order, steps })
+        Ok(Layout {
+            shape: shape.into(),
+            strides: strides.into(),
+            offset,
+            order,
+            steps,
+        })
     }
 
     pub(crate) fn row_major(shape: &[usize]) -> Layout {
@@ -111,9 +118,18 @@ impl Layout {
     /// Whether the elements lie in row-major order with no gaps. As in torch, an empty tensor does, and axes of size 1
     /// do not count; candle says otherwise for some empty views.
     pub fn is_contiguous(&self) -> bool {
-        let mut axes = self.shape.iter().zip(&self.strides).rev().filter(|(size, _)| **size != 1);
+        let mut axes = self
+            .shape
+            .iter()
+            .zip(&self.strides)
+            .rev()
+            .filter(|(size, _)| **size != 1);
         self.shape.contains(&0)
-            || axes.try_fold(1, |expected, (size, &stride)| (stride == expected).then(|| stride * size)).is_some()
+            || axes
+                .try_fold(1, |expected, (size, &stride)| {
+                    (stride == expected).then(|| stride * size)
+                })
+                .is_some()
     }
 
     /// Each element's place in the storage, in row-major order.
@@ -135,14 +151,20 @@ impl Layout {
     /// The storage that it needs, an empty axis counting as 1.
     pub(crate) fn extent(&self) -> usize {
         self.offset
-            + self.shape.iter().zip(&self.strides).map(|(size, stride)| size.saturating_sub(1) * stride).sum::<usize>()
+            + self
+                .shape
+                .iter()
+                .zip(&self.strides)
+                .map(|(size, stride)| size.saturating_sub(1) * stride)
+                .sum::<usize>()
             + 1
     }
 }
 
 impl PartialEq for Layout {
     fn eq(&self, other: &Layout) -> bool {
-        (self.shape(), self.strides(), self.offset) == (other.shape(), other.strides(), other.offset)
+        (self.shape(), self.strides(), self.offset)
+            == (other.shape(), other.strides(), other.offset)
     }
 }
 
@@ -159,6 +181,10 @@ impl fmt::Display for Layout {
         if self.strides != Layout::row_major(&self.shape).strides {
             write!(f, ", strides {:?}", self.strides)?;
         }
-        if self.offset > 0 { write!(f, ", offset {}", self.offset) } else { Ok(()) }
+        if self.offset > 0 {
+            write!(f, ", offset {}", self.offset)
+        } else {
+            Ok(())
+        }
     }
 }

@@ -23,7 +23,11 @@ pub struct Parameter {
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Distribution {
-    Range { low: Value, high: Value, logarithmic: bool },
+    Range {
+        low: Value,
+        high: Value,
+        logarithmic: bool,
+    },
     Choice(Vec<(Value, f64)>),
 }
 
@@ -31,20 +35,42 @@ impl Parameter {
     /// Uniform over `range`: an integer if both its ends are, or else a real number.
     pub fn uniform(name: &str, range: RangeInclusive<impl Into<Value>>) -> Parameter {
         let (low, high) = range.into_inner();
-        Parameter::new(name, Distribution::Range { low: low.into(), high: high.into(), logarithmic: false })
+        Parameter::new(
+            name,
+            Distribution::Range {
+                low: low.into(),
+                high: high.into(),
+                logarithmic: false,
+            },
+        )
     }
 
     /// As [`Parameter::uniform`], but each doubling is as likely as any other. The bounds are positive.
     pub fn log_uniform(name: &str, range: RangeInclusive<impl Into<Value>>) -> Parameter {
         let (low, high) = range.into_inner();
-        Parameter::new(name, Distribution::Range { low: low.into(), high: high.into(), logarithmic: true })
+        Parameter::new(
+            name,
+            Distribution::Range {
+                low: low.into(),
+                high: high.into(),
+                logarithmic: true,
+            },
+        )
     }
 
     /// One of these values, which may be [aliases](Value::alias), in proportion to its weight.
-    pub fn weighted(name: &str, choices: impl IntoIterator<Item = (impl Into<Value>, f64)>) -> Parameter {
+    pub fn weighted(
+        name: &str,
+        choices: impl IntoIterator<Item = (impl Into<Value>, f64)>,
+    ) -> Parameter {
         Parameter::new(
             name,
-            Distribution::Choice(choices.into_iter().map(|(value, weight)| (value.into(), weight)).collect()),
+            Distribution::Choice(
+                choices
+                    .into_iter()
+                    .map(|(value, weight)| (value.into(), weight))
+                    .collect(),
+            ),
         )
     }
 
@@ -62,42 +88,87 @@ impl Parameter {
     }
 
     fn new(name: &str, distribution: Distribution) -> Parameter {
-        Parameter { name: name.into(), distribution, strict: false }
+        Parameter {
+            name: name.into(),
+            distribution,
+            strict: false,
+        }
     }
 }
 
 /// A checked distribution. Its values are numbered by *picks* from 0, the simplest, to [`Domain::last`].
 #[derive(Debug)]
 pub(crate) enum Domain {
-    Integers { low: i64, high: i64, logarithmic: bool },
-    Reals { low: f64, high: f64, logarithmic: bool },
+    Integers {
+        low: i64,
+        high: i64,
+        logarithmic: bool,
+    },
+    Reals {
+        low: f64,
+        high: f64,
+        logarithmic: bool,
+    },
     Choices(Vec<Value>, Weights),
 }
 
 impl Domain {
     pub(crate) fn new(distribution: &Distribution) -> Result<Domain> {
         let (low, high, logarithmic) = match distribution {
-            Distribution::Range { low, high, logarithmic } => (low, high, *logarithmic),
+            Distribution::Range {
+                low,
+                high,
+                logarithmic,
+            } => (low, high, *logarithmic),
             Distribution::Choice(choices) => {
-                Weights::new(&choices.iter().map(|(_, weight)| *weight).collect::<Vec<_>>())?;
-                let (values, weights): (_, Vec<f64>) =
-                    choices.iter().filter(|(_, weight)| *weight > 0.0).cloned().unzip();
+                Weights::new(
+                    &choices
+                        .iter()
+                        .map(|(_, weight)| *weight)
+                        .collect::<Vec<_>>(),
+                )?;
+                let (values, weights): (_, Vec<f64>) = choices
+                    .iter()
+                    .filter(|(_, weight)| *weight > 0.0)
+                    .cloned()
+                    .unzip();
                 return Ok(Domain::Choices(values, Weights::new(&weights)?));
             }
         };
-        let numbers = low.number().zip(high.number()).filter(|(low, high)| (high - low).is_finite());
-        let (least, most) =
-            numbers.ok_or_else(|| invalid(format!("{low} to {high} is not a finite range of numbers")))?;
+        let numbers = low
+            .number()
+            .zip(high.number())
+            .filter(|(low, high)| (high - low).is_finite());
+        let (least, most) = numbers
+            .ok_or_else(|| invalid(format!("{low} to {high} is not a finite range of numbers")))?;
         ensure!(
             least > 0.0 || !logarithmic,
             InvalidInput,
             "a log-uniform range has to be positive, but starts at {low}"
         );
         let (domain, rises) = match (low, high) {
-            (&Value::Int(low), &Value::Int(high)) => (Domain::Integers { low, high, logarithmic }, low <= high),
-            _ => (Domain::Reals { low: least, high: most, logarithmic }, least <= most),
+            (&Value::Int(low), &Value::Int(high)) => (
+                Domain::Integers {
+                    low,
+                    high,
+                    logarithmic,
+                },
+                low <= high,
+            ),
+            _ => (
+                Domain::Reals {
+                    low: least,
+                    high: most,
+                    logarithmic,
+                },
+                least <= most,
+            ),
         };
-        ensure!(rises, InvalidInput, "the range from {low} to {high} is empty");
+        ensure!(
+            rises,
+            InvalidInput,
+            "the range from {low} to {high} is empty"
+        );
         Ok(domain)
     }
 
@@ -112,9 +183,13 @@ impl Domain {
     pub(crate) fn draw(&self, stream: &mut Stream) -> Result<u64> {
         Ok(match *self {
             // Up to one past the top, so that the top has its share after rounding down.
-            Domain::Integers { low, high, logarithmic: true } => {
-                (between_logarithms(low as f64, high as f64 + 1.0, stream.unit()) as i64).clamp(low, high).abs_diff(low)
-            }
+            Domain::Integers {
+                low,
+                high,
+                logarithmic: true,
+            } => (between_logarithms(low as f64, high as f64 + 1.0, stream.unit()) as i64)
+                .clamp(low, high)
+                .abs_diff(low),
             Domain::Choices(_, ref weights) => stream.weighted_index(weights) as u64,
             _ => stream.integer(0..=self.last())?,
         })
@@ -123,7 +198,11 @@ impl Domain {
     pub(crate) fn value(&self, pick: u64) -> Value {
         match *self {
             Domain::Integers { low, .. } => Value::Int(low.wrapping_add_unsigned(pick)),
-            Domain::Reals { low, high, logarithmic } => {
+            Domain::Reals {
+                low,
+                high,
+                logarithmic,
+            } => {
                 let share = pick as f64 / REAL_STEPS as f64;
                 let value = if logarithmic && pick > 0 {
                     between_logarithms(low, high, share)

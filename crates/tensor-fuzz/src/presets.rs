@@ -12,7 +12,10 @@ fn axes(prefix: &str) -> [String; 3] {
 impl Description {
     /// One tensor `x` of 1 to 3 axes and 4,096 to 2^25 elements, whose sizes are often powers of two.
     pub fn unary(dtype: DType) -> Description {
-        elementwise().steps(&["x_step_"]).random_value().tensor(main_tensor("dim", "x_step_", dtype))
+        elementwise()
+            .steps(&["x_step_"])
+            .random_value()
+            .tensor(main_tensor("dim", "x_step_", dtype))
     }
 
     /// `x` as in [`Description::unary`], and a `y` that broadcasts to it.
@@ -22,9 +25,13 @@ impl Description {
 
     /// One tensor `x` for Fourier transforms. With `probability_regular`, a size has no prime factor above 5.
     pub fn spectral(dtype: DType, probability_regular: f64) -> Description {
-        let is_regular = |size: &i32| (2i64.pow(14) * 3i64.pow(8) * 5i64.pow(6)) % i64::from(*size) == 0;
+        let is_regular =
+            |size: &i32| (2i64.pow(14) * 3i64.pow(8) * 5i64.pow(6)) % i64::from(*size) == 0;
         let regular: Vec<i32> = (17..=16_384).filter(is_regular).collect();
-        let weights = [("k_regular_", probability_regular), ("k_any_", 1.0 - probability_regular)];
+        let weights = [
+            ("k_regular_", probability_regular),
+            ("k_any_", 1.0 - probability_regular),
+        ];
         with_sizes("ndim", 16_384, "k_regular_", &regular, weights)
             .steps(&["step_"])
             .tensor(main_tensor("ndim", "step_", dtype))
@@ -35,8 +42,11 @@ impl Description {
     }
 
     fn steps(self, prefixes: &[&str]) -> Description {
-        let names = (0..3).flat_map(|axis| prefixes.iter().map(move |prefix| format!("{prefix}{axis}")));
-        names.map(|name| Parameter::weighted(&name, STEPS)).fold(self, Description::parameter)
+        let names =
+            (0..3).flat_map(|axis| prefixes.iter().map(move |prefix| format!("{prefix}{axis}")));
+        names
+            .map(|name| Parameter::weighted(&name, STEPS))
+            .fold(self, Description::parameter)
     }
 
     fn random_value(self) -> Description {
@@ -47,21 +57,42 @@ impl Description {
 /// The original draws steps for `y` and then gives it those of `x`, so the caller says which.
 pub(crate) fn binary_with(dtype: DType, y_steps: &str) -> Description {
     let size = |axis| {
-        Parameter::weighted(&format!("y_k{axis}"), [(Value::alias(&format!("k{axis}")), 0.8), (1.into(), 0.2)])
-            .strict(true)
+        Parameter::weighted(
+            &format!("y_k{axis}"),
+            [(Value::alias(&format!("k{axis}")), 0.8), (1.into(), 0.2)],
+        )
+        .strict(true)
     };
-    let description = elementwise().each_axis(size).steps(&["x_step_", "y_step_"]).random_value();
-    description.tensor(main_tensor("dim", "x_step_", dtype)).tensor(tensor("y", "y_k", "dim", y_steps, dtype))
+    let description = elementwise()
+        .each_axis(size)
+        .steps(&["x_step_", "y_step_"])
+        .random_value();
+    description
+        .tensor(main_tensor("dim", "x_step_", dtype))
+        .tensor(tensor("y", "y_k", "dim", y_steps, dtype))
 }
 
 fn elementwise() -> Description {
     let powers: Vec<i32> = (4..=24).map(|bits| 1 << bits).collect();
-    with_sizes("dim", 1 << 24, "k_pow2_", &powers, [("k_any_", 0.8), ("k_pow2_", 0.2)])
+    with_sizes(
+        "dim",
+        1 << 24,
+        "k_pow2_",
+        &powers,
+        [("k_any_", 0.8), ("k_pow2_", 0.2)],
+    )
 }
 
 /// A rank, and three sizes that are each either log-uniform up to `most` or one of the `special` ones.
-fn with_sizes(rank: &str, most: i32, prefix: &str, special: &[i32], weights: [(&str, f64); 2]) -> Description {
-    let either = |axis| weights.map(|(prefix, weight)| (Value::alias(&format!("{prefix}{axis}")), weight));
+fn with_sizes(
+    rank: &str,
+    most: i32,
+    prefix: &str,
+    special: &[i32],
+    weights: [(&str, f64); 2],
+) -> Description {
+    let either =
+        |axis| weights.map(|(prefix, weight)| (Value::alias(&format!("{prefix}{axis}")), weight));
     Description::new()
         .parameter(Parameter::weighted(rank, [(1, 0.3), (2, 0.4), (3, 0.3)]).strict(true))
         .each_axis(|axis| Parameter::log_uniform(&format!("k_any_{axis}"), 16..=most))

@@ -21,8 +21,12 @@ const AXES: usize = 5;
 /// One for each of the first four [`Trait`]s, and then how far on the axis is swapped in the order.
 const PER_AXIS: usize = 5;
 const SWAP: usize = 4;
-const AXIS_TRAITS: [(Trait, u64); 4] =
-    [(Trait::Step, 2), (Trait::Broadcast, 1), (Trait::Overlap, 1), (Trait::Shrunken, 1)];
+const AXIS_TRAITS: [(Trait, u64); 4] = [
+    (Trait::Step, 2),
+    (Trait::Broadcast, 1),
+    (Trait::Overlap, 1),
+    (Trait::Shrunken, 1),
+];
 
 const DEFAULT_MAX_BYTES: u64 = 1 << 30;
 /// candle's `unfold` counts in `f32`.
@@ -30,25 +34,55 @@ const MAX_OVERLAPPING_LEN: usize = 1 << 24;
 
 /// The greatest number in each of a tensor's slots.
 pub(crate) fn limits(spec: &TensorSpec, max_rank: usize) -> Vec<u64> {
-    let when = |of: Trait, most: u64| if spec.chances[of as usize] > 0.0 { most } else { 0 };
-    let swap = |axis: usize| if spec.probability_unpermuted < 1.0 { (max_rank - 1 - axis) as u64 } else { 0 };
-    let axes =
-        (0..max_rank).flat_map(|axis| AXIS_TRAITS.map(|(of, most)| when(of, most)).into_iter().chain([swap(axis)]));
-    [u64::MAX, Style::DRAWN, u64::MAX, when(Trait::Offset, 16), when(Trait::Shrunken, max_rank as u64)]
-        .into_iter()
-        .chain(axes)
-        .collect()
+    let when = |of: Trait, most: u64| {
+        if spec.chances[of as usize] > 0.0 {
+            most
+        } else {
+            0
+        }
+    };
+    let swap = |axis: usize| {
+        if spec.probability_unpermuted < 1.0 {
+            (max_rank - 1 - axis) as u64
+        } else {
+            0
+        }
+    };
+    let axes = (0..max_rank).flat_map(|axis| {
+        AXIS_TRAITS
+            .map(|(of, most)| when(of, most))
+            .into_iter()
+            .chain([swap(axis)])
+    });
+    [
+        u64::MAX,
+        Style::DRAWN,
+        u64::MAX,
+        when(Trait::Offset, 16),
+        when(Trait::Shrunken, max_rank as u64),
+    ]
+    .into_iter()
+    .chain(axes)
+    .collect()
 }
 
 /// Draws the slots of a tensor of this rank.
-pub(crate) fn draw(spec: &TensorSpec, rank: usize, stream: &mut Stream, slots: &mut [u64]) -> Result<()> {
+pub(crate) fn draw(
+    spec: &TensorSpec,
+    rank: usize,
+    stream: &mut Stream,
+    slots: &mut [u64],
+) -> Result<()> {
     slots.fill(0);
     (slots[SEED], slots[DETAIL], slots[KEPT]) = (stream.next_u64(), Style::DRAWN, u64::MAX);
     let mut sometimes = |of: Trait, most: u64| match spec.chances[of as usize] {
         chance if chance > 0.0 && most > 0 && stream.bernoulli(chance)? => stream.integer(1..=most),
         _ => Ok(0),
     };
-    (slots[OFFSET], slots[DROPPED_AXES]) = (sometimes(Trait::Offset, 16)?, sometimes(Trait::Shrunken, rank as u64)?);
+    (slots[OFFSET], slots[DROPPED_AXES]) = (
+        sometimes(Trait::Offset, 16)?,
+        sometimes(Trait::Shrunken, rank as u64)?,
+    );
     let rank = rank - slots[DROPPED_AXES] as usize;
     let axes = &mut slots[AXES..].as_chunks_mut::<PER_AXIS>().0[..rank];
     for axis in &mut *axes {
@@ -83,19 +117,32 @@ pub(crate) fn outline(
     resolved: Resolved,
     slots: &[u64],
 ) -> Result<Result<Outline, &'static str>> {
-    let Resolved { mut shape, mut steps, dtype } = resolved;
+    let Resolved {
+        mut shape,
+        mut steps,
+        dtype,
+    } = resolved;
     let dropped = shape.len().min(slots[DROPPED_AXES] as usize);
     if dropped > 0 {
         (shape, steps) = (shape[dropped..].into(), steps[dropped..].into());
     }
-    let (rank, offset, axes) = (shape.len(), slots[OFFSET] as usize, slots[AXES..].as_chunks::<PER_AXIS>().0);
+    let (rank, offset, axes) = (
+        shape.len(),
+        slots[OFFSET] as usize,
+        slots[AXES..].as_chunks::<PER_AXIS>().0,
+    );
     let has = |axis: usize, of: Trait| axes[axis][of as usize] > 0;
     let mut order: Axes = (0..rank).collect();
     // As slices, which saves asking at each index whether the axes are on the heap.
     let (sizes, spacings, ordered) = (&mut shape[..], &mut steps[..], &mut order[..]);
     for axis in 0..rank {
-        sizes[axis] = if has(axis, Trait::Shrunken) { 1 } else { sizes[axis] };
-        spacings[axis] = spacings[axis].saturating_mul(1 + axes[axis][Trait::Step as usize] as usize);
+        sizes[axis] = if has(axis, Trait::Shrunken) {
+            1
+        } else {
+            sizes[axis]
+        };
+        spacings[axis] =
+            spacings[axis].saturating_mul(1 + axes[axis][Trait::Step as usize] as usize);
         ordered.swap(axis, (axis + axes[axis][SWAP] as usize).min(rank - 1));
     }
 
@@ -104,16 +151,51 @@ pub(crate) fn outline(
     if let Some(limit) = spec.broken_limit(sizes, needed, dtype, DEFAULT_MAX_BYTES) {
         return Ok(Err(limit));
     }
-    if matches!(&spec.source, Source::Indices(bound) if bound.get(parameters)? == 0) && !sizes.contains(&0) {
+    if matches!(&spec.source, Source::Indices(bound) if bound.get(parameters)? == 0)
+        && !sizes.contains(&0)
+    {
         return Ok(Err("bound of 0 on its indices"));
     }
-    let extent = |axis: usize| if has(axis, Trait::Broadcast) { 1 } else { sizes[axis].max(1) * spacings[axis] };
-    let (mut strides, stored) = (strides_in_order(ordered, extent), offset + (0..rank).map(extent).product::<usize>());
-    (0..rank).for_each(|axis| strides[axis] *= if has(axis, Trait::Broadcast) { 0 } else { spacings[axis] });
-    for axis in (0..rank).filter(|&axis| has(axis, Trait::Overlap) && stored <= MAX_OVERLAPPING_LEN) {
+    let extent = |axis: usize| {
+        if has(axis, Trait::Broadcast) {
+            1
+        } else {
+            sizes[axis].max(1) * spacings[axis]
+        }
+    };
+    let (mut strides, stored) = (
+        strides_in_order(ordered, extent),
+        offset + (0..rank).map(extent).product::<usize>(),
+    );
+    (0..rank).for_each(|axis| {
+        strides[axis] *= if has(axis, Trait::Broadcast) {
+            0
+        } else {
+            spacings[axis]
+        }
+    });
+    for axis in (0..rank).filter(|&axis| has(axis, Trait::Overlap) && stored <= MAX_OVERLAPPING_LEN)
+    {
         let moving = (0..rank).filter(|&other| sizes[other] > 1 && strides[other] > 0);
-        strides[axis] = moving.map(|other| strides[other]).fold(strides[axis], usize::min);
+        strides[axis] = moving
+            .map(|other| strides[other])
+            .fold(strides[axis], usize::min);
     }
-    let style = Style { seed: slots[SEED], detail: slots[DETAIL], kept: slots[KEPT] };
-    Ok(Ok(Outline { layout: Layout { shape, strides, offset, order, steps }, stored, dtype, style }))
+    let style = Style {
+        seed: slots[SEED],
+        detail: slots[DETAIL],
+        kept: slots[KEPT],
+    };
+    Ok(Ok(Outline {
+        layout: Layout {
+            shape,
+            strides,
+            offset,
+            order,
+            steps,
+        },
+        stored,
+        dtype,
+        style,
+    }))
 }

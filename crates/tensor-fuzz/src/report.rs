@@ -50,13 +50,21 @@ pub struct Report {
     pub(crate) first_refusal: Option<String>,
 }
 
-const VERDICTS: [Verdict; 5] =
-    [Verdict::Disagreed, Verdict::Panicked, Verdict::Agreed, Verdict::Refused, Verdict::Skipped];
+const VERDICTS: [Verdict; 5] = [
+    Verdict::Disagreed,
+    Verdict::Panicked,
+    Verdict::Agreed,
+    Verdict::Refused,
+    Verdict::Skipped,
+];
 
 impl Report {
     /// The first of disagreed, panicked, agreed, refused and skipped that any case earned.
     pub fn verdict(&self) -> Verdict {
-        VERDICTS.into_iter().find(|&verdict| self.count(verdict) > 0).unwrap_or(Verdict::Skipped)
+        VERDICTS
+            .into_iter()
+            .find(|&verdict| self.count(verdict) > 0)
+            .unwrap_or(Verdict::Skipped)
     }
 
     /// How many cases earned this verdict.
@@ -98,15 +106,34 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         /// Beyond this, the token is more use than the source.
         const MAX_LISTED: usize = 10_000;
-        let earned = VERDICTS.into_iter().filter(|&verdict| self.count(verdict) > 0);
-        let counts: Vec<String> = earned.map(|verdict| format!("{} {verdict}", self.count(verdict))).collect();
+        let earned = VERDICTS
+            .into_iter()
+            .filter(|&verdict| self.count(verdict) > 0);
+        let counts: Vec<String> = earned
+            .map(|verdict| format!("{} {verdict}", self.count(verdict)))
+            .collect();
         write!(f, "of {} cases, {}", self.cases(), counts.join(", "))?;
-        let Some(Failure { verdict, case, detail }) = &self.failure else {
-            return self.first_refusal.as_ref().map_or(Ok(()), |refusal| write!(f, "\nthe first refusal: {refusal}"));
+        let Some(Failure {
+            verdict,
+            case,
+            detail,
+        }) = &self.failure
+        else {
+            return self.first_refusal.as_ref().map_or(Ok(()), |refusal| {
+                write!(f, "\nthe first refusal: {refusal}")
+            });
         };
         write!(f, "\nthe smallest {verdict} case:\n{case}\n{detail}")?;
-        write!(f, "\nto replay it: fuzzer.replay({:?})?", case.token().unwrap_or_default())?;
-        if case.tensors().iter().all(|tensor| tensor.storage().len() <= MAX_LISTED) {
+        write!(
+            f,
+            "\nto replay it: fuzzer.replay({:?})?",
+            case.token().unwrap_or_default()
+        )?;
+        if case
+            .tensors()
+            .iter()
+            .all(|tensor| tensor.storage().len() <= MAX_LISTED)
+        {
             write!(f, "\nto rebuild it:\n{}", case.to_rust())?;
         }
         Ok(())

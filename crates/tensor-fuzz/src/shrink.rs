@@ -35,8 +35,12 @@ impl Shrinker {
     pub(crate) fn new(fuzzer: &Fuzzer, failing: Case) -> Shrinker {
         let (parameters, tensors) = (0..fuzzer.0.domains.len(), &fuzzer.0.slots);
         let lower = |slot, reseed| Move::Lower { slot, reseed };
-        let layouts = tensors.iter().flat_map(|slots| slots.start + KEPT + 1..slots.end);
-        let pairs = parameters.clone().flat_map(|a| (0..a).map(move |b| Move::LowerBoth(a, b)));
+        let layouts = tensors
+            .iter()
+            .flat_map(|slots| slots.start + KEPT + 1..slots.end);
+        let pairs = parameters
+            .clone()
+            .flat_map(|a| (0..a).map(move |b| Move::LowerBoth(a, b)));
         let structure = parameters
             .map(|slot| lower(slot, true))
             .chain(layouts.map(|slot| lower(slot, false)))
@@ -44,7 +48,12 @@ impl Shrinker {
             .collect();
         let values = tensors
             .iter()
-            .flat_map(|slots| [lower(slots.start + DETAIL, false), Move::Clear(slots.start + KEPT)])
+            .flat_map(|slots| {
+                [
+                    lower(slots.start + DETAIL, false),
+                    Move::Clear(slots.start + KEPT),
+                ]
+            })
             .collect();
         Shrinker {
             fuzzer: fuzzer.clone(),
@@ -81,7 +90,8 @@ impl Shrinker {
 
     /// The last proposal failed too, so go on from it with the same move.
     pub(crate) fn accept(&mut self, case: Case) {
-        (self.best, self.current, self.idle) = (case, self.current + self.idle.saturating_sub(1), 0);
+        (self.best, self.current, self.idle) =
+            (case, self.current + self.idle.saturating_sub(1), 0);
         self.waiting.clear();
     }
 
@@ -95,8 +105,11 @@ impl Shrinker {
         };
         // All the way, then half of it and so on, and by 3 and 2 for sizes whose remainder matters.
         let amounts = |most: u64| {
-            let mut amounts: Vec<u64> =
-                (0..64).map(|shift| most >> shift).chain([3, 2]).filter(|amount| (1..=most).contains(amount)).collect();
+            let mut amounts: Vec<u64> = (0..64)
+                .map(|shift| most >> shift)
+                .chain([3, 2])
+                .filter(|amount| (1..=most).contains(amount))
+                .collect();
             amounts.sort_unstable();
             amounts.dedup();
             amounts.into_iter()
@@ -107,7 +120,9 @@ impl Shrinker {
                     slots.iter().for_each(|&slot| recipe[slot] -= amount);
                     for tensor in self.fuzzer.0.slots.iter().filter(|_| reseed > 0) {
                         let seed = &mut recipe[tensor.start + SEED];
-                        *seed = seed.wrapping_add(reseed + RESEEDS * (amount % 64) + u64::from(self.proposals));
+                        *seed = seed.wrapping_add(
+                            reseed + RESEEDS * (amount % 64) + u64::from(self.proposals),
+                        );
                     }
                 })
             };
@@ -121,9 +136,11 @@ impl Shrinker {
             Move::Lower { slot, reseed } => lower(&[slot], if reseed { RESEEDS } else { 0 }),
             Move::LowerBoth(a, b) => lower(&[a, b], RESEEDS),
             Move::Clear(slot) => {
-                let masks = [1, 8, 64]
-                    .into_iter()
-                    .flat_map(|width| (0..64).step_by(width).map(move |at| u64::MAX >> (64 - width) << at));
+                let masks = [1, 8, 64].into_iter().flat_map(|width| {
+                    (0..64)
+                        .step_by(width)
+                        .map(move |at| u64::MAX >> (64 - width) << at)
+                });
                 masks
                     .filter(|mask| best[slot] & mask != 0)
                     .map(|mask| edited(&|recipe| recipe[slot] &= !mask))

@@ -23,7 +23,8 @@ impl From<usize> for Size {
 
 impl From<&str> for Size {
     fn from(name: &str) -> Size {
-        name.parse().map_or_else(|_| Size::Named(name.into()), Size::Fixed)
+        name.parse()
+            .map_or_else(|_| Size::Named(name.into()), Size::Fixed)
     }
 }
 

@@ -85,22 +85,34 @@ impl TensorSpec {
 
     /// Takes every `step`th element of a larger allocation along each axis.
     pub fn steps(self, steps: impl IntoIterator<Item = impl Into<Size>>) -> TensorSpec {
-        TensorSpec { steps: steps.into_iter().map(Into::into).collect(), ..self }
+        TensorSpec {
+            steps: steps.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// The number of axes, from 0. The sizes and steps are cut to it, or filled with 1s.
     pub fn rank(self, rank: impl Into<Size>) -> TensorSpec {
-        TensorSpec { rank: Some(rank.into()), ..self }
+        TensorSpec {
+            rank: Some(rank.into()),
+            ..self
+        }
     }
 
     /// A [`DType`], or an [alias](Value::alias) of a parameter that draws one.
     pub fn dtype(self, dtype: impl Into<Value>) -> TensorSpec {
-        TensorSpec { dtype: dtype.into(), ..self }
+        TensorSpec {
+            dtype: dtype.into(),
+            ..self
+        }
     }
 
     /// How likely the axes are to lie in memory in their own order: torch's `probability_contiguous`.
     pub fn probability_unpermuted(self, probability_unpermuted: f64) -> TensorSpec {
-        TensorSpec { probability_unpermuted, ..self }
+        TensorSpec {
+            probability_unpermuted,
+            ..self
+        }
     }
 
     /// How likely each axis is to get a further step of 2 or 3.
@@ -152,28 +164,48 @@ impl TensorSpec {
             Bound::Unbounded => Some(u64::MAX),
         };
         let (least, most) = least.zip(most).unwrap_or((1, 0));
-        TensorSpec { elements: least..=most, ..self }
+        TensorSpec {
+            elements: least..=most,
+            ..self
+        }
     }
 
     /// Rejects a case, before anything is allocated, if the storage would be larger. It is 1 GiB by default.
     pub fn max_bytes(self, max_bytes: u64) -> TensorSpec {
-        TensorSpec { max_bytes: Some(max_bytes), ..self }
+        TensorSpec {
+            max_bytes: Some(max_bytes),
+            ..self
+        }
     }
 
     /// Draws the elements uniformly from this range, which may be negative. Integer types take the whole numbers in it
     /// that they hold; their default is 1 to 126.
     pub fn values(self, range: Range<f64>) -> TensorSpec {
-        TensorSpec { source: Source::Range(range), ..self }
+        TensorSpec {
+            source: Source::Range(range),
+            ..self
+        }
     }
 
     /// Makes the elements `U32` indices below `bound`. Call [`TensorSpec::dtype`] afterwards for another type.
     pub fn indices(self, bound: impl Into<Size>) -> TensorSpec {
-        TensorSpec { source: Source::Indices(bound.into()), dtype: DType::U32.into(), ..self }
+        TensorSpec {
+            source: Source::Indices(bound.into()),
+            dtype: DType::U32.into(),
+            ..self
+        }
     }
 
     /// Replaces each element, with this probability, by one of these kinds of value that its dtype has.
-    pub fn specials(self, probability: f64, kinds: impl IntoIterator<Item = Special>) -> TensorSpec {
-        TensorSpec { specials: (probability, Vec::from_iter(kinds)), ..self }
+    pub fn specials(
+        self,
+        probability: f64,
+        kinds: impl IntoIterator<Item = Special>,
+    ) -> TensorSpec {
+        TensorSpec {
+            specials: (probability, Vec::from_iter(kinds)),
+            ..self
+        }
     }
 
     /// Takes the elements, in row-major order, from `constructor`. Shrinking leaves them as it makes them.
@@ -182,7 +214,10 @@ impl TensorSpec {
         self,
         constructor: impl Fn(&Request<'_>) -> Answer<Storage> + Send + Sync + 'static,
     ) -> TensorSpec {
-        TensorSpec { source: Source::Custom(Closure(Arc::new(constructor))), ..self }
+        TensorSpec {
+            source: Source::Custom(Closure(Arc::new(constructor))),
+            ..self
+        }
     }
 
     fn chance(mut self, of: Trait, probability: f64) -> TensorSpec {
@@ -192,33 +227,62 @@ impl TensorSpec {
 
     /// Saves each case from searching the parameters by name.
     pub(crate) fn look_up(&mut self, names: &[String]) {
-        let position =
-            |size: &Size| names.iter().position(|name| matches!(size, Size::Named(wanted) if wanted == name));
-        self.positions = [&self.sizes, &self.steps].map(|sizes| sizes.iter().map(position).collect());
+        let position = |size: &Size| {
+            names
+                .iter()
+                .position(|name| matches!(size, Size::Named(wanted) if wanted == name))
+        };
+        self.positions =
+            [&self.sizes, &self.steps].map(|sizes| sizes.iter().map(position).collect());
     }
 
     pub(crate) fn resolve(&self, parameters: &Parameters) -> Result<Resolved> {
-        let rank = self.rank.as_ref().map_or(Ok(self.sizes.len()), |rank| rank.get(parameters))?;
-        ensure!(rank <= MAX_RANK, TooLarge, "it has {rank} axes, over the limit of {MAX_RANK}");
+        let rank = self
+            .rank
+            .as_ref()
+            .map_or(Ok(self.sizes.len()), |rank| rank.get(parameters))?;
+        ensure!(
+            rank <= MAX_RANK,
+            TooLarge,
+            "it has {rank} axes, over the limit of {MAX_RANK}"
+        );
         let numbers = |sizes: &[Size], positions: &[Option<usize>]| {
             let mut numbers = Axes::new();
             for (axis, size) in sizes.iter().enumerate().take(rank) {
-                numbers.push(match positions.get(axis).and_then(|position| parameters.values.get((*position)?)) {
-                    Some(&Value::Int(size @ 0..=0xffff_ffff)) => size as usize,
-                    _ => size.get(parameters)?,
-                });
+                numbers.push(
+                    match positions
+                        .get(axis)
+                        .and_then(|position| parameters.values.get((*position)?))
+                    {
+                        Some(&Value::Int(size @ 0..=0xffff_ffff)) => size as usize,
+                        _ => size.get(parameters)?,
+                    },
+                );
             }
             numbers.resize(rank, 1);
             Result::<_>::Ok(numbers)
         };
-        let (shape, steps) = (numbers(&self.sizes, &self.positions[0])?, numbers(&self.steps, &self.positions[1])?);
-        ensure!(!steps.contains(&0), InvalidInput, "its steps {steps:?} must be at least 1");
+        let (shape, steps) = (
+            numbers(&self.sizes, &self.positions[0])?,
+            numbers(&self.steps, &self.positions[1])?,
+        );
+        ensure!(
+            !steps.contains(&0),
+            InvalidInput,
+            "its steps {steps:?} must be at least 1"
+        );
         let dtype = match &self.dtype {
             Value::Alias(name) => parameters.get(name)?,
             value => value,
         };
-        let &Value::DType(dtype) = dtype else { return Err(crate::error::invalid(format!("{dtype} is not a dtype"))) };
-        Ok(Resolved { shape, steps, dtype })
+        let &Value::DType(dtype) = dtype else {
+            return Err(crate::error::invalid(format!("{dtype} is not a dtype")));
+        };
+        Ok(Resolved {
+            shape,
+            steps,
+            dtype,
+        })
     }
 
     /// The limit, if any, that a tensor of this shape and number of stored elements is outside.
@@ -229,10 +293,18 @@ impl TensorSpec {
         dtype: DType,
         max_bytes: u64,
     ) -> Option<&'static str> {
-        let elements = shape.iter().fold(1u64, |count, &size| count.saturating_mul(size as u64));
+        let elements = shape
+            .iter()
+            .fold(1u64, |count, &size| count.saturating_mul(size as u64));
         let too_large = stored.saturating_mul(dtype.size_in_bytes() as u128)
-            > self.max_bytes.unwrap_or(max_bytes).min(isize::MAX as u64).into();
-        too_large.then_some("byte limit").or((!self.elements.contains(&elements)).then_some("element limits"))
+            > self
+                .max_bytes
+                .unwrap_or(max_bytes)
+                .min(isize::MAX as u64)
+                .into();
+        too_large
+            .then_some("byte limit")
+            .or((!self.elements.contains(&elements)).then_some("element limits"))
     }
 
     /// Calls a custom constructor, and checks what it made.
@@ -243,9 +315,20 @@ impl TensorSpec {
         parameters: &Parameters,
         key: Key,
     ) -> Result<Option<Storage>> {
-        let Source::Custom(constructor) = &self.source else { return Ok(None) };
-        let storage = constructor.0(&Request { shape, dtype, parameters, key }).map_err(own_error)?;
-        let (made, wanted) = ((storage.len(), storage.dtype()), (shape.iter().product::<usize>(), dtype));
+        let Source::Custom(constructor) = &self.source else {
+            return Ok(None);
+        };
+        let storage = constructor.0(&Request {
+            shape,
+            dtype,
+            parameters,
+            key,
+        })
+        .map_err(own_error)?;
+        let (made, wanted) = (
+            (storage.len(), storage.dtype()),
+            (shape.iter().product::<usize>(), dtype),
+        );
         ensure!(
             made == wanted,
             InvalidInput,

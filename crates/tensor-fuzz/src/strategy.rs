@@ -22,8 +22,13 @@ impl Strategy for Fuzzer {
     type Value = Case;
 
     fn new_tree(&self, runner: &mut TestRunner) -> NewTree<Self> {
-        let case = self.case(proptest::num::u64::ANY.new_tree(runner)?.current()).map_err(|error| error.to_string())?;
-        Ok(CaseTree { shrinker: Shrinker::new(self, case), trial: None })
+        let case = self
+            .case(proptest::num::u64::ANY.new_tree(runner)?.current())
+            .map_err(|error| error.to_string())?;
+        Ok(CaseTree {
+            shrinker: Shrinker::new(self, case),
+            trial: None,
+        })
     }
 }
 

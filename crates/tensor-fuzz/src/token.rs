@@ -16,23 +16,44 @@ const FORMAT: Format = Format::new("case", 1);
 /// option that a later release adds may count only when it is used.
 pub(crate) fn fingerprint(description: &Description, domains: &[Domain]) -> u32 {
     fn with_all(key: Key, items: impl IntoIterator<Item = impl ToString>) -> Key {
-        items.into_iter().fold(key, |key, item| key.child(item.to_string())).child(0)
+        items
+            .into_iter()
+            .fold(key, |key, item| key.child(item.to_string()))
+            .child(0)
     }
     let mut key = with_all(Key::new(0), description.names().iter());
     for domain in domains {
         key = with_all(key, domain.extremes());
-        key = key.child(u8::from(matches!(domain, Domain::Reals { logarithmic: true, .. })));
+        key = key.child(u8::from(matches!(
+            domain,
+            Domain::Reals {
+                logarithmic: true,
+                ..
+            }
+        )));
     }
     for tensor in &description.tensors {
-        key = with_all(with_all(with_all(key.child(&tensor.name), &tensor.sizes), &tensor.steps), &tensor.rank);
+        key = with_all(
+            with_all(
+                with_all(key.child(&tensor.name), &tensor.sizes),
+                &tensor.steps,
+            ),
+            &tensor.rank,
+        );
         key = match &tensor.source {
             Source::Default => key.child(0),
-            Source::Range(range) => key.child(1).child(range.start.to_bits()).child(range.end.to_bits()),
+            Source::Range(range) => key
+                .child(1)
+                .child(range.start.to_bits())
+                .child(range.end.to_bits()),
             Source::Indices(bound) => with_all(key.child(2), [bound]),
             Source::Custom(_) => key.child(3),
         };
         let (probability, kinds) = &tensor.specials;
-        key = with_all(key.child(probability.to_bits()), kinds.iter().map(|&kind| kind as u8));
+        key = with_all(
+            key.child(probability.to_bits()),
+            kinds.iter().map(|&kind| kind as u8),
+        );
         key = with_all(key, [&tensor.dtype]);
     }
     key.stream().next_u32()
@@ -42,7 +63,10 @@ impl Case {
     /// Text that [`Fuzzer::replay`] turns back into this case, in this release and every later one. A case from
     /// `compat` has none.
     pub fn token(&self) -> Option<String> {
-        FORMAT.write(&(self.fingerprint, self.recipe.as_ref()?)).ok().map(|frame| to_hex(&frame))
+        FORMAT
+            .write(&(self.fingerprint, self.recipe.as_ref()?))
+            .ok()
+            .map(|frame| to_hex(&frame))
     }
 }
 
@@ -52,11 +76,16 @@ impl Fuzzer {
     /// # Errors
     /// If the token is damaged or comes from another description. A change inside a closure cannot be seen.
     pub fn replay(&self, token: &str) -> Result<Case> {
-        let (fingerprint, recipe): (u32, Vec<u64>) = FORMAT.read(&from_hex(token.trim())?)?.body()?;
+        let (fingerprint, recipe): (u32, Vec<u64>) =
+            FORMAT.read(&from_hex(token.trim())?)?.body()?;
         let fits = (fingerprint, recipe.len()) == (self.0.fingerprint, self.0.limits.len())
-            && recipe.iter().zip(&self.0.limits).all(|(number, most)| number <= most);
+            && recipe
+                .iter()
+                .zip(&self.0.limits)
+                .all(|(number, most)| number <= most);
         ensure!(fits, Mismatch, "the token comes from another description");
-        self.build(recipe)?
-            .ok_or_else(|| invalid("the token's case is rejected by this description's constraints".into()))
+        self.build(recipe)?.ok_or_else(|| {
+            invalid("the token's case is rejected by this description's constraints".into())
+        })
     }
 }

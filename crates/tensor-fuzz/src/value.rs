@@ -68,7 +68,10 @@ impl From<usize> for Value {
 impl From<candle_core::DType> for Value {
     fn from(dtype: candle_core::DType) -> Value {
         let own = DType::ALL.iter().find(|&&own| dtype == own.into());
-        own.map_or_else(|| Value::Text(format!("{dtype:?}")), |&own| Value::DType(own))
+        own.map_or_else(
+            || Value::Text(format!("{dtype:?}")),
+            |&own| Value::DType(own),
+        )
     }
 }
 
@@ -97,13 +100,26 @@ pub struct Parameters {
 impl Parameters {
     /// Replaces each alias among `picks` with the value at the end of its chain.
     pub(crate) fn resolve(names: Arc<[String]>, picks: Vec<Value>) -> Result<Parameters> {
-        let mut parameters = Parameters { names, values: picks };
+        let mut parameters = Parameters {
+            names,
+            values: picks,
+        };
         for index in 0..parameters.values.len() {
             for hops in 0.. {
-                let Value::Alias(target) = &parameters.values[index] else { break };
-                let cycle = || invalid(format!("the aliases from {:?} form a cycle", parameters.names[index]));
-                parameters.values[index] =
-                    if hops < parameters.values.len() { parameters.get(target)?.clone() } else { return Err(cycle()) };
+                let Value::Alias(target) = &parameters.values[index] else {
+                    break;
+                };
+                let cycle = || {
+                    invalid(format!(
+                        "the aliases from {:?} form a cycle",
+                        parameters.names[index]
+                    ))
+                };
+                parameters.values[index] = if hops < parameters.values.len() {
+                    parameters.get(target)?.clone()
+                } else {
+                    return Err(cycle());
+                };
             }
         }
         Ok(parameters)
@@ -131,7 +147,13 @@ impl Parameters {
     /// # Errors
     /// If there is no such parameter or it has another type, as for each of these.
     pub fn int(&self, name: &str) -> Result<i64> {
-        self.typed(name, "an integer", |value| if let Value::Int(value) = value { Some(*value) } else { None })
+        self.typed(name, "an integer", |value| {
+            if let Value::Int(value) = value {
+                Some(*value)
+            } else {
+                None
+            }
+        })
     }
 
     /// An integer that is not negative, to use as a size, an axis or an index.
@@ -139,11 +161,13 @@ impl Parameters {
     /// # Errors
     /// As [`Parameters::int`].
     pub fn size(&self, name: &str) -> Result<usize> {
-        self.typed(
-            name,
-            "a size",
-            |value| if let Value::Int(value) = value { usize::try_from(*value).ok() } else { None },
-        )
+        self.typed(name, "a size", |value| {
+            if let Value::Int(value) = value {
+                usize::try_from(*value).ok()
+            } else {
+                None
+            }
+        })
     }
 
     /// A real number, or an integer as one.
@@ -159,19 +183,40 @@ impl Parameters {
     /// # Errors
     /// As [`Parameters::int`].
     pub fn flag(&self, name: &str) -> Result<bool> {
-        self.typed(name, "a flag", |value| if let Value::Bool(value) = value { Some(*value) } else { None })
+        self.typed(name, "a flag", |value| {
+            if let Value::Bool(value) = value {
+                Some(*value)
+            } else {
+                None
+            }
+        })
     }
 
-    pub(crate) fn typed<T>(&self, name: &str, what: &str, read: impl Fn(&Value) -> Option<T>) -> Result<T, Error> {
+    pub(crate) fn typed<T>(
+        &self,
+        name: &str,
+        what: &str,
+        read: impl Fn(&Value) -> Option<T>,
+    ) -> Result<T, Error> {
         let value = self.get(name)?;
-        read(value).ok_or_else(|| invalid(format!("the parameter {name:?} is {value}, which is not {what}")))
+        read(value).ok_or_else(|| {
+            invalid(format!(
+                "the parameter {name:?} is {value}, which is not {what}"
+            ))
+        })
     }
 }
 
 /// Such as `n = 3, scale = 0.5`.
 impl fmt::Display for Parameters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.iter().map(|(name, value)| format!("{name} = {value}")).collect::<Vec<_>>().join(", "))
+        f.write_str(
+            &self
+                .iter()
+                .map(|(name, value)| format!("{name} = {value}"))
+                .collect::<Vec<_>>()
+                .join(", "),
+        )
     }
 }
 

@@ -13,7 +13,10 @@ use operations::Operation;
 use tensor_fuzz::{Fuzzer, Key, Report};
 
 #[derive(Parser)]
-#[command(name = "cargo xtask hunt", about = "Looks for wrong results in candle's own operations")]
+#[command(
+    name = "cargo xtask hunt",
+    about = "Looks for wrong results in candle's own operations"
+)]
 struct Options {
     /// The cases for each operation
     #[arg(long, value_name = "N", default_value_t = 5000)]
@@ -35,9 +38,20 @@ fn hunt(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
         let report = examine(&operation, options.seed, options.cases)?;
         let shrunk = report.failure().map_or(String::new(), |failure| {
             // Only the verdict may use a verdict's word, so that the lines can be searched.
-            format!("  {}; {}", failure.case, failure.detail.replace("it panicked: ", "")).replace('\n', "; ")
+            format!(
+                "  {}; {}",
+                failure.case,
+                failure.detail.replace("it panicked: ", "")
+            )
+            .replace('\n', "; ")
         });
-        writeln!(std::io::stdout(), "{:<32}{:<10}{} cases{shrunk}", operation.name, report.verdict(), report.cases())?;
+        writeln!(
+            std::io::stdout(),
+            "{:<32}{:<10}{} cases{shrunk}",
+            operation.name,
+            report.verdict(),
+            report.cases()
+        )?;
     }
     Ok(())
 }

@@ -36,19 +36,29 @@ impl Checkpoint {
             (saved != ours).then(|| format!("another {name}: {saved}, not {ours}"))
         };
         let differences: Vec<String> = settings.iter().filter_map(difference).collect();
-        ensure!(differences.is_empty(), "the checkpoint comes from {}", differences.join("; "));
+        ensure!(
+            differences.is_empty(),
+            "the checkpoint comes from {}",
+            differences.join("; ")
+        );
         Ok(())
     }
 
     pub(crate) fn file(&self, name: &str) -> Result<&[u8]> {
-        Ok(self.files.get(name).with_context(|| format!("the checkpoint is damaged: it has no {name}"))?)
+        Ok(self
+            .files
+            .get(name)
+            .with_context(|| format!("the checkpoint is damaged: it has no {name}"))?)
     }
 }
 
 /// The newest checkpoint in a folder, if there is any. This changes nothing.
 pub(crate) fn latest(folder: &Path) -> Result<Option<Checkpoint>> {
-    let Some((named_step, path)) = saved_steps(folder)?.pop_last() else { return Ok(None) };
-    let read = |name: &str| fs::read(path.join(name)).with_context(|| format!("cannot read {name}"));
+    let Some((named_step, path)) = saved_steps(folder)?.pop_last() else {
+        return Ok(None);
+    };
+    let read =
+        |name: &str| fs::read(path.join(name)).with_context(|| format!("cannot read {name}"));
     let load = || {
         let (step, settings, hashes): Manifest = MANIFEST.read(&read(MANIFEST_FILE)?)?.body()?;
         ensure!(step == named_step, "it holds step {step}");
@@ -58,7 +68,11 @@ pub(crate) fn latest(folder: &Path) -> Result<Option<Checkpoint>> {
             ensure!(Sha1::digest(&bytes) == hash, "{name} fails its checksum");
             files.insert(name, bytes);
         }
-        Ok(Some(Checkpoint { step, settings, files }))
+        Ok(Some(Checkpoint {
+            step,
+            settings,
+            files,
+        }))
     };
     load().with_context(|| format!("the checkpoint {} is damaged", path.display()))
 }
@@ -67,7 +81,9 @@ fn saved_steps(folder: &Path) -> Result<BTreeMap<u64, PathBuf>> {
     let mut steps = BTreeMap::new();
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
-        let step = path.file_name().and_then(|name| name.to_str()?.strip_prefix("step-")?.parse().ok());
+        let step = path
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_prefix("step-")?.parse().ok());
         steps.extend(step.map(|step: u64| (step, path)));
     }
     Ok(steps)
@@ -83,10 +99,16 @@ pub(crate) struct Folder {
 impl Folder {
     pub(crate) fn open(path: &Path) -> Result<Folder> {
         let open = || {
-            ensure!(!path.join(MANIFEST_FILE).exists(), "it is one checkpoint itself; name the folder above it");
+            ensure!(
+                !path.join(MANIFEST_FILE).exists(),
+                "it is one checkpoint itself; name the folder above it"
+            );
             fs::create_dir_all(path)?;
             // So that a folder made just now survives a power cut too.
-            path.canonicalize()?.ancestors().skip(1).for_each(|parent| _ = sync_folder(parent));
+            path.canonicalize()?
+                .ancestors()
+                .skip(1)
+                .for_each(|parent| _ = sync_folder(parent));
             let handle = cfg!(unix).then(|| File::open(path)).transpose()?;
             // A run that has just been killed may take a moment to go. A file system without locks goes without.
             let start = Instant::now();
@@ -96,7 +118,10 @@ impl Folder {
                 }
                 std::thread::sleep(Duration::from_millis(50));
             }
-            Ok(Folder { path: path.into(), handle })
+            Ok(Folder {
+                path: path.into(),
+                handle,
+            })
         };
         open().with_context(|| format!("cannot keep checkpoints in {}", path.display()))
     }
@@ -104,7 +129,9 @@ impl Folder {
     /// Finds out before any training that a save would fail, as in a read-only folder.
     pub(crate) fn check_writable(&self) -> Result<()> {
         let probe = || fs::create_dir(self.path.join(PARTIAL)).and_then(|()| self.remove_partial());
-        self.remove_partial().and_then(|()| probe()).with_context(|| format!("cannot save in {}", self.path.display()))
+        self.remove_partial()
+            .and_then(|()| probe())
+            .with_context(|| format!("cannot save in {}", self.path.display()))
     }
 
     pub(crate) fn save(&self, checkpoint: &Checkpoint) -> Result<()> {
@@ -113,16 +140,35 @@ impl Folder {
             // On a full disk, give the room back.
             let _ = self.remove_partial();
         }
-        saved.with_context(|| format!("cannot save step {} in {}", checkpoint.step, self.path.display()))
+        saved.with_context(|| {
+            format!(
+                "cannot save step {} in {}",
+                checkpoint.step,
+                self.path.display()
+            )
+        })
     }
 
-    fn write(&self, Checkpoint { step, settings, files }: &Checkpoint) -> Result<()> {
+    fn write(
+        &self,
+        Checkpoint {
+            step,
+            settings,
+            files,
+        }: &Checkpoint,
+    ) -> Result<()> {
         let partial = self.path.join(PARTIAL);
         self.remove_partial()?;
         fs::create_dir(&partial)?;
-        let hashes = files.iter().map(|(name, bytes)| (name.clone(), Sha1::digest(bytes).into())).collect();
+        let hashes = files
+            .iter()
+            .map(|(name, bytes)| (name.clone(), Sha1::digest(bytes).into()))
+            .collect();
         let manifest: Manifest = (*step, settings.clone(), hashes);
-        for (name, bytes) in files.iter().chain([(&MANIFEST_FILE.into(), &MANIFEST.write(&manifest)?)]) {
+        for (name, bytes) in files
+            .iter()
+            .chain([(&MANIFEST_FILE.into(), &MANIFEST.write(&manifest)?)])
+        {
             let mut file = File::create_new(partial.join(name))?;
             file.write_all(bytes)?;
             file.sync_all()?;
@@ -143,11 +189,20 @@ impl Folder {
     }
 
     fn remove_partial(&self) -> std::io::Result<()> {
-        fs::remove_dir_all(self.path.join(PARTIAL))
-            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+        fs::remove_dir_all(self.path.join(PARTIAL)).or_else(|error| {
+            if error.kind() == ErrorKind::NotFound {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })
     }
 }
 
 fn sync_folder(path: &Path) -> std::io::Result<()> {
-    if cfg!(unix) { File::open(path)?.sync_all() } else { Ok(()) }
+    if cfg!(unix) {
+        File::open(path)?.sync_all()
+    } else {
+        Ok(())
+    }
 }

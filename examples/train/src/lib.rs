@@ -72,20 +72,34 @@ pub fn run(options: &Options, world: &Communicator, out: &mut impl Write) -> Res
         // Give each rank a GPU of its own with CUDA_VISIBLE_DEVICES, or with Slurm's --gpus-per-task.
         Hardware::Cuda => Device::new_cuda(0).context("cannot use CUDA")?,
     };
-    let mut trainer =
-        Trainer::new(text::samples(options.text.as_deref(), model::CONTEXT)?, options.seed, options.steps, &device)?;
+    let mut trainer = Trainer::new(
+        text::samples(options.text.as_deref(), model::CONTEXT)?,
+        options.seed,
+        options.steps,
+        &device,
+    )?;
 
     // Rank 0 alone writes. All read, once it holds the folder.
-    let folder = options.checkpoint.as_deref().filter(|_| leads).map(Folder::open).transpose()?;
+    let folder = options
+        .checkpoint
+        .as_deref()
+        .filter(|_| leads)
+        .map(Folder::open)
+        .transpose()?;
     world.barrier()?;
     let mut resumed = false;
     if let Some(path) = &options.checkpoint {
-        let restored =
-            checkpoint::latest(path).and_then(|latest| latest.map(|latest| trainer.restore(&latest)).transpose());
-        resumed = restored.with_context(|| format!("cannot resume from {}", path.display()))?.is_some();
+        let restored = checkpoint::latest(path)
+            .and_then(|latest| latest.map(|latest| trainer.restore(&latest)).transpose());
+        resumed = restored
+            .with_context(|| format!("cannot resume from {}", path.display()))?
+            .is_some();
     }
     let end = options.steps.min(options.stop_after.unwrap_or(u64::MAX));
-    world.agree("the settings, cursor and weights", format!("{end} {}", trainer.fingerprint()?))?;
+    world.agree(
+        "the settings, cursor and weights",
+        format!("{end} {}", trainer.fingerprint()?),
+    )?;
     if leads {
         say(format_args!("starting at step {}", trainer.steps_done()));
     }
@@ -99,24 +113,35 @@ pub fn run(options: &Options, world: &Communicator, out: &mut impl Write) -> Res
     for step in trainer.steps_until(end)? {
         let loss = trainer.train(&step, world)?;
         progress.advance(trainer.steps_done(), loss);
-        if let Some(folder) = folder
-            .as_ref()
-            .filter(|_| trainer.steps_done() % options.checkpoint_every == 0 || trainer.steps_done() == end)
-        {
+        if let Some(folder) = folder.as_ref().filter(|_| {
+            trainer.steps_done() % options.checkpoint_every == 0 || trainer.steps_done() == end
+        }) {
             folder.save(&trainer.checkpoint()?)?;
         }
     }
     progress.finish();
     world.agree("the weights", trainer.fingerprint()?)?;
-    if leads { report(&trainer, options.steps, out).context("cannot write the report") } else { Ok(()) }
+    if leads {
+        report(&trainer, options.steps, out).context("cannot write the report")
+    } else {
+        Ok(())
+    }
 }
 
 fn report(trainer: &Trainer, steps: u64, out: &mut impl Write) -> Result<()> {
     if trainer.steps_done() < steps {
-        writeln!(out, "stopped after {} of {steps} steps", trainer.steps_done())?;
+        writeln!(
+            out,
+            "stopped after {} of {steps} steps",
+            trainer.steps_done()
+        )?;
     } else {
         if let Some(loss) = trainer.recent_loss() {
-            writeln!(out, "loss {loss:.2} nats a byte, against a unigram entropy of {:.2}", trainer.unigram_entropy())?;
+            writeln!(
+                out,
+                "loss {loss:.2} nats a byte, against a unigram entropy of {:.2}",
+                trainer.unigram_entropy()
+            )?;
         }
         writeln!(
             out,

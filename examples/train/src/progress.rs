@@ -18,7 +18,11 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn new(done: u64, steps: u64, shown: bool) -> Progress {
-        let bar = if shown { ProgressBar::new(steps) } else { ProgressBar::hidden() };
+        let bar = if shown {
+            ProgressBar::new(steps)
+        } else {
+            ProgressBar::hidden()
+        };
         let style = ProgressStyle::with_template("{bar:30} step {pos}/{len}  {msg}  {eta} left")
             .expect("the template is valid");
         Progress {
@@ -33,7 +37,10 @@ impl Progress {
         self.bar.set_position(done);
         if self.in_lines && (done.is_multiple_of(self.steps.div_ceil(10)) || done == self.steps) {
             let bar = "#".repeat((30.0 * done as f64 / self.steps as f64) as usize);
-            say(format_args!("[{bar:<30}] step {done}/{}  loss {loss:.3}", self.steps));
+            say(format_args!(
+                "[{bar:<30}] step {done}/{}  loss {loss:.3}",
+                self.steps
+            ));
         }
     }
 

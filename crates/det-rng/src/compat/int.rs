@@ -23,8 +23,17 @@ pub struct Int {
 
 impl Int {
     pub(super) fn new(negative: bool, mut limbs: Vec<u32>) -> Int {
-        limbs.resize(limbs.iter().rposition(|&limb| limb != 0).map_or(1, |last| last + 1), 0);
-        Int { negative: negative && limbs != [0], limbs }
+        limbs.resize(
+            limbs
+                .iter()
+                .rposition(|&limb| limb != 0)
+                .map_or(1, |last| last + 1),
+            0,
+        );
+        Int {
+            negative: negative && limbs != [0],
+            limbs,
+        }
     }
 
     pub(super) fn is_negative(&self) -> bool {
@@ -38,7 +47,12 @@ impl Int {
     /// The value, if it is neither negative nor 2^128 or more.
     pub fn to_u128(&self) -> Option<u128> {
         let fits = !self.negative && self.limbs.len() <= 4;
-        fits.then(|| self.limbs.iter().rev().fold(0, |high, &limb| high << 32 | u128::from(limb)))
+        fits.then(|| {
+            self.limbs
+                .iter()
+                .rev()
+                .fold(0, |high, &limb| high << 32 | u128::from(limb))
+        })
     }
 }
 
@@ -50,7 +64,10 @@ impl From<u128> for Int {
 
 impl From<i128> for Int {
     fn from(value: i128) -> Int {
-        Int { negative: value < 0, ..value.unsigned_abs().into() }
+        Int {
+            negative: value < 0,
+            ..value.unsigned_abs().into()
+        }
     }
 }
 
@@ -73,10 +90,18 @@ impl FromStr for Int {
     fn from_str(text: &str) -> Result<Int> {
         let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
         if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err(Error::new(ErrorKind::InvalidInput, format!("{text:?} is not a decimal integer")));
+            return Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("{text:?} is not a decimal integer"),
+            ));
         }
         // Parsing is quadratic. CPython has the same limit, for the same reason.
-        ensure!(digits.len() <= 4300, TooLarge, "an integer of {} digits is over the limit of 4300", digits.len());
+        ensure!(
+            digits.len() <= 4300,
+            TooLarge,
+            "an integer of {} digits is over the limit of 4300",
+            digits.len()
+        );
         let mut limbs = Vec::new();
         for digit in digits.bytes() {
             let mut carry = u64::from(digit - b'0');
@@ -103,9 +128,17 @@ impl fmt::Display for Int {
             groups.push(remainder);
             rest.pop_if(|limb| *limb == 0);
         }
-        let padded: String = groups.iter().rev().map(|group| format!("{group:09}")).collect();
+        let padded: String = groups
+            .iter()
+            .rev()
+            .map(|group| format!("{group:09}"))
+            .collect();
         let digits = padded.trim_start_matches('0');
-        f.pad_integral(!self.negative, "", if digits.is_empty() { "0" } else { digits })
+        f.pad_integral(
+            !self.negative,
+            "",
+            if digits.is_empty() { "0" } else { digits },
+        )
     }
 }
 

@@ -32,7 +32,9 @@ impl Mt19937 {
     pub(super) fn from_scalar(seed: u32) -> Mt19937 {
         let mut key = Box::new([seed; LEN]);
         for i in 1..LEN {
-            key[i] = fold(key[i - 1]).wrapping_mul(1_812_433_253).wrapping_add(i as u32);
+            key[i] = fold(key[i - 1])
+                .wrapping_mul(1_812_433_253)
+                .wrapping_add(i as u32);
         }
         Mt19937 { key, position: LEN }
     }
@@ -44,7 +46,9 @@ impl Mt19937 {
         for step in 0..mixing_steps + LEN - 1 {
             let (i, j) = (1 + step % (LEN - 1), step % seed.len());
             key[i] = if step < mixing_steps {
-                (key[i] ^ fold(key[i - 1]).wrapping_mul(1_664_525)).wrapping_add(seed[j]).wrapping_add(j as u32)
+                (key[i] ^ fold(key[i - 1]).wrapping_mul(1_664_525))
+                    .wrapping_add(seed[j])
+                    .wrapping_add(j as u32)
             } else {
                 (key[i] ^ fold(key[i - 1]).wrapping_mul(1_566_083_941)).wrapping_sub(i as u32)
             };
@@ -57,12 +61,28 @@ impl Mt19937 {
     }
 
     pub(super) fn from_state(words: &[u32], position: u32) -> Result<Mt19937> {
-        ensure!(words.len() == LEN, InvalidInput, "an MT19937 key has {LEN} words, not {}", words.len());
-        ensure!(position <= LEN as u32, InvalidInput, "the MT19937 position {position} is past {LEN}");
+        ensure!(
+            words.len() == LEN,
+            InvalidInput,
+            "an MT19937 key has {LEN} words, not {}",
+            words.len()
+        );
+        ensure!(
+            position <= LEN as u32,
+            InvalidInput,
+            "the MT19937 position {position} is past {LEN}"
+        );
         // Only the top bit of the first word takes part in renewal. Rejection loops would spin on such a state.
         let alive = words[0] >> 31 == 1 || words[1..].iter().any(|&word| word != 0);
-        ensure!(alive, InvalidInput, "the MT19937 key is all zeros, so it would only ever draw zero");
-        Ok(Mt19937 { key: Box::new(std::array::from_fn(|i| words[i])), position: position as usize })
+        ensure!(
+            alive,
+            InvalidInput,
+            "the MT19937 key is all zeros, so it would only ever draw zero"
+        );
+        Ok(Mt19937 {
+            key: Box::new(std::array::from_fn(|i| words[i])),
+            position: position as usize,
+        })
     }
 
     pub(super) fn key(&self) -> &[u32; LEN] {
@@ -91,7 +111,8 @@ impl Mt19937 {
             #[inline(always)]
             || {
                 (0..LEN - 397).for_each(|i| key[i] = twist(key[i], key[i + 1], key[i + 397]));
-                (LEN - 397..LEN - 1).for_each(|i| key[i] = twist(key[i], key[i + 1], key[i + 397 - LEN]));
+                (LEN - 397..LEN - 1)
+                    .for_each(|i| key[i] = twist(key[i], key[i + 1], key[i + 397 - LEN]));
                 key[LEN - 1] = twist(key[LEN - 1], key[0], key[396]);
             },
         );
@@ -121,7 +142,10 @@ impl Words for Mt19937 {
                 self.renew(Isa::best());
             }
             let (piece, rest) = out.split_at_mut(out.len().min(LEN - self.position));
-            piece.iter_mut().zip(&self.key[self.position..]).for_each(|(word, &y)| *word = temper(y));
+            piece
+                .iter_mut()
+                .zip(&self.key[self.position..])
+                .for_each(|(word, &y)| *word = temper(y));
             self.position += piece.len();
             out = rest;
         }
@@ -130,7 +154,9 @@ impl Words for Mt19937 {
 
 impl fmt::Debug for Mt19937 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Mt19937").field("position", &self.position).finish_non_exhaustive()
+        f.debug_struct("Mt19937")
+            .field("position", &self.position)
+            .finish_non_exhaustive()
     }
 }
 

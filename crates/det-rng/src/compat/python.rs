@@ -29,7 +29,10 @@ pub struct Random {
 impl Random {
     /// `Random(seed)`. As in Python, the sign is ignored.
     pub fn new(seed: impl Into<Int>) -> Random {
-        Random { twister: Mt19937::from_words(seed.into().limbs()), gauss_next: None }
+        Random {
+            twister: Mt19937::from_words(seed.into().limbs()),
+            gauss_next: None,
+        }
     }
 
     /// Continues from `getstate()`.
@@ -38,14 +41,31 @@ impl Random {
     /// If the state is not of version 3, or not one that MT19937 can be in.
     pub fn from_state(state: &RandomTuple) -> Result<Random> {
         let (version, ref words, gauss_next) = *state;
-        ensure!(version == 3, InvalidInput, "the state has version {version}, not 3");
-        ensure!(words.len() == LEN + 1, InvalidInput, "the state has {} numbers, not {}", words.len(), LEN + 1);
-        Ok(Random { twister: Mt19937::from_state(&words[..LEN], words[LEN])?, gauss_next })
+        ensure!(
+            version == 3,
+            InvalidInput,
+            "the state has version {version}, not 3"
+        );
+        ensure!(
+            words.len() == LEN + 1,
+            InvalidInput,
+            "the state has {} numbers, not {}",
+            words.len(),
+            LEN + 1
+        );
+        Ok(Random {
+            twister: Mt19937::from_state(&words[..LEN], words[LEN])?,
+            gauss_next,
+        })
     }
 
     /// `getstate()`.
     pub fn state(&self) -> RandomTuple {
-        (3, [&self.twister.key()[..], &[self.twister.position()]].concat(), self.gauss_next)
+        (
+            3,
+            [&self.twister.key()[..], &[self.twister.position()]].concat(),
+            self.gauss_next,
+        )
     }
 
     /// `random()`.
@@ -88,14 +108,21 @@ impl Random {
     }
 
     fn limbs(&mut self, bits: u32) -> impl Iterator<Item = u32> {
-        (0..bits).step_by(32).map(move |done| self.twister.next_u32() >> (32 - (bits - done).min(32)))
+        (0..bits)
+            .step_by(32)
+            .map(move |done| self.twister.next_u32() >> (32 - (bits - done).min(32)))
     }
 
     /// Python draws as many bits as the count has, not the top, so it rejects half the draws at a power of two.
     fn up_to(&mut self, top: u128) -> u128 {
-        let bits = top.checked_add(1).map_or(129, |count| 128 - count.leading_zeros());
+        let bits = top
+            .checked_add(1)
+            .map_or(129, |count| 128 - count.leading_zeros());
         loop {
-            let value = self.limbs(bits.min(128)).zip(0..).fold(0, |low, (limb, i)| low | u128::from(limb) << (32 * i));
+            let value = self
+                .limbs(bits.min(128))
+                .zip(0..)
+                .fold(0, |low, (limb, i)| low | u128::from(limb) << (32 * i));
             let beyond = self.limbs(bits.saturating_sub(128)).sum::<u32>();
             if beyond == 0 && value <= top {
                 return value;

@@ -18,9 +18,16 @@ pub(super) trait Words {
 
     /// numpy's draw from `0..=top`: masked, and drawn again while too large.
     fn masked(&mut self, top: u64) -> u64 {
-        let Some(mask) = u64::MAX.checked_shr(top.leading_zeros()) else { return 0 };
+        let Some(mask) = u64::MAX.checked_shr(top.leading_zeros()) else {
+            return 0;
+        };
         loop {
-            let value = mask & if top >> 32 == 0 { self.next_u32().into() } else { self.next_u64() };
+            let value = mask
+                & if top >> 32 == 0 {
+                    self.next_u32().into()
+                } else {
+                    self.next_u64()
+                };
             if value <= top {
                 return value;
             }
@@ -31,7 +38,12 @@ pub(super) trait Words {
 /// `0..n` as a list, to be shuffled.
 pub(super) fn identity<T: Integer>(n: u64) -> Result<Vec<T>> {
     let fits = n == 0 || u128::from(n - 1) <= T::MAX.ordinal() - T::ZERO.ordinal();
-    ensure!(fits, InvalidInput, "a permutation of {n} values does not fit {}", std::any::type_name::<T>());
+    ensure!(
+        fits,
+        InvalidInput,
+        "a permutation of {n} values does not fit {}",
+        std::any::type_name::<T>()
+    );
     let mut values = reserve(n)?;
     values.extend((0..n as usize).map(|i| T::from_ordinal(T::ZERO.ordinal() + i as u128)));
     Ok(values)
@@ -40,7 +52,10 @@ pub(super) fn identity<T: Integer>(n: u64) -> Result<Vec<T>> {
 /// Swaps `items[slot(k)]` with `items[targets[k]]`, for each `k` in order.
 #[inline(always)]
 pub(super) fn swap_all<T>(items: &mut [T], targets: &[usize], slot: impl Fn(usize) -> usize) {
-    targets.iter().take(AHEAD).for_each(|&target| prefetch(items, target));
+    targets
+        .iter()
+        .take(AHEAD)
+        .for_each(|&target| prefetch(items, target));
     for (k, &target) in targets.iter().enumerate() {
         prefetch(items, targets.get(k + AHEAD).copied().unwrap_or(target));
         items.swap(slot(k), target);

@@ -46,15 +46,22 @@ impl Rules {
     /// # Errors
     /// If that release is not one whose rules are known.
     pub fn for_version(version: &str) -> Result<Rules> {
-        let numbers: Vec<Option<u32>> = version.split(['.', '+']).map(|part| part.parse().ok()).collect();
+        let numbers: Vec<Option<u32>> = version
+            .split(['.', '+'])
+            .map(|part| part.parse().ok())
+            .collect();
         match numbers[..] {
             [Some(2), Some(5), ..] => Ok(Rules::V2_5),
             [Some(2), Some(6), ..] => Ok(Rules::V2_6),
-            [Some(2), Some(7)] | [Some(2), Some(7), Some(1..), ..] | [Some(2), Some(8..=10), ..] => Ok(Rules::V2_7),
+            [Some(2), Some(7)]
+            | [Some(2), Some(7), Some(1..), ..]
+            | [Some(2), Some(8..=10), ..] => Ok(Rules::V2_7),
             [Some(2), Some(13..=16), ..] => Ok(Rules::V2_13),
             _ => Err(Error::new(
                 ErrorKind::InvalidInput,
-                format!("the rules of torch {version:?} are not known; 2.5, 2.6, 2.7.1 to 2.10 and 2.13 to 2.16 are"),
+                format!(
+                    "the rules of torch {version:?} are not known; 2.5, 2.6, 2.7.1 to 2.10 and 2.13 to 2.16 are"
+                ),
             )),
         }
     }
@@ -75,7 +82,13 @@ impl Generator {
     /// `manual_seed(seed)`; pass a negative seed `as u64`. As in torch, only the low 32 bits decide the draws.
     pub fn new(seed: u64, rules: Rules) -> Generator {
         let twister = Mt19937::from_scalar(seed as u32);
-        Generator { rules, seed, twister, undrawn_next: Some(0), cached_normals: [0; _] }
+        Generator {
+            rules,
+            seed,
+            twister,
+            undrawn_next: Some(0),
+            cached_normals: [0; _],
+        }
     }
 
     /// Continues from the 5,056 bytes of `get_state()`.
@@ -89,27 +102,67 @@ impl Generator {
             "a torch CPU state has {STATE_LEN} bytes, not {}; save `get_state().numpy().tobytes()` of a CPU generator",
             state.len()
         );
-        let fields: Vec<u64> = state[..NORMALS_AT].as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+        let fields: Vec<u64> = state[..NORMALS_AT]
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(u64::from_le_bytes)
+            .collect();
         let (seed, left, seeded, next) = (fields[0], fields[1] as i32, fields[1] >> 32, fields[2]);
-        ensure!((1..=LEN as i32).contains(&left), InvalidInput, "the torch state's `left` is {left}, not 1 to {LEN}");
-        ensure!(seeded != 0, InvalidInput, "the torch state is marked as not seeded");
-        ensure!(next <= LEN as u64, InvalidInput, "the torch state's `next` is {next}, which is past {LEN}");
+        ensure!(
+            (1..=LEN as i32).contains(&left),
+            InvalidInput,
+            "the torch state's `left` is {left}, not 1 to {LEN}"
+        );
+        ensure!(
+            seeded != 0,
+            InvalidInput,
+            "the torch state is marked as not seeded"
+        );
+        ensure!(
+            next <= LEN as u64,
+            InvalidInput,
+            "the torch state's `next` is {next}, which is past {LEN}"
+        );
         let word = |&field: &u64| {
-            ensure!(field >> 32 == 0, InvalidInput, "the torch state's key holds {field}, which is over 32 bits");
+            ensure!(
+                field >> 32 == 0,
+                InvalidInput,
+                "the torch state's key holds {field}, which is over 32 bits"
+            );
             Ok(field as u32)
         };
-        let key = fields[KEY_AT / 8..].iter().map(word).collect::<Result<Vec<u32>>>()?;
+        let key = fields[KEY_AT / 8..]
+            .iter()
+            .map(word)
+            .collect::<Result<Vec<u32>>>()?;
         let twister = Mt19937::from_state(&key, LEN as u32 + 1 - left as u32)?;
         let cached_normals = std::array::from_fn(|i| state[NORMALS_AT + i]);
-        Ok(Generator { rules, seed, twister, undrawn_next: Some(next), cached_normals })
+        Ok(Generator {
+            rules,
+            seed,
+            twister,
+            undrawn_next: Some(next),
+            cached_normals,
+        })
     }
 
     /// `get_state()`.
     pub fn state(&self) -> Vec<u8> {
         let position = u64::from(self.twister.position());
-        let header = [self.seed, (LEN as u64 + 1 - position) | 1 << 32, self.undrawn_next.unwrap_or(position)];
-        let fields = header.into_iter().chain(self.twister.key().iter().map(|&word| word.into()));
-        fields.flat_map(u64::to_le_bytes).chain(self.cached_normals).collect()
+        let header = [
+            self.seed,
+            (LEN as u64 + 1 - position) | 1 << 32,
+            self.undrawn_next.unwrap_or(position),
+        ];
+        let fields = header
+            .into_iter()
+            .chain(self.twister.key().iter().map(|&word| word.into()));
+        fields
+            .flat_map(u64::to_le_bytes)
+            .chain(self.cached_normals)
+            .collect()
     }
 
     /// `initial_seed()`.
@@ -143,7 +196,11 @@ impl Generator {
     /// `torch.rand((), dtype=torch.bfloat16)`.
     pub fn rand_bf16(&mut self) -> bf16 {
         let value = bf16::from_f32(self.low_bits(if self.rules >= Rules::V2_13 { 24 } else { 8 }));
-        if value == bf16::ONE { bf16::ZERO } else { value }
+        if value == bf16::ONE {
+            bf16::ZERO
+        } else {
+            value
+        }
     }
 
     /// `torch.randint(low, high, ())` for `low..high`, with torch's modulo bias. A range of one does draw.
@@ -153,9 +210,21 @@ impl Generator {
     #[inline]
     pub fn randint(&mut self, range: impl RangeBounds<i64> + Debug) -> Result<i64> {
         let span = Span::of(&range)?;
-        let wide = span.top + 1 >= if self.rules >= Rules::V2_7 { 1 << 28 } else { 1 << 32 };
-        let draw = if wide { self.words().next_u64() } else { self.words().next_u32().into() };
-        Ok(span.at((span.top as u64).checked_add(1).map_or(draw, |count| draw % count).into()))
+        let wide = span.top + 1
+            >= if self.rules >= Rules::V2_7 {
+                1 << 28
+            } else {
+                1 << 32
+            };
+        let draw = if wide {
+            self.words().next_u64()
+        } else {
+            self.words().next_u32().into()
+        };
+        Ok(span.at((span.top as u64)
+            .checked_add(1)
+            .map_or(draw, |count| draw % count)
+            .into()))
     }
 
     /// `torch.empty((), dtype=torch.int64).random_()`.

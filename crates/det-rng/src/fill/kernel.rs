@@ -37,13 +37,21 @@ pub(crate) struct Scratch {
 impl Scratch {
     #[inline]
     pub(crate) fn new() -> Scratch {
-        Scratch { batch: 0, ready: 0, words: [0; BATCH_WORDS] }
+        Scratch {
+            batch: 0,
+            ready: 0,
+            words: [0; BATCH_WORDS],
+        }
     }
 }
 
 impl<T: Element> Kernel<T> {
     pub(crate) fn new(fill: &Fill) -> Result<Self> {
-        Ok(Kernel { key: fill.key, isa: Isa::best(), rule: Rule::new(&fill.distribution)? })
+        Ok(Kernel {
+            key: fill.key,
+            isa: Isa::best(),
+            rule: Rule::new(&fill.distribution)?,
+        })
     }
 
     /// Writes the elements from `start` on, with the threads of rayon's current pool.
@@ -51,9 +59,11 @@ impl<T: Element> Kernel<T> {
         if out.len() <= TASK_LEN || rayon::current_num_threads() == 1 {
             return self.write_run(start, out, &mut Scratch::new());
         }
-        out.par_chunks_mut(TASK_LEN).enumerate().for_each(|(task, piece)| {
-            self.write_run(start + (task * TASK_LEN) as u64, piece, &mut Scratch::new());
-        });
+        out.par_chunks_mut(TASK_LEN)
+            .enumerate()
+            .for_each(|(task, piece)| {
+                self.write_run(start + (task * TASK_LEN) as u64, piece, &mut Scratch::new());
+            });
     }
 
     /// Writes the elements from `start` on, on this thread.
@@ -65,14 +75,28 @@ impl<T: Element> Kernel<T> {
         };
         let batch_len = BATCH_WORDS / element_words;
         while !out.is_empty() {
-            let (batch, skipped) = (start / batch_len as u64, (start % batch_len as u64) as usize);
+            let (batch, skipped) = (
+                start / batch_len as u64,
+                (start % batch_len as u64) as usize,
+            );
             let (piece, rest) = out.split_at_mut(out.len().min(batch_len - skipped));
             // A normal pairs a word from each half of its batch.
             let is_paired = matches!(self.rule, Rule::Normal { .. } | Rule::Truncated { .. });
-            let wanted = if is_paired { BATCH_WORDS } else { (skipped + piece.len()) * element_words };
+            let wanted = if is_paired {
+                BATCH_WORDS
+            } else {
+                (skipped + piece.len()) * element_words
+            };
             if scratch.batch != batch || scratch.ready < wanted {
                 // Only a first run can be the last too.
-                (scratch.batch, scratch.ready) = (batch, if scratch.ready == 0 { wanted } else { BATCH_WORDS });
+                (scratch.batch, scratch.ready) = (
+                    batch,
+                    if scratch.ready == 0 {
+                        wanted
+                    } else {
+                        BATCH_WORDS
+                    },
+                );
                 let first_block = batch * (BATCH_WORDS / BLOCK_WORDS) as u64;
                 self.isa.chacha(
                     &chacha::input(self.key.words(), first_block, 0, Domain::Fill),
@@ -81,7 +105,9 @@ impl<T: Element> Kernel<T> {
                 );
             }
             // The next piece's memory arrives while this one is computed.
-            (0..rest.len().min(batch_len)).step_by(64 / size_of::<T>()).for_each(|index| prefetch(rest, index));
+            (0..rest.len().min(batch_len))
+                .step_by(64 / size_of::<T>())
+                .for_each(|index| prefetch(rest, index));
             self.isa.run(
                 #[inline(always)]
                 || self.convert(start, &scratch.words, skipped, piece),
@@ -96,7 +122,10 @@ impl<T: Element> Kernel<T> {
         let real_words = T::Real::WORDS;
         match self.rule {
             Rule::Uniform { low, width, limits } => {
-                for (element, words) in out.iter_mut().zip(words[skipped * real_words..].chunks_exact(real_words)) {
+                for (element, words) in out
+                    .iter_mut()
+                    .zip(words[skipped * real_words..].chunks_exact(real_words))
+                {
                     *element = T::from_real(clamp(low + width * T::Real::unit(words), limits));
                 }
             }
@@ -105,8 +134,17 @@ impl<T: Element> Kernel<T> {
                     *element = T::from_real(mean + std * z);
                 }
             }
-            Rule::Truncated { mean, std, standard: [low, high], limits } => {
-                for (i, (element, z)) in out.iter_mut().zip(&normals::<T::Real>(words)[skipped..]).enumerate() {
+            Rule::Truncated {
+                mean,
+                std,
+                standard: [low, high],
+                limits,
+            } => {
+                for (i, (element, z)) in out
+                    .iter_mut()
+                    .zip(&normals::<T::Real>(words)[skipped..])
+                    .enumerate()
+                {
                     let mut z = z.widen();
                     if z < low || z > high {
                         z = truncated::draw(low, high, self.retries(start + i as u64));
@@ -115,8 +153,15 @@ impl<T: Element> Kernel<T> {
                 }
             }
             Rule::Integers(span) => {
-                for (i, (element, pair)) in out.iter_mut().zip(words[2 * skipped..].chunks_exact(2)).enumerate() {
-                    let (mut first, mut retry) = (Some(chacha::join(pair[0], pair[1])), self.retries(start + i as u64));
+                for (i, (element, pair)) in out
+                    .iter_mut()
+                    .zip(words[2 * skipped..].chunks_exact(2))
+                    .enumerate()
+                {
+                    let (mut first, mut retry) = (
+                        Some(chacha::join(pair[0], pair[1])),
+                        self.retries(start + i as u64),
+                    );
                     let offset = up_to_u64(span.top as u64, || {
                         first.take().unwrap_or_else(|| {
                             let [low, high, ..] = retry();
@@ -126,9 +171,17 @@ impl<T: Element> Kernel<T> {
                     *element = T::from_integer(span.first.wrapping_add_unsigned(offset));
                 }
             }
-            Rule::Mask { threshold, below, above } => {
+            Rule::Mask {
+                threshold,
+                below,
+                above,
+            } => {
                 for (element, &word) in out.iter_mut().zip(&words[skipped..]) {
-                    *element = if u64::from(word) < threshold { below } else { above };
+                    *element = if u64::from(word) < threshold {
+                        below
+                    } else {
+                        above
+                    };
                 }
             }
         }
@@ -140,7 +193,12 @@ impl<T: Element> Kernel<T> {
         let mut attempt = 0u32;
         move || {
             attempt = attempt.wrapping_add(1);
-            chacha::block(&chacha::input(self.key.words(), index, attempt, Domain::FillRetry))
+            chacha::block(&chacha::input(
+                self.key.words(),
+                index,
+                attempt,
+                Domain::FillRetry,
+            ))
         }
     }
 }

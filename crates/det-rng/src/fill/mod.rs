@@ -39,12 +39,27 @@ pub struct Fill {
 
 #[derive(Debug, Clone)]
 enum Distribution {
-    Uniform { low: f64, high: f64 },
-    Normal { mean: f64, std: f64 },
-    Truncated { mean: f64, std: f64, low: f64, high: f64 },
+    Uniform {
+        low: f64,
+        high: f64,
+    },
+    Normal {
+        mean: f64,
+        std: f64,
+    },
+    Truncated {
+        mean: f64,
+        std: f64,
+        low: f64,
+        high: f64,
+    },
     Integers(Result<Span<i64>>),
-    Bernoulli { probability: f64 },
-    Dropout { probability: f64 },
+    Bernoulli {
+        probability: f64,
+    },
+    Dropout {
+        probability: f64,
+    },
 }
 
 /// Bulk draws. The parameters are checked when the [`Fill`] is written, against the type that it is written as.
@@ -62,7 +77,12 @@ impl Key {
     /// Normal reals, given that they lie in `low..=high`. As in torch's `trunc_normal_`, the bounds are values and not
     /// counts of standard deviations. Either may be infinite.
     pub fn truncated_normal(&self, mean: f64, std: f64, low: f64, high: f64) -> Fill {
-        self.fill(Distribution::Truncated { mean, std, low, high })
+        self.fill(Distribution::Truncated {
+            mean,
+            std,
+            low,
+            high,
+        })
     }
 
     /// Unbiased integers in `range`: the same ones in every type that holds the range exactly.
@@ -81,7 +101,10 @@ impl Key {
     }
 
     fn fill(&self, distribution: Distribution) -> Fill {
-        Fill { key: *self, distribution }
+        Fill {
+            key: *self,
+            distribution,
+        }
     }
 }
 
@@ -100,7 +123,11 @@ impl Fill {
     /// As [`Fill::write`], or if `start + out.len()` overflows.
     pub fn write_from<T: Element>(&self, start: u64, out: &mut [T]) -> Result<()> {
         let len = out.len() as u64;
-        ensure!(start.checked_add(len).is_some(), TooLarge, "{len} elements from index {start} pass the last index");
+        ensure!(
+            start.checked_add(len).is_some(),
+            TooLarge,
+            "{len} elements from index {start} pass the last index"
+        );
         Kernel::new(self)?.write(start, out);
         Ok(())
     }
@@ -116,16 +143,29 @@ mod tests {
     fn check_every_instruction_set<T: Element + Into<f64>>() {
         let key = Key::new(3);
         let truncated = key.truncated_normal(0.0, 1.0, -1.0, 2.0);
-        for fill in [key.uniform(-1.0, 3.0), key.normal(1.0, 2.0), truncated, key.integers(-9..99), key.dropout(0.1)] {
+        for fill in [
+            key.uniform(-1.0, 3.0),
+            key.normal(1.0, 2.0),
+            truncated,
+            key.integers(-9..99),
+            key.dropout(0.1),
+        ] {
             let results: Vec<Vec<u64>> = Isa::available()
                 .map(|isa| {
-                    let (mut kernel, mut out) = (Kernel::<T>::new(&fill).unwrap(), vec![T::default(); 20_000]);
+                    let (mut kernel, mut out) =
+                        (Kernel::<T>::new(&fill).unwrap(), vec![T::default(); 20_000]);
                     kernel.isa = isa;
                     kernel.write(77, &mut out);
-                    out.into_iter().map(|value| value.into().to_bits()).collect()
+                    out.into_iter()
+                        .map(|value| value.into().to_bits())
+                        .collect()
                 })
                 .collect();
-            assert!(results.iter().all(|bits| *bits == results[0]), "{fill:?} as {}", T::NAME);
+            assert!(
+                results.iter().all(|bits| *bits == results[0]),
+                "{fill:?} as {}",
+                T::NAME
+            );
         }
     }
 

@@ -50,10 +50,16 @@ impl Permutation {
     /// # Errors
     /// If `len` exceeds [`Permutation::MAX_LEN`].
     pub fn new(key: Key, len: u64) -> Result<Permutation> {
-        ensure!(len <= Self::MAX_LEN, TooLarge, "a permutation of {len} values is over the limit of 2^63");
+        ensure!(
+            len <= Self::MAX_LEN,
+            TooLarge,
+            "a permutation of {len} values is over the limit of 2^63"
+        );
         let order = if len <= TABLE_LEN as u64 {
             let mut table = std::array::from_fn(|i| i as u8);
-            key.derive(len, 0, Domain::Permutation).stream().shuffle(&mut table[..len as usize]);
+            key.derive(len, 0, Domain::Permutation)
+                .stream()
+                .shuffle(&mut table[..len as usize]);
             Order::Table(table)
         } else {
             Order::Network(Network::new(key, len))
@@ -82,7 +88,10 @@ impl Permutation {
     /// The inverse of [`Permutation::get`]: where `value` stands, or `None` if it is not below the length.
     pub fn position_of(&self, value: u64) -> Option<u64> {
         (value < self.len).then(|| match &self.order {
-            Order::Table(table) => table.iter().take_while(|&&entry| u64::from(entry) != value).count() as u64,
+            Order::Table(table) => table
+                .iter()
+                .take_while(|&&entry| u64::from(entry) != value)
+                .count() as u64,
             Order::Network(network) => self.walk(value, |x| network.backward(x)),
         })
     }
@@ -98,8 +107,16 @@ impl Permutation {
     /// If the range runs backwards or past the end.
     pub fn range(&self, positions: Range<u64>) -> Result<PermutationIter> {
         let inside = positions.start <= positions.end && positions.end <= self.len;
-        ensure!(inside, InvalidInput, "the positions {positions:?} are not a range within 0..{}", self.len);
-        Ok(PermutationIter { pending: positions, ..self.iter() })
+        ensure!(
+            inside,
+            InvalidInput,
+            "the positions {positions:?} are not a range within 0..{}",
+            self.len
+        );
+        Ok(PermutationIter {
+            pending: positions,
+            ..self.iter()
+        })
     }
 
     /// The network permutes slightly more than `len` numbers. Following the cycle skips the extra ones.
@@ -115,18 +132,26 @@ impl Permutation {
     fn fill(&self, isa: Isa, start: u64, count: usize, values: &mut [u64; LANES]) {
         match &self.order {
             Order::Table(table) => {
-                values.iter_mut().zip(&table[start as usize..]).for_each(|(value, &entry)| *value = entry.into());
+                values
+                    .iter_mut()
+                    .zip(&table[start as usize..])
+                    .for_each(|(value, &entry)| *value = entry.into());
             }
             Order::Network(network) => {
                 let any_outside = isa.run(
                     #[inline(always)]
                     || {
                         network.forward_lanes(start, values);
-                        values.iter().fold(false, |any, &value| any | (value >= self.len))
+                        values
+                            .iter()
+                            .fold(false, |any, &value| any | (value >= self.len))
                     },
                 );
                 if any_outside {
-                    for value in values[..count].iter_mut().filter(|value| **value >= self.len) {
+                    for value in values[..count]
+                        .iter_mut()
+                        .filter(|value| **value >= self.len)
+                    {
                         *value = self.walk(*value, |x| network.forward(x));
                     }
                 }
@@ -152,7 +177,12 @@ impl PermutationIter {
     fn refill(&mut self) -> Option<()> {
         let count = (self.pending.end - self.pending.start).min(LANES as u64);
         (count > 0).then(|| {
-            self.permutation.fill(self.isa, self.pending.start, count as usize, &mut self.values);
+            self.permutation.fill(
+                self.isa,
+                self.pending.start,
+                count as usize,
+                &mut self.values,
+            );
             self.pending.start += count;
             self.ready = 0..count as usize;
         })
@@ -179,7 +209,11 @@ impl Iterator for PermutationIter {
             self.ready.start += n;
         } else {
             let skipped = (n - self.ready.len()) as u64;
-            self.pending.start = self.pending.start.saturating_add(skipped).min(self.pending.end);
+            self.pending.start = self
+                .pending
+                .start
+                .saturating_add(skipped)
+                .min(self.pending.end);
             self.ready = 0..0;
         }
         self.next()
@@ -188,7 +222,10 @@ impl Iterator for PermutationIter {
     #[inline]
     fn fold<B, F: FnMut(B, u64) -> B>(mut self, mut accumulator: B, mut f: F) -> B {
         loop {
-            accumulator = self.values[self.ready.clone()].iter().copied().fold(accumulator, &mut f);
+            accumulator = self.values[self.ready.clone()]
+                .iter()
+                .copied()
+                .fold(accumulator, &mut f);
             if self.refill().is_none() {
                 return accumulator;
             }
@@ -205,7 +242,13 @@ impl IntoIterator for Permutation {
     type IntoIter = PermutationIter;
 
     fn into_iter(self) -> PermutationIter {
-        PermutationIter { pending: 0..self.len, permutation: self, isa: Isa::best(), ready: 0..0, values: [0; LANES] }
+        PermutationIter {
+            pending: 0..self.len,
+            permutation: self,
+            isa: Isa::best(),
+            ready: 0..0,
+            values: [0; LANES],
+        }
     }
 }
 
@@ -227,10 +270,20 @@ mod tests {
         for len in [3, 64, 65, 1000, 65_537, (1 << 32) + 1, 1 << 63] {
             let permutation = Permutation::new(Key::new(len), len).unwrap();
             let positions = len.saturating_sub(999)..len;
-            let expected: Vec<u64> = positions.clone().filter_map(|position| permutation.get(position)).collect();
+            let expected: Vec<u64> = positions
+                .clone()
+                .filter_map(|position| permutation.get(position))
+                .collect();
             for isa in Isa::available() {
-                let values = PermutationIter { isa, ..permutation.range(positions.clone()).unwrap() };
-                assert_eq!(values.collect::<Vec<_>>(), expected, "{isa:?}, length {len}");
+                let values = PermutationIter {
+                    isa,
+                    ..permutation.range(positions.clone()).unwrap()
+                };
+                assert_eq!(
+                    values.collect::<Vec<_>>(),
+                    expected,
+                    "{isa:?}, length {len}"
+                );
             }
         }
     }

@@ -19,7 +19,8 @@ pub(super) struct Network {
 impl Network {
     pub(super) fn new(key: Key, len: u64) -> Network {
         let column_bits = (u64::BITS - (len - 1).leading_zeros()).div_ceil(2);
-        let blocks = [1, 2].map(|part| chacha::block(&chacha::input(key.words(), len, part, Domain::Permutation)));
+        let blocks = [1, 2]
+            .map(|part| chacha::block(&chacha::input(key.words(), len, part, Domain::Permutation)));
         Network {
             rows: len.div_ceil(1 << column_bits) as u32,
             column_bits,
@@ -56,14 +57,18 @@ impl Network {
         let (mut rows, mut columns) = ([0; N], [0; N]);
         for lane in 0..N {
             let x = start.wrapping_add(lane as u64);
-            (rows[lane], columns[lane]) = ((x >> self.column_bits) as u32, x as u32 & self.column_mask());
+            (rows[lane], columns[lane]) = (
+                (x >> self.column_bits) as u32,
+                x as u32 & self.column_mask(),
+            );
         }
         for keys in &self.keys[..self.double_rounds] {
             for lane in 0..N {
                 rows[lane] = self.add_rows(rows[lane], self.row_shift(columns[lane], keys));
             }
             for lane in 0..N {
-                columns[lane] = columns[lane].wrapping_add(self.column_shift(rows[lane], keys)) & self.column_mask();
+                columns[lane] = columns[lane].wrapping_add(self.column_shift(rows[lane], keys))
+                    & self.column_mask();
             }
         }
         for lane in 0..N {
@@ -78,7 +83,10 @@ impl Network {
     }
 
     pub(super) fn backward(&self, x: u64) -> u64 {
-        let (mut row, mut column) = ((x >> self.column_bits) as u32, x as u32 & self.column_mask());
+        let (mut row, mut column) = (
+            (x >> self.column_bits) as u32,
+            x as u32 & self.column_mask(),
+        );
         for keys in self.keys[..self.double_rounds].iter().rev() {
             column = column.wrapping_sub(self.column_shift(row, keys)) & self.column_mask();
             row = self.add_rows(row, self.rows - self.row_shift(column, keys));

@@ -29,7 +29,9 @@ impl Isa {
             (Level::Avx2, is_x86_feature_detected!("avx2")),
             (Level::Portable, true),
         ];
-        levels.into_iter().filter_map(|(level, present)| present.then_some(Isa(level)))
+        levels
+            .into_iter()
+            .filter_map(|(level, present)| present.then_some(Isa(level)))
     }
 
     pub(crate) fn best() -> Isa {
@@ -93,7 +95,11 @@ mod tests {
                 for wanted in [1, 17, 128, 129, BATCH_WORDS] {
                     let mut words = [0; BATCH_WORDS];
                     isa.chacha(&input, &mut words, wanted);
-                    assert_eq!(words[..wanted], expected[..wanted], "{isa:?} at block {counter}");
+                    assert_eq!(
+                        words[..wanted],
+                        expected[..wanted],
+                        "{isa:?} at block {counter}"
+                    );
                 }
             }
         }

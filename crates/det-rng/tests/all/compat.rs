@@ -39,10 +39,20 @@ fn large_randperms_match_torch() {
     ];
     for (n, digest) in expected {
         let mut hasher = Sha1::new();
-        for value in torch::Generator::new(7, Rules::V2_13).randperm::<u32>(n).unwrap() {
+        for value in torch::Generator::new(7, Rules::V2_13)
+            .randperm::<u32>(n)
+            .unwrap()
+        {
             hasher.update(value.to_le_bytes());
         }
-        assert_eq!(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect::<String>(), digest);
+        assert_eq!(
+            hasher
+                .finalize()
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect::<String>(),
+            digest
+        );
     }
 }
 
@@ -53,7 +63,10 @@ fn states_travel_as_pythons_json() {
         "inc": 332724090758049132448979897138935081983}, "has_uint32": 0, "uinteger": 0}"#;
     let imported = numpy::Generator::from_state(&serde_json::from_str(text).unwrap()).unwrap();
     assert_eq!(imported.state(), numpy::default_rng(42).unwrap().state());
-    assert_eq!(serde_json::to_string(&imported.state()).unwrap(), text.split_whitespace().collect::<String>());
+    assert_eq!(
+        serde_json::to_string(&imported.state()).unwrap(),
+        text.split_whitespace().collect::<String>()
+    );
 }
 
 #[test]
@@ -66,7 +79,10 @@ fn cached_normals_are_carried_through() {
     let mut torch = torch::Generator::from_state(&bytes, Rules::V2_13).unwrap();
     assert_eq!(torch.state(), bytes);
     let _ = (numpy.random(), python.random(), torch.rand_f32());
-    assert_eq!((numpy.state().3, numpy.state().4, python.state().2), (1, 0.5, Some(0.25)));
+    assert_eq!(
+        (numpy.state().3, numpy.state().4, python.state().2),
+        (1, 0.5, Some(0.25))
+    );
     assert_eq!(torch.state()[5016..], bytes[5016..]);
 }
 
@@ -77,7 +93,10 @@ fn spawning_counts_on() {
     let third = SeedSequence::new([5]).unwrap().with_spawn_key([2]).unwrap();
     assert_eq!(rng.spawn(1).unwrap(), [numpy::Generator::new(third)]);
     assert_eq!(rng.state(), numpy::default_rng(5).unwrap().state());
-    assert_refused(numpy::Generator::from_state(&rng.state()).unwrap().spawn(1), "no seed to spawn from");
+    assert_refused(
+        numpy::Generator::from_state(&rng.state()).unwrap().spawn(1),
+        "no seed to spawn from",
+    );
 }
 
 #[test]
@@ -99,11 +118,20 @@ fn energon_workers_and_system_state() {
     assert_ne!(rng, fresh, "a choice of one draws");
     rng.restore_state(None).unwrap();
     assert_eq!(rng, fresh);
-    assert_eq!(Worker::new(1, 2, 4, 3).unwrap().with_restore_offset(2).global_worker_id(), 5);
+    assert_eq!(
+        Worker::new(1, 2, 4, 3)
+            .unwrap()
+            .with_restore_offset(2)
+            .global_worker_id(),
+        5
+    );
 
     let mut system = SystemRng::from_args(&[1.into(), "a".into()], Rules::V2_6).unwrap();
     let seed = energon::seed_from_args(&["1|a".into()]).unwrap();
-    assert_eq!((&system.numpy, &system.python), (&RandomState::new(seed), &Random::new(seed)));
+    assert_eq!(
+        (&system.numpy, &system.python),
+        (&RandomState::new(seed), &Random::new(seed))
+    );
     let saved = SystemRng::from_bytes(&system.to_bytes()).unwrap();
     assert_eq!((&saved, saved.to_string()), (&system, system.to_string()));
     system.numpy.random();
@@ -112,8 +140,15 @@ fn energon_workers_and_system_state() {
 
 #[test]
 fn torch_versions_name_their_rules() {
-    let known = [("2.5.1", Rules::V2_5), ("2.6", Rules::V2_6), ("2.7.1", Rules::V2_7), ("2.10.0+cu128", Rules::V2_7)];
-    known.into_iter().for_each(|(version, rules)| assert_eq!(Rules::for_version(version), Ok(rules)));
+    let known = [
+        ("2.5.1", Rules::V2_5),
+        ("2.6", Rules::V2_6),
+        ("2.7.1", Rules::V2_7),
+        ("2.10.0+cu128", Rules::V2_7),
+    ];
+    known
+        .into_iter()
+        .for_each(|(version, rules)| assert_eq!(Rules::for_version(version), Ok(rules)));
     ["2.7.0", "2.11.0", "3.0", "", "two"]
         .into_iter()
         .for_each(|version| assert_refused(Rules::for_version(version), "not known"));
@@ -126,21 +161,41 @@ fn nonsense_is_an_error() {
     assert_refused(rng.choice_with_p(&[0.5, 0.500_001], 1), "sum to 1.00000");
     assert_refused(rng.uniform(0.0, f64::INFINITY), "finite");
     assert_refused(rng.permutation::<u8>(257), "257 values does not fit u8");
-    assert_eq!(rng.permutation::<u64>(1 << 60).unwrap_err().kind(), ErrorKind::TooLarge);
+    assert_eq!(
+        rng.permutation::<u64>(1 << 60).unwrap_err().kind(),
+        ErrorKind::TooLarge
+    );
     assert_eq!(rng, numpy::default_rng(0).unwrap());
 
     assert_refused(Random::from_state(&(3, vec![0; 625], None)), "all zeros");
-    assert_refused(Random::from_state(&(3, vec![625; 625], None)), "position 625");
-    assert_refused(RandomState::from_state(&("MT19937".into(), vec![1; 5], 0, 0, 0.0)), "not 5");
-    assert_refused(torch::Generator::from_state(&[0; 5048], Rules::V2_13), "not 5048");
-    for (at, byte, expected) in [(8, 0, "`left` is 0"), (12, 0, "not seeded"), (18, 1, "`next`"), (30, 1, "32 bits")] {
+    assert_refused(
+        Random::from_state(&(3, vec![625; 625], None)),
+        "position 625",
+    );
+    assert_refused(
+        RandomState::from_state(&("MT19937".into(), vec![1; 5], 0, 0, 0.0)),
+        "not 5",
+    );
+    assert_refused(
+        torch::Generator::from_state(&[0; 5048], Rules::V2_13),
+        "not 5048",
+    );
+    for (at, byte, expected) in [
+        (8, 0, "`left` is 0"),
+        (12, 0, "not seeded"),
+        (18, 1, "`next`"),
+        (30, 1, "32 bits"),
+    ] {
         let mut state = torch::Generator::new(0, Rules::V2_13).state();
         state[at] = byte;
         assert_refused(torch::Generator::from_state(&state, Rules::V2_13), expected);
     }
 
     let mut worker = WorkerRng::new(0, Rules::V2_13, TieRule::V7_4_1);
-    assert_eq!((worker.choice_idx(&[0.0]), worker.choice_idx(&[0.0, 1e-39])), (Ok(0), Ok(1)));
+    assert_eq!(
+        (worker.choice_idx(&[0.0]), worker.choice_idx(&[0.0, 1e-39])),
+        (Ok(0), Ok(1))
+    );
     assert_refused(worker.choice_idx(&[0.0, 0.0]), "zero");
     assert_refused(worker.choice_idx(&[f32::MAX, f32::MAX]), "sum to inf");
     assert_refused(worker.randbelow(0), "not 0");

@@ -5,8 +5,13 @@ use crate::{assert_refused, seeded};
 
 #[test]
 fn every_value_comes_once() {
-    for len in (0..300).chain((9..=18).flat_map(|bits| [(1 << bits) - 1, 1 << bits, (1 << bits) + 1])) {
-        let mut values: Vec<u64> = Permutation::new(Key::new(len), len).unwrap().iter().collect();
+    for len in
+        (0..300).chain((9..=18).flat_map(|bits| [(1 << bits) - 1, 1 << bits, (1 << bits) + 1]))
+    {
+        let mut values: Vec<u64> = Permutation::new(Key::new(len), len)
+            .unwrap()
+            .iter()
+            .collect();
         values.sort_unstable();
         assert!(values.into_iter().eq(0..len), "length {len}");
     }
@@ -14,11 +19,18 @@ fn every_value_comes_once() {
 
 #[test]
 fn the_inverse_holds_around_every_power_of_two() {
-    for len in (1..=63).flat_map(|bits| [(1u64 << bits) - 1, 1 << bits, (1 << bits) + 1]).filter(|&len| len <= 1 << 63)
+    for len in (1..=63)
+        .flat_map(|bits| [(1u64 << bits) - 1, 1 << bits, (1 << bits) + 1])
+        .filter(|&len| len <= 1 << 63)
     {
         let order = Permutation::new(Key::new(1), len).unwrap();
         for position in (0..len.min(100)).chain(len.saturating_sub(100)..len) {
-            assert_eq!(order.get(position).and_then(|value| order.position_of(value)), Some(position));
+            assert_eq!(
+                order
+                    .get(position)
+                    .and_then(|value| order.position_of(value)),
+                Some(position)
+            );
         }
         assert_eq!((order.get(len), order.position_of(len)), (None, None));
     }
@@ -52,6 +64,12 @@ proptest! {
 
 #[test]
 fn limits_are_named() {
-    assert_refused(Permutation::new(Key::new(0), (1 << 63) + 1), "9223372036854775809");
-    assert_refused(Permutation::new(Key::new(0), 5).unwrap().range(2..6), "2..6");
+    assert_refused(
+        Permutation::new(Key::new(0), (1 << 63) + 1),
+        "9223372036854775809",
+    );
+    assert_refused(
+        Permutation::new(Key::new(0), 5).unwrap().range(2..6),
+        "2..6",
+    );
 }

@@ -18,12 +18,18 @@ fn assert_shares(cells: impl IntoIterator<Item = usize>, shares: &[f64]) {
     let mut counts = vec![0.0; shares.len()];
     cells.into_iter().for_each(|cell| counts[cell] += 1.0);
     let scale = counts.iter().sum::<f64>() / shares.iter().sum::<f64>();
-    let statistic: f64 =
-        counts.iter().zip(shares).map(|(count, share)| (count - share * scale).powi(2) / (share * scale)).sum();
+    let statistic: f64 = counts
+        .iter()
+        .zip(shares)
+        .map(|(count, share)| (count - share * scale).powi(2) / (share * scale))
+        .sum();
     let freedom = shares.len() as f64 - 1.0;
     let variance = 2.0 / (9.0 * freedom);
     let z = ((statistic / freedom).cbrt() - 1.0 + variance) / variance.sqrt();
-    assert!(z.abs() < 4.0, "chi-square is {statistic} on {freedom} degrees of freedom");
+    assert!(
+        z.abs() < 4.0,
+        "chi-square is {statistic} on {freedom} degrees of freedom"
+    );
 }
 
 #[track_caller]
@@ -37,7 +43,8 @@ fn assert_density(mut sample: Vec<f64>, low: f64, high: f64, density: impl Fn(f6
     const STEPS: usize = 100_000;
     let step = (high - low) / STEPS as f64;
     let mut cumulative = vec![0.0];
-    (0..STEPS).for_each(|i| cumulative.push(cumulative[i] + density(low + (i as f64 + 0.5) * step)));
+    (0..STEPS)
+        .for_each(|i| cumulative.push(cumulative[i] + density(low + (i as f64 + 0.5) * step)));
     sample.sort_by(f64::total_cmp);
     assert!(low <= sample[0] && sample[sample.len() - 1] <= high);
     let n = sample.len() as f64;
@@ -45,7 +52,10 @@ fn assert_density(mut sample: Vec<f64>, low: f64, high: f64, density: impl Fn(f6
         (cumulative[((x - low) / step).round() as usize] / cumulative[STEPS] - i as f64 / n).abs()
     };
     let distance = sample.iter().enumerate().map(gap).fold(0.0, f64::max);
-    assert!(distance * n.sqrt() < 2.2, "Kolmogorov-Smirnov distance {distance} on {low}..{high}");
+    assert!(
+        distance * n.sqrt() < 2.2,
+        "Kolmogorov-Smirnov distance {distance} on {low}..{high}"
+    );
 }
 
 #[track_caller]
@@ -68,36 +78,96 @@ fn bell(x: f64) -> f64 {
 fn reals_follow_their_distributions() {
     let key = Key::new(1);
     let mut stream = key.stream();
-    assert_density((0..N).map(|_| stream.unit::<f32>().into()).collect(), 0.0, 1.0, |_| 1.0);
+    assert_density(
+        (0..N).map(|_| stream.unit::<f32>().into()).collect(),
+        0.0,
+        1.0,
+        |_| 1.0,
+    );
     assert_density((0..N).map(|_| stream.unit()).collect(), 0.0, 1.0, |_| 1.0);
-    assert_density((0..N).map(|_| stream.standard_normal::<f32>().into()).collect(), -7.0, 7.0, bell);
-    assert_density((0..N).map(|_| stream.standard_normal()).collect(), -7.0, 7.0, bell);
+    assert_density(
+        (0..N)
+            .map(|_| stream.standard_normal::<f32>().into())
+            .collect(),
+        -7.0,
+        7.0,
+        bell,
+    );
+    assert_density(
+        (0..N).map(|_| stream.standard_normal()).collect(),
+        -7.0,
+        7.0,
+        bell,
+    );
     for draw in [values::<f32>, values::<f64>] {
         assert_density(draw(&key.uniform(-3.0, 5.0), N), -3.0, 5.0, |_| 1.0);
-        assert_density(draw(&key.normal(1.0, 2.0), N), -13.0, 15.0, |x| bell((x - 1.0) / 2.0));
+        assert_density(draw(&key.normal(1.0, 2.0), N), -13.0, 15.0, |x| {
+            bell((x - 1.0) / 2.0)
+        });
     }
 }
 
 #[test]
 fn the_normal_has_its_tails() {
     // The chance of lying beyond 0, 3, 3.5, 4 and 4.5 standard deviations on one side.
-    let beyond = [0.5, 1.349_898e-3, 2.326_291e-4, 3.167_124e-5, 3.397_673e-6, 0.0];
-    let shares: Vec<f64> = beyond.windows(2).flat_map(|pair| [pair[0] - pair[1]; 2]).collect();
+    let beyond = [
+        0.5,
+        1.349_898e-3,
+        2.326_291e-4,
+        3.167_124e-5,
+        3.397_673e-6,
+        0.0,
+    ];
+    let shares: Vec<f64> = beyond
+        .windows(2)
+        .flat_map(|pair| [pair[0] - pair[1]; 2])
+        .collect();
     for draw in [values::<f32>, values::<f64>] {
-        let cell = |z: f64| 2 * [3.0, 3.5, 4.0, 4.5].partition_point(|&edge| edge < z.abs()) + usize::from(z < 0.0);
-        assert_shares(draw(&Key::new(2).normal(0.0, 1.0), 8_000_000).into_iter().map(cell), &shares);
+        let cell = |z: f64| {
+            2 * [3.0, 3.5, 4.0, 4.5].partition_point(|&edge| edge < z.abs()) + usize::from(z < 0.0)
+        };
+        assert_shares(
+            draw(&Key::new(2).normal(0.0, 1.0), 8_000_000)
+                .into_iter()
+                .map(cell),
+            &shares,
+        );
     }
 }
 
 #[test]
 fn truncated_normals_are_right_in_any_interval() {
-    let intervals =
-        [(-2.0, 2.0), (-0.1, 0.3), (-0.01, 2.4), (0.0, 1.0), (1.0, 1.5), (0.5, 9.0), (-31.0, -30.0), (8.0, 8.01)];
+    let intervals = [
+        (-2.0, 2.0),
+        (-0.1, 0.3),
+        (-0.01, 2.4),
+        (0.0, 1.0),
+        (1.0, 1.5),
+        (0.5, 9.0),
+        (-31.0, -30.0),
+        (8.0, 8.01),
+    ];
     for (index, (low, high)) in intervals.into_iter().enumerate() {
-        let fill = Key::new(3).child(index).truncated_normal(1.0, 2.0, 1.0 + 2.0 * low, 1.0 + 2.0 * high);
-        assert_density(values::<f64>(&fill, 50_000), 1.0 + 2.0 * low, 1.0 + 2.0 * high, |x| bell((x - 1.0) / 2.0));
+        let fill =
+            Key::new(3)
+                .child(index)
+                .truncated_normal(1.0, 2.0, 1.0 + 2.0 * low, 1.0 + 2.0 * high);
+        assert_density(
+            values::<f64>(&fill, 50_000),
+            1.0 + 2.0 * low,
+            1.0 + 2.0 * high,
+            |x| bell((x - 1.0) / 2.0),
+        );
     }
-    assert_density(values::<f32>(&Key::new(3).truncated_normal(0.0, 1.0, 5.0, f64::INFINITY), 50_000), 5.0, 9.0, bell);
+    assert_density(
+        values::<f32>(
+            &Key::new(3).truncated_normal(0.0, 1.0, 5.0, f64::INFINITY),
+            50_000,
+        ),
+        5.0,
+        9.0,
+        bell,
+    );
 }
 
 #[test]
@@ -106,13 +176,23 @@ fn integers_have_no_modulo_bias() {
     assert_even((0..N).map(|_| stream.integer(0..10).unwrap()), 10);
     // At three quarters of a word's range, skipping the rejection makes one value in three twice as likely.
     for bits in [30, 62, 126] {
-        let draws: Vec<u128> = (0..N / 10).map(|_| stream.integer(0..3u128 << bits).unwrap()).collect();
+        let draws: Vec<u128> = (0..N / 10)
+            .map(|_| stream.integer(0..3u128 << bits).unwrap())
+            .collect();
         assert_even(draws.iter().map(|x| (x % 3 * 3 + (x >> bits)) as usize), 9);
     }
     let mut wide = vec![0i64; N];
-    Key::new(4).integers(i64::MIN..1 << 62).write(&mut wide).unwrap();
+    Key::new(4)
+        .integers(i64::MIN..1 << 62)
+        .write(&mut wide)
+        .unwrap();
     assert_even(wide.iter().map(|x| (x.abs_diff(i64::MIN) % 3) as usize), 3);
-    assert_even(values::<u8>(&Key::new(4).integers(0..7), N).into_iter().map(|x| x as usize), 7);
+    assert_even(
+        values::<u8>(&Key::new(4).integers(0..7), N)
+            .into_iter()
+            .map(|x| x as usize),
+        7,
+    );
 }
 
 #[test]
@@ -120,17 +200,36 @@ fn choices_follow_their_weights() {
     let mut stream = Key::new(5).stream();
     let shares = [5.0, 0.01, 1.0, 2.5, 0.3, 7.0];
     for scale in [1.0, 1e-310, 2e307] {
-        let spaced: Vec<f64> = shares.iter().flat_map(|share| [0.0, share * scale]).collect();
+        let spaced: Vec<f64> = shares
+            .iter()
+            .flat_map(|share| [0.0, share * scale])
+            .collect();
         let weights = Weights::new(&spaced).unwrap();
         let chosen: Vec<usize> = (0..N).map(|_| stream.weighted_index(&weights)).collect();
-        assert!(chosen.iter().all(|index| index % 2 == 1), "a zero weight was chosen");
+        assert!(
+            chosen.iter().all(|index| index % 2 == 1),
+            "a zero weight was chosen"
+        );
         assert_shares(chosen.iter().map(|index| index / 2), &shares);
     }
     assert_even((0..N).map(|_| *stream.choose(&[0, 1, 2]).unwrap()), 3);
     assert_even((0..N).map(|_| stream.pop(&mut vec![0, 1, 2]).unwrap()), 3);
-    assert_shares((0..N).map(|_| stream.bernoulli(0.3).unwrap().into()), &[0.7, 0.3]);
-    assert_shares(values::<u8>(&Key::new(5).bernoulli(0.3), N).into_iter().map(|x| x as usize), &[0.7, 0.3]);
-    assert_shares(values::<f32>(&Key::new(6).dropout(0.2), N).into_iter().map(|x| x as usize), &[0.2, 0.8]);
+    assert_shares(
+        (0..N).map(|_| stream.bernoulli(0.3).unwrap().into()),
+        &[0.7, 0.3],
+    );
+    assert_shares(
+        values::<u8>(&Key::new(5).bernoulli(0.3), N)
+            .into_iter()
+            .map(|x| x as usize),
+        &[0.7, 0.3],
+    );
+    assert_shares(
+        values::<f32>(&Key::new(6).dropout(0.2), N)
+            .into_iter()
+            .map(|x| x as usize),
+        &[0.2, 0.8],
+    );
 }
 
 /// Checks that `draw` gives `count` different results, equally often.
@@ -141,7 +240,9 @@ fn assert_all_orders(count: usize, mut draw: impl FnMut(usize) -> Vec<u64>) {
         let fresh = cells.len();
         *cells.entry(order).or_insert(fresh)
     };
-    let drawn: Vec<usize> = (0..(20 * count).max(10_000)).map(|i| cell(draw(i))).collect();
+    let drawn: Vec<usize> = (0..(20 * count).max(10_000))
+        .map(|i| cell(draw(i)))
+        .collect();
     assert_eq!(cells.len(), count);
     assert_even(drawn, count);
 }
@@ -151,7 +252,10 @@ fn short_permutations_and_shuffles_reach_all_orders_evenly() {
     let key = Key::new(7);
     for len in 2..=8 {
         assert_all_orders((1..=len as usize).product(), |i| {
-            Permutation::new(key.child(i), len).unwrap().iter().collect()
+            Permutation::new(key.child(i), len)
+                .unwrap()
+                .iter()
+                .collect()
         });
     }
     let mut stream = key.stream();
@@ -176,13 +280,25 @@ fn pairs_of_positions_are_independent_across_keys() {
 
 #[test]
 fn long_permutations_look_shuffled() {
-    for len in [65_536, 65_537, 1_000_003, 50_000_000, (1 << 32) + 1, (1 << 62) + 1, 1 << 63] {
+    for len in [
+        65_536,
+        65_537,
+        1_000_003,
+        50_000_000,
+        (1 << 32) + 1,
+        (1 << 62) + 1,
+        1 << 63,
+    ] {
         let order = Permutation::new(Key::new(9), len).unwrap();
         let run: Vec<u64> = order.iter().take(N).collect();
         let part = |value: u64| (u128::from(value) * 32 / u128::from(len)) as usize;
         for lag in [1, 2, 256, 1024, 8192] {
             // Distances between values, coarse and fine. Sampling without replacement leaves these even.
-            let distances = || run.iter().zip(&run[lag..]).map(|(a, b)| (a + (len - b)) % len);
+            let distances = || {
+                run.iter()
+                    .zip(&run[lag..])
+                    .map(|(a, b)| (a + (len - b)) % len)
+            };
             assert_even(distances().map(part), 32);
             assert_even(distances().map(|distance| (distance % 256) as usize), 256);
         }
@@ -192,8 +308,14 @@ fn long_permutations_look_shuffled() {
 #[test]
 fn permutations_are_odd_as_often_as_even() {
     let parity = |i| {
-        let values: Vec<u64> = Permutation::new(Key::new(10).child(i), 128).unwrap().iter().collect();
-        (0..128).map(|a| values[..a].iter().filter(|&&b| b > values[a]).count()).sum::<usize>() % 2
+        let values: Vec<u64> = Permutation::new(Key::new(10).child(i), 128)
+            .unwrap()
+            .iter()
+            .collect();
+        (0..128)
+            .map(|a| values[..a].iter().filter(|&&b| b > values[a]).count())
+            .sum::<usize>()
+            % 2
     };
     assert_even((0..2000).map(parity), 2);
 }
@@ -211,8 +333,17 @@ fn related_keys_and_neighbouring_elements_are_uncorrelated() {
         (epoch(0, 1), epoch(1, 0)),
     ];
     for (a, b) in pairs {
-        assert_uncorrelated(&values::<f32>(&a.uniform(0.0, 1.0), N), &values::<f32>(&b.uniform(0.0, 1.0), N));
-        let order = |key| Permutation::new(key, 100_000).unwrap().iter().map(|x| x as f64).collect::<Vec<_>>();
+        assert_uncorrelated(
+            &values::<f32>(&a.uniform(0.0, 1.0), N),
+            &values::<f32>(&b.uniform(0.0, 1.0), N),
+        );
+        let order = |key| {
+            Permutation::new(key, 100_000)
+                .unwrap()
+                .iter()
+                .map(|x| x as f64)
+                .collect::<Vec<_>>()
+        };
         assert_uncorrelated(&order(a), &order(b));
     }
     for firsts in [Key::new, |i| Key::new(0).child(i)] {

@@ -56,16 +56,33 @@ proptest! {
 #[test]
 fn edges_of_the_domain() {
     let mut stream = Key::new(0).stream();
-    assert_eq!((0..9999).map(|_| stream.integer::<i8>(..).unwrap()).collect::<BTreeSet<_>>().len(), 256);
+    assert_eq!(
+        (0..9999)
+            .map(|_| stream.integer::<i8>(..).unwrap())
+            .collect::<BTreeSet<_>>()
+            .len(),
+        256
+    );
     assert_eq!(stream.integer(u128::MAX..), Ok(u128::MAX));
     assert_ne!(stream.integer::<i128>(..), stream.integer(..));
     assert_eq!(stream.distinct(3, u64::MAX).unwrap().len(), 3);
-    assert_eq!((stream.bernoulli(0.0), stream.bernoulli(1.0)), (Ok(false), Ok(true)));
+    assert_eq!(
+        (stream.bernoulli(0.0), stream.bernoulli(1.0)),
+        (Ok(false), Ok(true))
+    );
 
     let mut items = vec![1, 2, 3];
-    assert_eq!(std::iter::from_fn(|| stream.pop(&mut items)).collect::<BTreeSet<_>>(), BTreeSet::from([1, 2, 3]));
-    let prepared = stream.clone().weighted_index(&Weights::new(&[1.0; 99]).unwrap());
-    assert_eq!(stream.choose_weighted(&Vec::from_iter(0..99), &[1.0; 99]), Ok(&prepared));
+    assert_eq!(
+        std::iter::from_fn(|| stream.pop(&mut items)).collect::<BTreeSet<_>>(),
+        BTreeSet::from([1, 2, 3])
+    );
+    let prepared = stream
+        .clone()
+        .weighted_index(&Weights::new(&[1.0; 99]).unwrap());
+    assert_eq!(
+        stream.choose_weighted(&Vec::from_iter(0..99), &[1.0; 99]),
+        Ok(&prepared)
+    );
 }
 
 #[test]
@@ -75,13 +92,28 @@ fn bad_input_is_named_and_draws_nothing() {
     assert_refused(stream.integer(..0u8), "empty range ..0");
     assert_refused(stream.bernoulli(f64::NAN), "probability NaN");
     assert_refused(stream.choose::<u8>(&[]), "empty list");
-    assert_refused(stream.choose_weighted(&[1, 2], &[1.0]), "1 weights for 2 items");
-    assert_refused(stream.choose_weighted(&[1, 2], &[1.0, -0.5]), "weight 1 is -0.5");
-    assert_refused(stream.choose_weighted(&[1, 2], &[f64::INFINITY, 1.0]), "weight 0 is inf");
-    assert_refused(stream.choose_weighted(&[1, 2], &[0.0, -0.0]), "all 2 weights are zero");
+    assert_refused(
+        stream.choose_weighted(&[1, 2], &[1.0]),
+        "1 weights for 2 items",
+    );
+    assert_refused(
+        stream.choose_weighted(&[1, 2], &[1.0, -0.5]),
+        "weight 1 is -0.5",
+    );
+    assert_refused(
+        stream.choose_weighted(&[1, 2], &[f64::INFINITY, 1.0]),
+        "weight 0 is inf",
+    );
+    assert_refused(
+        stream.choose_weighted(&[1, 2], &[0.0, -0.0]),
+        "all 2 weights are zero",
+    );
     assert_refused(Weights::new(&[]), "no weights");
     assert_refused(stream.distinct(4, 3), "4 distinct values from 3");
-    assert_eq!(stream.distinct(1 << 60, 1 << 61).unwrap_err().kind(), ErrorKind::TooLarge);
+    assert_eq!(
+        stream.distinct(1 << 60, 1 << 61).unwrap_err().kind(),
+        ErrorKind::TooLarge
+    );
     assert_eq!(stream.position(), 0);
 }
 
@@ -89,7 +121,10 @@ fn bad_input_is_named_and_draws_nothing() {
 fn reals_keep_to_their_parameters() -> det_rng::Result<()> {
     let (mut stream, mut plain) = (Key::new(1).stream(), Key::new(1).stream());
     assert_eq!(stream.uniform(2f32, 6.0)?, 2.0 + 4.0 * plain.unit::<f32>());
-    assert_eq!(stream.normal(2f64, 3.0)?, 2.0 + 3.0 * plain.standard_normal::<f64>());
+    assert_eq!(
+        stream.normal(2f64, 3.0)?,
+        2.0 + 3.0 * plain.standard_normal::<f64>()
+    );
     assert!((0..99).all(|_| stream.uniform(1.0, 1f32.next_up()) == Ok(1.0)));
     assert_refused(stream.uniform(1f32, 1.0), "empty range 1.0..1.0");
     assert_refused(stream.uniform(f32::MIN, f32::MAX), "no finite width");

@@ -52,7 +52,12 @@ impl BatchSampler {
     ///
     /// # Errors
     /// If the scaling index names no pool, the pairs are empty, or the table is shorter than its pool.
-    pub fn new(dataset_len: u64, pool_sizes: &[u64], scaling_index: usize, map: SizeMap) -> Result<BatchSampler> {
+    pub fn new(
+        dataset_len: u64,
+        pool_sizes: &[u64],
+        scaling_index: usize,
+        map: SizeMap,
+    ) -> Result<BatchSampler> {
         let pools = pool_sizes.len();
         ensure!(
             scaling_index < pools,
@@ -61,7 +66,11 @@ impl BatchSampler {
         );
         let pairs = match map {
             SizeMap::Pairs(pairs) => {
-                ensure!(!pairs.is_empty(), InvalidInput, "the map of batch sizes is empty");
+                ensure!(
+                    !pairs.is_empty(),
+                    InvalidInput,
+                    "the map of batch sizes is empty"
+                );
                 pairs
             }
             SizeMap::Table(table) => {
@@ -94,7 +103,11 @@ impl BatchSampler {
     /// # Errors
     /// If it is 0.
     pub fn world_size(self, world_size: u64) -> Result<BatchSampler> {
-        ensure!(world_size > 0, InvalidInput, "the world size is 0, but must be at least 1");
+        ensure!(
+            world_size > 0,
+            InvalidInput,
+            "the world size is 0, but must be at least 1"
+        );
         Ok(BatchSampler { world_size, ..self })
     }
 
@@ -110,8 +123,11 @@ impl BatchSampler {
 
     /// `len(sampler)`.
     pub fn len(&self) -> u64 {
-        let batches =
-            if self.drop_last { self.dataset_len / self.largest } else { self.dataset_len.div_ceil(self.largest) };
+        let batches = if self.drop_last {
+            self.dataset_len / self.largest
+        } else {
+            self.dataset_len.div_ceil(self.largest)
+        };
         batches / self.world_size
     }
 
@@ -125,7 +141,11 @@ impl BatchSampler {
     /// # Errors
     /// If the epoch is below −777, a pool is empty or over 2^63, or the index list does not fit in memory.
     pub fn batches(&self, epoch: i128) -> Result<Vec<Batch>> {
-        ensure!(epoch >= -777, InvalidInput, "epoch {epoch} is below -777, which makes a negative seed");
+        ensure!(
+            epoch >= -777,
+            InvalidInput,
+            "epoch {epoch} is below -777, which makes a negative seed"
+        );
         self.draw(numpy::default_rng(epoch.abs_diff(-777))?)
     }
 
@@ -134,7 +154,9 @@ impl BatchSampler {
     /// # Errors
     /// Unless this is rank 0 of 1, or as [`BatchSampler::batches`].
     pub fn batches_without_epoch(&self, global: &mut torch::Generator) -> Result<Vec<Batch>> {
-        let BatchSampler { world_size, rank, .. } = *self;
+        let BatchSampler {
+            world_size, rank, ..
+        } = *self;
         ensure!(
             (world_size, rank) == (1, 0),
             InvalidInput,
@@ -147,14 +169,23 @@ impl BatchSampler {
         if self.is_empty() {
             return Ok(Vec::new());
         }
-        let (order, largest): (Vec<usize>, _) =
-            (rng.permutation(self.dataset_len)?, self.largest.min(self.dataset_len));
-        check_room(self.len(), 128 + 8 * (largest as usize + self.pool_sizes.len()))?;
+        let (order, largest): (Vec<usize>, _) = (
+            rng.permutation(self.dataset_len)?,
+            self.largest.min(self.dataset_len),
+        );
+        check_room(
+            self.len(),
+            128 + 8 * (largest as usize + self.pool_sizes.len()),
+        )?;
         let mut batches = Vec::with_capacity(self.len() as usize);
         let (mut rest, mut owner) = (&order[..], 0);
         while !rest.is_empty() && (batches.len() as u64) < self.len() {
             let feature = |(index, &pool): (usize, &u64)| {
-                ensure!((1..=1 << 63).contains(&pool), InvalidInput, "cannot draw from pool {index}, of size {pool}");
+                ensure!(
+                    (1..=1 << 63).contains(&pool),
+                    InvalidInput,
+                    "cannot draw from pool {index}, of size {pool}"
+                );
                 ensure!(
                     usize::try_from(pool).is_ok(),
                     TooLarge,
@@ -162,11 +193,23 @@ impl BatchSampler {
                 );
                 Ok(rng.integers(0..=(pool - 1) as i64)? as usize)
             };
-            let features: Vec<usize> = self.pool_sizes.iter().enumerate().map(feature).collect::<Result<_>>()?;
-            let size = self.sizes.get(&(features[self.scaling_index] as i64)).map_or(1, |&size| size.max(1));
+            let features: Vec<usize> = self
+                .pool_sizes
+                .iter()
+                .enumerate()
+                .map(feature)
+                .collect::<Result<_>>()?;
+            let size = self
+                .sizes
+                .get(&(features[self.scaling_index] as i64))
+                .map_or(1, |&size| size.max(1));
             let (indices, later) = rest.split_at((size as u64).min(rest.len() as u64) as usize);
             if owner == self.rank {
-                batches.push(Batch { indices: indices.to_vec(), real: indices.len(), features });
+                batches.push(Batch {
+                    indices: indices.to_vec(),
+                    real: indices.len(),
+                    features,
+                });
             }
             (rest, owner) = (later, (owner + 1) % self.world_size);
         }
@@ -179,9 +222,20 @@ impl BatchSampler {
 /// # Errors
 /// If `multiple` is 0, or the result overflows.
 pub fn round_by(total: u64, multiple: u64, up: bool) -> Result<u64> {
-    ensure!(multiple > 0, InvalidInput, "cannot round {total} to a multiple of 0");
-    let rounded = if up { total.checked_next_multiple_of(multiple) } else { Some(total - total % multiple) };
+    ensure!(
+        multiple > 0,
+        InvalidInput,
+        "cannot round {total} to a multiple of 0"
+    );
+    let rounded = if up {
+        total.checked_next_multiple_of(multiple)
+    } else {
+        Some(total - total % multiple)
+    };
     rounded.ok_or_else(|| {
-        Error::new(ErrorKind::TooLarge, format!("rounding {total} up to a multiple of {multiple} overflows"))
+        Error::new(
+            ErrorKind::TooLarge,
+            format!("rounding {total} up to a multiple of {multiple} overflows"),
+        )
     })
 }

@@ -8,23 +8,36 @@ mod settings;
 use proptest::test_runner::{Config, RngSeed};
 
 fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug>(result: dyn_sampler::Result<T>, expected: &str) {
     let message = result.unwrap_err().to_string();
-    assert!(message.contains(expected), "{message:?} does not mention {expected:?}");
+    assert!(
+        message.contains(expected),
+        "{message:?} does not mention {expected:?}"
+    );
 }
 
 /// Each shard's batch at a step.
 fn batches(step: &dyn_sampler::Step, shards: usize) -> Vec<dyn_sampler::Batch> {
-    (0..shards).map(|shard| step.batch(shard).unwrap()).collect()
+    (0..shards)
+        .map(|shard| step.batch(shard).unwrap())
+        .collect()
 }
 
 /// The real samples of these steps, in order.
 fn samples(steps: impl IntoIterator<Item = dyn_sampler::Step>, shards: usize) -> Vec<usize> {
-    steps.into_iter().flat_map(|step| batches(&step, shards)).flat_map(|batch| batch.real().to_vec()).collect()
+    steps
+        .into_iter()
+        .flat_map(|step| batches(&step, shards))
+        .flat_map(|batch| batch.real().to_vec())
+        .collect()
 }
 
 fn sorted(mut samples: Vec<usize>) -> Vec<usize> {

@@ -27,20 +27,35 @@ impl Case {
             (None, &[size]) => Sizing::fixed(size),
             (None, sizes) => Sizing::by_feature(sizes.to_vec()).of_feature(1),
         };
-        let builder = Sampler::builder(Key::new(self.seed), self.lens.len(), sizing).pool(Pool::uniform(1 << 40));
+        let builder = Sampler::builder(Key::new(self.seed), self.lens.len(), sizing)
+            .pool(Pool::uniform(1 << 40));
         builder
-            .pool(Pool::weighted((1..=self.sizes.len()).map(|weight| weight as f64)))
+            .pool(Pool::weighted(
+                (1..=self.sizes.len()).map(|weight| weight as f64),
+            ))
             .features_per_shard(self.per_shard)
             .shuffle(self.shuffle)
     }
 }
 
 fn cases() -> impl Strategy<Value = Case> {
-    let lens = prop_oneof![0..12usize, 0..700usize].prop_flat_map(|len| prop::collection::vec(0..=BUDGET as u32, len));
+    let lens = prop_oneof![0..12usize, 0..700usize]
+        .prop_flat_map(|len| prop::collection::vec(0..=BUDGET as u32, len));
     let budget = prop::sample::select(vec![None, None, None, Some(false), Some(true)]);
-    (any::<(u64, bool, bool)>(), lens, prop::collection::vec(1..7usize, 1..4), budget).prop_map(
-        |((seed, per_shard, shuffle), lens, sizes, budget)| Case { seed, lens, sizes, budget, per_shard, shuffle },
+    (
+        any::<(u64, bool, bool)>(),
+        lens,
+        prop::collection::vec(1..7usize, 1..4),
+        budget,
     )
+        .prop_map(|((seed, per_shard, shuffle), lens, sizes, budget)| Case {
+            seed,
+            lens,
+            sizes,
+            budget,
+            per_shard,
+            shuffle,
+        })
 }
 
 fn tails() -> impl Strategy<Value = Tail> {
@@ -161,15 +176,23 @@ fn features_match_their_weights_in_long_and_short_epochs() {
             .pool(pool())
             .build()
             .unwrap();
-        let drawn: Vec<_> =
-            sampler.steps_until(&sampler.start(), epochs).unwrap().map(|step| step.batch(0).unwrap()).collect();
-        for (feature, (value, weight)) in
-            [0, 1].into_iter().flat_map(|feature| (0..).zip(weights).map(move |entry| (feature, entry)))
+        let drawn: Vec<_> = sampler
+            .steps_until(&sampler.start(), epochs)
+            .unwrap()
+            .map(|step| step.batch(0).unwrap())
+            .collect();
+        for (feature, (value, weight)) in [0, 1]
+            .into_iter()
+            .flat_map(|feature| (0..).zip(weights).map(move |entry| (feature, entry)))
         {
-            let share =
-                drawn.iter().filter(|batch| batch.features()[feature] == value).count() as f64 / drawn.len() as f64;
+            let share = drawn
+                .iter()
+                .filter(|batch| batch.features()[feature] == value)
+                .count() as f64
+                / drawn.len() as f64;
             assert!(
-                (share - weight).abs() <= 4.0 * (weight * (1.0 - weight) / drawn.len() as f64).sqrt(),
+                (share - weight).abs()
+                    <= 4.0 * (weight * (1.0 - weight) / drawn.len() as f64).sqrt(),
                 "{share} for {weight}"
             );
         }
@@ -179,13 +202,32 @@ fn features_match_their_weights_in_long_and_short_epochs() {
 #[test]
 fn a_budget_groups_similar_lengths_differently_in_each_epoch() {
     let lens: Vec<u32> = (0..20_000).map(|sample| 100 + sample % 900).collect();
-    let sampler = Sampler::builder(Key::new(0), lens.len(), Sizing::padded_budget(&lens, 16_384)).build().unwrap();
-    let [first, second] =
-        [0, 1].map(|epoch| sampler.epoch(epoch).iter().map(|step| sorted(samples([step], 1))).collect::<Vec<_>>());
+    let sampler = Sampler::builder(
+        Key::new(0),
+        lens.len(),
+        Sizing::padded_budget(&lens, 16_384),
+    )
+    .build()
+    .unwrap();
+    let [first, second] = [0, 1].map(|epoch| {
+        sampler
+            .epoch(epoch)
+            .iter()
+            .map(|step| sorted(samples([step], 1)))
+            .collect::<Vec<_>>()
+    });
     assert!(first.iter().all(|batch| !second.contains(batch)));
-    let longest: Vec<u32> = first.iter().map(|batch| batch.iter().map(|&sample| lens[sample]).max().unwrap()).collect();
-    let padded: u32 = first.iter().zip(&longest).map(|(batch, longest)| batch.len() as u32 * longest).sum();
+    let longest: Vec<u32> = first
+        .iter()
+        .map(|batch| batch.iter().map(|&sample| lens[sample]).max().unwrap())
+        .collect();
+    let padded: u32 = first
+        .iter()
+        .zip(&longest)
+        .map(|(batch, longest)| batch.len() as u32 * longest)
+        .sum();
     assert!(f64::from(lens.iter().sum::<u32>()) / f64::from(padded) > 0.985);
-    let rises = longest.windows(2).filter(|pair| pair[0] < pair[1]).count() as f64 / longest.len() as f64;
+    let rises =
+        longest.windows(2).filter(|pair| pair[0] < pair[1]).count() as f64 / longest.len() as f64;
     assert!((0.45..0.55).contains(&rises), "{rises}");
 }

@@ -58,8 +58,15 @@ impl Communicator {
         let (dims, dtype) = (tensor.dims(), tensor.dtype());
         let on_host = || {
             let advice = "detach it, or use `enter_parallel` and `leave_parallel`";
-            ensure!(!tensor.track_op(), InvalidInput, "{collective:?} would lose the gradient of {dims:?}; {advice}");
-            Ok(dense(tensor)?.to_device(&Device::Cpu)?.to_dtype(wide(dtype))?.flatten_all()?)
+            ensure!(
+                !tensor.track_op(),
+                InvalidInput,
+                "{collective:?} would lose the gradient of {dims:?}; {advice}"
+            );
+            Ok(dense(tensor)?
+                .to_device(&Device::Cpu)?
+                .to_dtype(wide(dtype))?
+                .flatten_all()?)
         };
         let flat: Result<Tensor> = on_host();
         let flat = self.begin_with(flat, |_| format!("{collective:?} of {dims:?} {dtype:?}"))?;
@@ -83,10 +90,17 @@ impl Communicator {
                 ));
             }
         };
-        Ok(run(self, collective, &flat)?.reshape(shape)?.to_dtype(dtype)?.to_device(tensor.device())?)
+        Ok(run(self, collective, &flat)?
+            .reshape(shape)?
+            .to_dtype(dtype)?
+            .to_device(tensor.device())?)
     }
 
-    fn on_values<T: Element + WithDType>(&self, collective: Collective, flat: &Tensor) -> Result<Tensor> {
+    fn on_values<T: Element + WithDType>(
+        &self,
+        collective: Collective,
+        flat: &Tensor,
+    ) -> Result<Tensor> {
         let mut values = flat.to_vec1::<T>()?;
         match collective {
             Collective::Broadcast(root) => self.broadcast(root, &mut values)?,
@@ -94,7 +108,9 @@ impl Communicator {
             Collective::AllReduce(reduce) => self.all_reduce(&mut values, reduce)?,
             Collective::ReduceScatter(reduce) => values = self.reduce_scatter(&values, reduce)?,
             Collective::TreeSum => {
-                values = self.sum_shards(self.world_size(), |_| Ok::<_, Error>(std::mem::take(&mut values)))?
+                values = self.sum_shards(self.world_size(), |_| {
+                    Ok::<_, Error>(std::mem::take(&mut values))
+                })?
             }
         }
         let len = values.len();

@@ -51,7 +51,9 @@ impl Communicator {
         shards: usize,
         mut compute: impl FnMut(usize, &mut Gradients) -> Result<(), E>,
     ) -> Result<Gradients, E> {
-        let any_double = variables.values().any(|variable| variable.dtype() == DType::F64);
+        let any_double = variables
+            .values()
+            .any(|variable| variable.dtype() == DType::F64);
         let none = Gradients {
             variables: Arc::new(variables.clone()),
             dtype: if any_double { DType::F64 } else { DType::F32 },
@@ -78,10 +80,21 @@ impl Communicator {
         own: Result<Vec<Tensor>, E>,
         like: &Gradients,
     ) -> Result<Tensor, E> {
-        let own = own.and_then(|own| Ok(own.into_iter().map(|sum| Ok(sum.to_vec1::<T>()?)).collect::<Result<_>>()?));
-        let shapes: Vec<_> =
-            like.variables.iter().map(|(name, variable)| (name, variable.dims(), variable.dtype())).collect();
-        let what = format!(" for the variables {:016x}", hash(format!("{shapes:?}").as_bytes()));
+        let own = own.and_then(|own| {
+            Ok(own
+                .into_iter()
+                .map(|sum| Ok(sum.to_vec1::<T>()?))
+                .collect::<Result<_>>()?)
+        });
+        let shapes: Vec<_> = like
+            .variables
+            .iter()
+            .map(|(name, variable)| (name, variable.dims(), variable.dtype()))
+            .collect();
+        let what = format!(
+            " for the variables {:016x}",
+            hash(format!("{shapes:?}").as_bytes())
+        );
         let sum = self.sum_subtrees(shards, own, &what)?;
         let len = sum.len();
         Ok(Tensor::from_vec(sum, len, like.device()).map_err(Error::from)?)
@@ -103,7 +116,9 @@ impl Gradients {
         let store = loss.backward()?;
         self.loss += loss.to_dtype(DType::F64)?.reshape(())?.to_scalar::<f64>()?;
         let variables = self.variables.clone();
-        let mut found = variables.iter().filter_map(|(name, variable)| Some((name, store.get(variable)?)));
+        let mut found = variables
+            .iter()
+            .filter_map(|(name, variable)| Some((name, store.get(variable)?)));
         found.try_for_each(|(name, gradient)| self.add(name, gradient))
     }
 
@@ -121,7 +136,10 @@ impl Gradients {
             variable.dims()
         );
         let gradient = dense(&gradient.detach())?.to_dtype(self.dtype)?;
-        let sum = self.sums.get(name).map_or(Ok(gradient.clone()), |sum| sum + &gradient)?;
+        let sum = self
+            .sums
+            .get(name)
+            .map_or(Ok(gradient.clone()), |sum| sum + &gradient)?;
         self.sums.insert(name.into(), sum);
         Ok(())
     }
@@ -137,7 +155,10 @@ impl Gradients {
     /// If there is no variable of that name.
     pub fn get(&self, name: &str) -> Result<Tensor> {
         let variable = self.variable(name)?;
-        Ok(self.sums.get(name).map_or_else(|| variable.zeros_like(), |sum| sum.to_dtype(variable.dtype()))?)
+        Ok(self.sums.get(name).map_or_else(
+            || variable.zeros_like(),
+            |sum| sum.to_dtype(variable.dtype()),
+        )?)
     }
 
     /// All the gradients in the form that `candle-nn`'s optimisers step with.
@@ -153,19 +174,29 @@ impl Gradients {
     }
 
     fn variable(&self, name: &str) -> Result<&Var> {
-        self.variables
-            .get(name)
-            .ok_or_else(|| Error::new(ErrorKind::InvalidInput, format!("there is no variable {name:?}")))
+        self.variables.get(name).ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidInput,
+                format!("there is no variable {name:?}"),
+            )
+        })
     }
 
     fn device(&self) -> &Device {
-        self.variables.values().next().map_or(&Device::Cpu, |variable| variable.device())
+        self.variables
+            .values()
+            .next()
+            .map_or(&Device::Cpu, |variable| variable.device())
     }
 
     /// The loss and then every gradient, in one vector.
     fn flatten(self) -> Result<Tensor> {
         let mut parts = vec![Tensor::new(&[self.loss], self.device())?.to_dtype(self.dtype)?];
-        for (name, variable) in self.variables.iter().filter(|(_, variable)| variable.elem_count() > 0) {
+        for (name, variable) in self
+            .variables
+            .iter()
+            .filter(|(_, variable)| variable.elem_count() > 0)
+        {
             parts.push(match self.sums.get(name.as_str()) {
                 Some(sum) => sum.flatten_all()?.to_device(self.device())?,
                 None => Tensor::zeros(variable.elem_count(), self.dtype, self.device())?,
@@ -177,7 +208,11 @@ impl Gradients {
     fn unflatten(mut self, flat: &Tensor) -> Result<Self> {
         self.loss = flat.get(0)?.to_dtype(DType::F64)?.to_scalar()?;
         let mut start = 1;
-        for (name, variable) in self.variables.iter().filter(|(_, variable)| variable.elem_count() > 0) {
+        for (name, variable) in self
+            .variables
+            .iter()
+            .filter(|(_, variable)| variable.elem_count() > 0)
+        {
             self.sums.insert(
                 name.clone(),
                 flat.narrow(0, start, variable.elem_count())?

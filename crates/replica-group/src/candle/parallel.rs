@@ -38,7 +38,11 @@ impl Communicator {
         }
         let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
         WAITING.with_borrow_mut(|waiting| waiting.insert(ticket, self.clone()));
-        Boundary { value: whole.detach(), ticket: Some(ticket) }.apply(whole)
+        Boundary {
+            value: whole.detach(),
+            ticket: Some(ticket),
+        }
+        .apply(whole)
     }
 
     /// The sum of every rank's `part`. Each part's gradient is that of the sum, which all ranks are taken to share.
@@ -49,7 +53,11 @@ impl Communicator {
         if self.world_size() == 1 {
             return Ok(part.clone());
         }
-        Boundary { value: self.on_tensor(Collective::TreeSum, &part.detach())?, ticket: None }.apply(part)
+        Boundary {
+            value: self.on_tensor(Collective::TreeSum, &part.detach())?,
+            ticket: None,
+        }
+        .apply(part)
     }
 }
 
@@ -64,7 +72,10 @@ impl Boundary {
         if input.elem_count() == 0 || !input.track_op() {
             return Ok(self.value.clone());
         }
-        Ok(input.to_device(&Device::Cpu)?.apply_op1(self)?.to_device(input.device())?)
+        Ok(input
+            .to_device(&Device::Cpu)?
+            .apply_op1(self)?
+            .to_device(input.device())?)
     }
 }
 
@@ -76,21 +87,36 @@ impl CustomOp1 for Boundary {
     fn cpu_fwd(&self, _: &CpuStorage, _: &Layout) -> candle_core::Result<(CpuStorage, Shape)> {
         let value = self.value.force_contiguous()?.to_device(&Device::Cpu)?;
         let (storage, _) = value.storage_and_layout();
-        let Storage::Cpu(storage) = &*storage else { candle_core::bail!("a copy on the CPU is not there") };
+        let Storage::Cpu(storage) = &*storage else {
+            candle_core::bail!("a copy on the CPU is not there")
+        };
         Ok((storage.clone(), value.shape().clone()))
     }
 
-    fn bwd(&self, _: &Tensor, _: &Tensor, gradient: &Tensor) -> candle_core::Result<Option<Tensor>> {
-        let Some(ticket) = self.ticket else { return Ok(Some(gradient.clone())) };
-        let Some(ranks) = WAITING.with_borrow(|waiting| waiting.get(&ticket).cloned()) else {
-            candle_core::bail!("the backward pass has to run on the thread that called `enter_parallel`")
+    fn bwd(
+        &self,
+        _: &Tensor,
+        _: &Tensor,
+        gradient: &Tensor,
+    ) -> candle_core::Result<Option<Tensor>> {
+        let Some(ticket) = self.ticket else {
+            return Ok(Some(gradient.clone()));
         };
-        Ok(Some(ranks.on_tensor(Collective::TreeSum, &gradient.detach())?))
+        let Some(ranks) = WAITING.with_borrow(|waiting| waiting.get(&ticket).cloned()) else {
+            candle_core::bail!(
+                "the backward pass has to run on the thread that called `enter_parallel`"
+            )
+        };
+        Ok(Some(
+            ranks.on_tensor(Collective::TreeSum, &gradient.detach())?,
+        ))
     }
 }
 
 impl Drop for Boundary {
     fn drop(&mut self) {
-        _ = self.ticket.map(|ticket| WAITING.try_with(|waiting| waiting.borrow_mut().remove(&ticket)));
+        _ = self
+            .ticket
+            .map(|ticket| WAITING.try_with(|waiting| waiting.borrow_mut().remove(&ticket)));
     }
 }

@@ -34,9 +34,16 @@ impl Grouping {
     /// If the first axis is not the number of groups.
     pub fn spread(&self, per_group: &Tensor) -> Result<Vec<Tensor>> {
         let (dims, groups) = (per_group.dims(), self.num_groups());
-        ensure!(dims.first() == Some(&groups), Mismatch, "the shape {dims:?} does not start with the {groups} groups");
+        ensure!(
+            dims.first() == Some(&groups),
+            Mismatch,
+            "the shape {dims:?} does not start with the {groups} groups"
+        );
         let per_group = dense(per_group)?;
-        self.assignment().into_iter().map(|group| Ok(per_group.get(group)?)).collect()
+        self.assignment()
+            .into_iter()
+            .map(|group| Ok(per_group.get(group)?))
+            .collect()
     }
 
     /// The inverse of [`Grouping::spread`]: `[groups, ...]`, or `[ranks, ...]` for all replicas.
@@ -91,7 +98,9 @@ impl Grouping {
         self.each_group(tensors, |members| {
             let dtype = members[0].dtype();
             let widened = members.iter().map(|member| member.to_dtype(wide(dtype)));
-            Ok(tree_sum(widened, |a, b| combine(&a?, &b?)).expect("a group has members")?.to_dtype(dtype)?)
+            Ok(tree_sum(widened, |a, b| combine(&a?, &b?))
+                .expect("a group has members")?
+                .to_dtype(dtype)?)
         })
     }
 
@@ -99,12 +108,20 @@ impl Grouping {
     ///
     /// # Errors
     /// If the group size does not divide that axis.
-    pub fn simulate_reduce_scatter(&self, tensors: &[Tensor], reduce: Reduce) -> Result<Vec<Tensor>> {
+    pub fn simulate_reduce_scatter(
+        &self,
+        tensors: &[Tensor],
+        reduce: Reduce,
+    ) -> Result<Vec<Tensor>> {
         let part = |(place, whole): (usize, &Tensor)| {
             let len = scattered(whole.dims(), self.group_size())?[0];
             Ok(whole.narrow(0, self.locate(place).1 * len, len)?)
         };
-        self.simulate_all_reduce(tensors, reduce)?.iter().enumerate().map(part).collect()
+        self.simulate_all_reduce(tensors, reduce)?
+            .iter()
+            .enumerate()
+            .map(part)
+            .collect()
     }
 
     fn each_rank(&self, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -116,18 +133,36 @@ impl Grouping {
             self.world_size()
         );
         for (rank, tensor) in self.ranks().zip(tensors) {
-            let [found, expected] = [tensor, &tensors[0]].map(|tensor| (tensor.dims(), tensor.dtype()));
-            ensure!(found == expected, Mismatch, "rank {rank} has {found:?}, but the first has {expected:?}");
+            let [found, expected] =
+                [tensor, &tensors[0]].map(|tensor| (tensor.dims(), tensor.dtype()));
+            ensure!(
+                found == expected,
+                Mismatch,
+                "rank {rank} has {found:?}, but the first has {expected:?}"
+            );
         }
         tensors.iter().map(dense).collect()
     }
 
     /// Gives each rank the result of `combine` on its group's tensors.
-    fn each_group(&self, tensors: &[Tensor], combine: impl Fn(Vec<Tensor>) -> Result<Tensor>) -> Result<Vec<Tensor>> {
+    fn each_group(
+        &self,
+        tensors: &[Tensor],
+        combine: impl Fn(Vec<Tensor>) -> Result<Tensor>,
+    ) -> Result<Vec<Tensor>> {
         let tensors = self.each_rank(tensors)?;
-        let results = (0..self.num_groups())
-            .map(|group| combine(self.places(group).map(|place| tensors[place].clone()).collect()));
+        let results = (0..self.num_groups()).map(|group| {
+            combine(
+                self.places(group)
+                    .map(|place| tensors[place].clone())
+                    .collect(),
+            )
+        });
         let results = results.collect::<Result<Vec<Tensor>>>()?;
-        Ok(self.assignment().into_iter().map(|group| results[group].clone()).collect())
+        Ok(self
+            .assignment()
+            .into_iter()
+            .map(|group| results[group].clone())
+            .collect())
     }
 }

@@ -37,29 +37,44 @@ impl Communicator {
     /// The start of every collective: it goes on only if all ranks have the same intent. Whatever is checked after
     /// this from the intent alone then fails on all of them or on none.
     pub(crate) fn begin(&self, intent: std::fmt::Arguments<'_>) -> Result<()> {
-        let Some(link) = &self.link else { return Ok(()) };
+        let Some(link) = &self.link else {
+            return Ok(());
+        };
         let intent = intent.to_string();
         let hashes = link.announce(hash(intent.as_bytes()))?;
         if hashes.iter().all(|&other| other == hashes[0]) {
             return Ok(());
         }
         // In a group, its own numbers alone would point at the wrong process.
-        let in_job = link.rank_in_job().map_or(String::new(), |rank| format!("(rank {rank} of the job) "));
-        let (mut own, mut texts) = (format!("{in_job}has {intent}").into_bytes(), vec![0; SHOWN_LEN * self.size]);
+        let in_job = link
+            .rank_in_job()
+            .map_or(String::new(), |rank| format!("(rank {rank} of the job) "));
+        let (mut own, mut texts) = (
+            format!("{in_job}has {intent}").into_bytes(),
+            vec![0; SHOWN_LEN * self.size],
+        );
         own.resize(SHOWN_LEN, 0);
         link.all_gather(&own, &mut texts);
 
         let mut parties: BTreeMap<u64, Vec<usize>> = BTreeMap::new();
-        hashes.iter().enumerate().for_each(|(rank, &hash)| parties.entry(hash).or_default().push(rank));
+        hashes
+            .iter()
+            .enumerate()
+            .for_each(|(rank, &hash)| parties.entry(hash).or_default().push(rank));
         let mut parties: Vec<Vec<usize>> = parties.into_values().collect();
         parties.sort_by_key(|ranks| (std::cmp::Reverse(ranks.len()), ranks[0]));
         let text = |rank: usize| {
-            String::from_utf8_lossy(&texts[rank * SHOWN_LEN..][..SHOWN_LEN]).trim_end_matches('\0').to_owned()
+            String::from_utf8_lossy(&texts[rank * SHOWN_LEN..][..SHOWN_LEN])
+                .trim_end_matches('\0')
+                .to_owned()
         };
         let mut odd = parties[1..].concat();
         odd.sort_unstable();
-        let more =
-            if odd.len() > SHOWN_RANKS { format!(" and {} more", odd.len() - SHOWN_RANKS) } else { String::new() };
+        let more = if odd.len() > SHOWN_RANKS {
+            format!(" and {} more", odd.len() - SHOWN_RANKS)
+        } else {
+            String::new()
+        };
         let (shown, usual) = (&odd[..odd.len().min(SHOWN_RANKS)], parties[0][0]);
         let message = format!(
             "ranks {shown:?}{more} differ from the rest: rank {} {}, but rank {usual} {}",
@@ -77,7 +92,12 @@ impl Communicator {
         prepared: Result<T, E>,
         intent: impl FnOnce(&T) -> String,
     ) -> Result<T, E> {
-        let agreed = self.begin(format_args!("{}", prepared.as_ref().map_or("an error of its own".into(), intent)));
+        let agreed = self.begin(format_args!(
+            "{}",
+            prepared
+                .as_ref()
+                .map_or("an error of its own".into(), intent)
+        ));
         let prepared = prepared?;
         agreed?;
         Ok(prepared)

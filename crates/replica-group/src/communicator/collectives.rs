@@ -18,10 +18,21 @@ impl Communicator {
     /// # Errors
     /// On every rank, if the roots, lengths or types differ, or there is no such rank.
     pub fn broadcast<T: Element>(&self, root: usize, values: &mut [T]) -> Result<()> {
-        self.begin(format_args!("a broadcast of {} {} from rank {root}", values.len(), T::NAME))?;
-        ensure!(root < self.size, InvalidInput, "there is no rank {root} among {} to broadcast from", self.size);
+        self.begin(format_args!(
+            "a broadcast of {} {} from rank {root}",
+            values.len(),
+            T::NAME
+        ))?;
+        ensure!(
+            root < self.size,
+            InvalidInput,
+            "there is no rank {root} among {} to broadcast from",
+            self.size
+        );
         if let Some(link) = &self.link {
-            values.chunks_mut(PIECE).for_each(|piece| link.broadcast(root, piece));
+            values
+                .chunks_mut(PIECE)
+                .for_each(|piece| link.broadcast(root, piece));
         }
         Ok(())
     }
@@ -55,7 +66,11 @@ impl Communicator {
     /// # Errors
     /// On every rank, if the lengths, types or reductions differ.
     pub fn all_reduce<T: Element>(&self, values: &mut [T], reduce: Reduce) -> Result<()> {
-        self.begin(format_args!("an all-reduce ({reduce:?}) of {} {}", values.len(), T::NAME))?;
+        self.begin(format_args!(
+            "an all-reduce ({reduce:?}) of {} {}",
+            values.len(),
+            T::NAME
+        ))?;
         if let Some(link) = &self.link {
             let mut own = Vec::new();
             for piece in values.chunks_mut(PIECE) {
@@ -75,7 +90,11 @@ impl Communicator {
         let mut own = self.begin_with(zeros((len / size) as u64), |_| {
             format!("a reduce-scatter ({reduce:?}) of {len} {}", T::NAME)
         })?;
-        ensure!(len.is_multiple_of(size), InvalidInput, "{len} values cannot be scattered evenly over {size} ranks");
+        ensure!(
+            len.is_multiple_of(size),
+            InvalidInput,
+            "{len} values cannot be scattered evenly over {size} ranks"
+        );
         let Some(link) = &self.link else {
             own.copy_from_slice(values);
             return Ok(own);
@@ -83,7 +102,9 @@ impl Communicator {
         let (width, mut scratch) = (self.piece_per_rank(), Vec::new());
         for (index, piece) in own.chunks_mut(width).enumerate() {
             scratch.clear();
-            values.chunks(len / size).for_each(|part| scratch.extend(&part[index * width..][..piece.len()]));
+            values
+                .chunks(len / size)
+                .for_each(|part| scratch.extend(&part[index * width..][..piece.len()]));
             link.reduce_scatter(&scratch, piece, reduce);
         }
         Ok(own)

@@ -60,25 +60,44 @@ impl Communicator {
     /// # Errors
     /// Alone, `work`'s own. Or if the launcher's variables are bad, or they say that there are other ranks and MPI is
     /// not built in or sees none, as under torchrun.
-    pub fn run<R, E: From<Error> + Display>(work: impl FnOnce(&Communicator) -> Result<R, E>) -> Result<R, E> {
+    pub fn run<R, E: From<Error> + Display>(
+        work: impl FnOnce(&Communicator) -> Result<R, E>,
+    ) -> Result<R, E> {
         let launch = Launch::read(launch::environment())?.ok();
         // A container may say that it is rank 0 of 1 to processes that mpirun started.
-        let mpirun_has_others = launch::environment()
-            .any(|(name, size)| ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].contains(&name.as_str()) && size != "1");
-        if launch.as_ref().is_some_and(|launch| launch.world_size() == 1) && !mpirun_has_others {
+        let mpirun_has_others = launch::environment().any(|(name, size)| {
+            ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].contains(&name.as_str()) && size != "1"
+        });
+        if launch
+            .as_ref()
+            .is_some_and(|launch| launch.world_size() == 1)
+            && !mpirun_has_others
+        {
             return work(&Communicator::alone());
         }
-        Link::join(launch).map(|link| link.supervise(|| work(&Communicator::over(link.clone())))).map_err(E::from)
+        Link::join(launch)
+            .map(|link| link.supervise(|| work(&Communicator::over(link.clone()))))
+            .map_err(E::from)
     }
 
     /// Rank 0 of 1, whatever started the process.
     pub fn alone() -> Communicator {
-        Communicator { rank: 0, size: 1, link: None, on_one_thread: PhantomData }
+        Communicator {
+            rank: 0,
+            size: 1,
+            link: None,
+            on_one_thread: PhantomData,
+        }
     }
 
     fn over(link: Link) -> Communicator {
         let (rank, size) = link.place();
-        Communicator { rank, size, link: Some(link), on_one_thread: PhantomData }
+        Communicator {
+            rank,
+            size,
+            link: Some(link),
+            on_one_thread: PhantomData,
+        }
     }
 
     /// This process's rank among these.
@@ -108,16 +127,33 @@ impl Communicator {
     pub fn split(&self, grouping: &Grouping) -> Result<Communicator> {
         self.agree("the grouping to split by", grouping.to_bytes())?;
         let (last, size) = (grouping.ranks.at(grouping.world_size() - 1), self.size);
-        let fits = if grouping.ranks.is_world() { last + 1 == size } else { last < size };
-        ensure!(fits, Mismatch, "a communicator of {size} ranks cannot be split as {grouping}");
-        let group = grouping.group_of(self.rank).unwrap_or(grouping.num_groups() + self.rank);
-        let split = self.link.as_ref().map(|link| link.split(grouping, group)).transpose()?;
+        let fits = if grouping.ranks.is_world() {
+            last + 1 == size
+        } else {
+            last < size
+        };
+        ensure!(
+            fits,
+            Mismatch,
+            "a communicator of {size} ranks cannot be split as {grouping}"
+        );
+        let group = grouping
+            .group_of(self.rank)
+            .unwrap_or(grouping.num_groups() + self.rank);
+        let split = self
+            .link
+            .as_ref()
+            .map(|link| link.split(grouping, group))
+            .transpose()?;
         Ok(split.map_or_else(Communicator::alone, Communicator::over))
     }
 }
 
 impl fmt::Debug for Communicator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Communicator").field("rank", &self.rank).field("size", &self.size).finish_non_exhaustive()
+        f.debug_struct("Communicator")
+            .field("rank", &self.rank)
+            .field("size", &self.size)
+            .finish_non_exhaustive()
     }
 }

@@ -52,15 +52,27 @@ impl Link {
     pub(super) fn join(launch: Option<Launch>) -> Result<Link> {
         let started = mpi::initialize_with_threading(mpi::Threading::Funneled);
         let (universe, _) = started.ok_or_else(|| {
-            Error::new(ErrorKind::Launch, "MPI has been started already; a process can do that only once")
+            Error::new(
+                ErrorKind::Launch,
+                "MPI has been started already; a process can do that only once",
+            )
         })?;
-        let world = Entry { origin: None, communicator: Rc::new(universe.world()) };
+        let world = Entry {
+            origin: None,
+            communicator: Rc::new(universe.world()),
+        };
         let link = Link {
-            job: Rc::new(Job { communicators: vec![world].into(), finished: false.into(), _universe: universe }),
+            job: Rc::new(Job {
+                communicators: vec![world].into(),
+                finished: false.into(),
+                _universe: universe,
+            }),
             index: 0,
         };
         let (rank, size) = link.place();
-        if let Some(launch) = launch.filter(|launch| (launch.rank(), launch.world_size()) != (rank, size)) {
+        if let Some(launch) =
+            launch.filter(|launch| (launch.rank(), launch.world_size()) != (rank, size))
+        {
             let message = format!(
                 "the {:?} variables say rank {} of {}, but MPI says rank {rank} of {size}; start it with this \
                  MPI's mpirun, or with srun",
@@ -69,7 +81,11 @@ impl Link {
                 launch.world_size()
             );
             // Others may have passed this check, and would wait for this rank.
-            return if size > 1 { link.abort(&message) } else { Err(Error::new(ErrorKind::Launch, message)) };
+            return if size > 1 {
+                link.abort(&message)
+            } else {
+                Err(Error::new(ErrorKind::Launch, message))
+            };
         }
         Ok(link)
     }
@@ -84,12 +100,18 @@ impl Link {
         };
         // On all communicators at once, since another rank may be waiting in any one of them.
         let entries = self.job.communicators.borrow();
-        let mut heard: Vec<Vec<u64>> =
-            entries.iter().map(|entry| vec![0; entry.communicator.size() as usize]).collect();
+        let mut heard: Vec<Vec<u64>> = entries
+            .iter()
+            .map(|entry| vec![0; entry.communicator.size() as usize])
+            .collect();
         mpi::request::scope(|scope| {
             let announce = entries.iter().zip(&mut heard);
             let requests: Vec<_> = announce
-                .map(|(entry, heard)| entry.communicator.immediate_all_gather_into(scope, &FINISHED, &mut heard[..]))
+                .map(|(entry, heard)| {
+                    entry
+                        .communicator
+                        .immediate_all_gather_into(scope, &FINISHED, &mut heard[..])
+                })
                 .collect();
             requests.into_iter().for_each(|request| _ = request.wait());
         });
@@ -108,11 +130,16 @@ impl Link {
     }
 
     fn communicator(&self) -> Rc<SimpleCommunicator> {
-        self.job.communicators.borrow()[self.index].communicator.clone()
+        self.job.communicators.borrow()[self.index]
+            .communicator
+            .clone()
     }
 
     pub(super) fn place(&self) -> (usize, usize) {
-        (self.communicator().rank() as usize, self.communicator().size() as usize)
+        (
+            self.communicator().rank() as usize,
+            self.communicator().size() as usize,
+        )
     }
 
     /// `None` where that is its rank here.
@@ -123,21 +150,42 @@ impl Link {
     pub(super) fn split(&self, grouping: &Grouping, group: usize) -> Result<Link> {
         let (parent, origin) = (self.communicator(), Some((self.index, grouping.clone())));
         let mut entries = self.job.communicators.borrow_mut();
-        let index = entries.iter().position(|entry| entry.origin == origin).unwrap_or(entries.len());
+        let index = entries
+            .iter()
+            .position(|entry| entry.origin == origin)
+            .unwrap_or(entries.len());
         if index == entries.len() {
             let communicator = parent.split_by_color(Color::with_value(group as i32));
-            let communicator = communicator
-                .ok_or_else(|| Error::new(ErrorKind::Launch, format!("MPI made no communicator for {grouping}")))?;
-            entries.push(Entry { origin, communicator: Rc::new(communicator) });
+            let communicator = communicator.ok_or_else(|| {
+                Error::new(
+                    ErrorKind::Launch,
+                    format!("MPI made no communicator for {grouping}"),
+                )
+            })?;
+            entries.push(Entry {
+                origin,
+                communicator: Rc::new(communicator),
+            });
         }
-        Ok(Link { job: self.job.clone(), index })
+        Ok(Link {
+            job: self.job.clone(),
+            index,
+        })
     }
 
     /// Every rank's `intent`. It does not block in MPI's sense, only so that it can meet [`FINISHED`].
     pub(super) fn announce(&self, intent: u64) -> Result<Vec<u64>> {
-        ensure!(!self.job.finished.get(), Launch, "this communicator has outlived its `Communicator::run`");
+        ensure!(
+            !self.job.finished.get(),
+            Launch,
+            "this communicator has outlived its `Communicator::run`"
+        );
         let (communicator, mut heard) = (self.communicator(), vec![0; self.place().1]);
-        mpi::request::scope(|scope| _ = communicator.immediate_all_gather_into(scope, &intent, &mut heard[..]).wait());
+        mpi::request::scope(|scope| {
+            _ = communicator
+                .immediate_all_gather_into(scope, &intent, &mut heard[..])
+                .wait()
+        });
         if heard.contains(&FINISHED) {
             self.abort("another rank has finished, but this one still needs it for a collective");
         }
@@ -145,7 +193,9 @@ impl Link {
     }
 
     pub(super) fn broadcast<T: Carried>(&self, root: usize, values: &mut [T]) {
-        self.communicator().process_at_rank(root as i32).broadcast_into(values);
+        self.communicator()
+            .process_at_rank(root as i32)
+            .broadcast_into(values);
     }
 
     pub(super) fn all_gather<T: Carried>(&self, own: &[T], all: &mut [T]) {
@@ -157,10 +207,12 @@ impl Link {
     }
 
     pub(super) fn all_reduce<T: Carried>(&self, own: &[T], result: &mut [T], reduce: Reduce) {
-        self.communicator().all_reduce_into(own, result, operation(reduce));
+        self.communicator()
+            .all_reduce_into(own, result, operation(reduce));
     }
 
     pub(super) fn reduce_scatter<T: Carried>(&self, own: &[T], result: &mut [T], reduce: Reduce) {
-        self.communicator().reduce_scatter_block_into(own, result, operation(reduce));
+        self.communicator()
+            .reduce_scatter_block_into(own, result, operation(reduce));
     }
 }

@@ -13,9 +13,11 @@ pub(super) enum Link {}
 
 impl Link {
     pub(super) fn join(launch: Option<Launch>) -> Result<Link> {
-        let place = launch.filter(|launch| launch.world_size() > 1).map_or("one of several ranks".into(), |launch| {
-            format!("rank {} of {}", launch.rank(), launch.world_size())
-        });
+        let place = launch
+            .filter(|launch| launch.world_size() > 1)
+            .map_or("one of several ranks".into(), |launch| {
+                format!("rank {} of {}", launch.rank(), launch.world_size())
+            });
         Err(Error::new(
             ErrorKind::Launch,
             format!("this process is {place}, but was built without replica-group's `mpi` feature"),

@@ -13,10 +13,15 @@ const SLICE: usize = 1 << 15;
 const ROUND: usize = 1 << 24;
 
 fn add_into<T: Element>(left: &mut [T], right: &[T]) {
-    left.iter_mut().zip(right).for_each(|(left, &right)| *left = left.plus(right));
+    left.iter_mut()
+        .zip(right)
+        .for_each(|(left, &right)| *left = left.plus(right));
 }
 
-fn add_in_place<'a, T: Element>(left: &'a mut [T], right: &'a mut [T]) -> Result<&'a mut [T], Infallible> {
+fn add_in_place<'a, T: Element>(
+    left: &'a mut [T],
+    right: &'a mut [T],
+) -> Result<&'a mut [T], Infallible> {
     add_into(left, right);
     Ok(left)
 }
@@ -62,7 +67,11 @@ impl Communicator {
         for shard in self.own_shards(shards)? {
             tree.push(shard..shard + 1, value(shard)?)?;
         }
-        Ok(if self.size == 1 { Vec::from_iter(tree.finish()?) } else { tree.into_subtrees() })
+        Ok(if self.size == 1 {
+            Vec::from_iter(tree.finish()?)
+        } else {
+            tree.into_subtrees()
+        })
     }
 
     /// Finishes the tree over every rank's [subtrees](Communicator::own_subtrees), which have to be `what` on all.
@@ -82,15 +91,30 @@ impl Communicator {
             Ok(own)
         };
         let own = own.and_then(|own| Ok(same_len(own)?));
-        let mut own =
-            self.begin_with(own, |own| format!("a sum over {shards} shards of {} {}{what}", own[0].len(), T::NAME))?;
-        let Some(link) = self.link.as_ref().filter(|_| self.size > 1) else { return Ok(own.swap_remove(0)) };
+        let mut own = self.begin_with(own, |own| {
+            format!(
+                "a sum over {shards} shards of {} {}{what}",
+                own[0].len(),
+                T::NAME
+            )
+        })?;
+        let Some(link) = self.link.as_ref().filter(|_| self.size > 1) else {
+            return Ok(own.swap_remove(0));
+        };
 
-        let held = (0..self.size).map(|rank| Ok(Vec::from_iter(subtrees(shard_run(rank, self.size, shards)?))));
+        let held = (0..self.size).map(|rank| {
+            Ok(Vec::from_iter(subtrees(shard_run(
+                rank, self.size, shards,
+            )?)))
+        });
         let held = held.collect::<Result<Vec<_>>>()?;
         // Exchange `k` carries every rank's subtree `k`. A rank that has fewer sends its first again, unread.
         let mut incoming = vec![Vec::new(); held.iter().map(Vec::len).max().unwrap_or(0)];
-        let (len, round, mut padded) = (own[0].len(), (ROUND / self.size).min(SLICE) * self.size, Vec::new());
+        let (len, round, mut padded) = (
+            own[0].len(),
+            (ROUND / self.size).min(SLICE) * self.size,
+            Vec::new(),
+        );
         for start in (0..len).step_by(round) {
             let elements = start..len.min(start + round);
             let slice = elements.len().div_ceil(self.size);
@@ -105,12 +129,18 @@ impl Communicator {
                 link.all_to_all(if is_even { outgoing } else { &padded }, incoming);
             }
 
-            let mut slices: Vec<_> = incoming.iter_mut().map(|incoming| incoming.chunks_mut(slice)).collect();
+            let mut slices: Vec<_> = incoming
+                .iter_mut()
+                .map(|incoming| incoming.chunks_mut(slice))
+                .collect();
             let mut tree = Tree::new(add_in_place);
             for subtrees in &held {
-                let from_rank: Vec<&mut [T]> = slices.iter_mut().filter_map(Iterator::next).collect();
-                let Ok(()) =
-                    subtrees.iter().zip(from_rank).try_for_each(|(shards, sum)| tree.push(shards.clone(), sum));
+                let from_rank: Vec<&mut [T]> =
+                    slices.iter_mut().filter_map(Iterator::next).collect();
+                let Ok(()) = subtrees
+                    .iter()
+                    .zip(from_rank)
+                    .try_for_each(|(shards, sum)| tree.push(shards.clone(), sum));
             }
             let Ok(sum) = tree.finish();
             let (sum, result) = (sum.unwrap_or_default(), &mut own[0][elements]);

@@ -19,12 +19,19 @@ pub fn refinement(grouping: &Grouping) -> Refinement {
     grouping.refine(|| {
         // Each gap, with the number of members before it.
         let gaps = || {
-            let within =
-                |group| grouping.places(group).zip(grouping.places(group).skip(1)).map(|(a, b)| b - a).zip(1..);
+            let within = |group| {
+                grouping
+                    .places(group)
+                    .zip(grouping.places(group).skip(1))
+                    .map(|(a, b)| b - a)
+                    .zip(1..)
+            };
             (0..grouping.num_groups()).flat_map(within)
         };
         let stride = gaps().map(|(gap, _)| gap).min().unwrap_or(1);
-        let cuts = gaps().filter(|&(gap, _)| gap > stride).map(|(_, before)| before);
+        let cuts = gaps()
+            .filter(|&(gap, _)| gap > stride)
+            .map(|(_, before)| before);
         (cuts.fold(grouping.group_size(), gcd), stride)
     })
 }

@@ -9,5 +9,8 @@ mod tensors;
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug>(result: replica_group::Result<T>, expected: &str) {
     let message = result.unwrap_err().to_string();
-    assert!(message.contains(expected), "{message:?} does not mention {expected:?}");
+    assert!(
+        message.contains(expected),
+        "{message:?} does not mention {expected:?}"
+    );
 }

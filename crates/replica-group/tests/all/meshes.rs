@@ -9,11 +9,17 @@ const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 /// The groups of `ranks` whose coordinates in `mesh` agree off `axes`, by lowest rank.
 fn groups(mesh: &Mesh, ranks: &[usize], axes: &[&str]) -> Vec<Vec<usize>> {
     let fixed = |rank| {
-        mesh.axes().filter(|(name, _)| !axes.contains(name)).map(|(name, _)| mesh.coord(rank, name)).collect::<Vec<_>>()
+        mesh.axes()
+            .filter(|(name, _)| !axes.contains(name))
+            .map(|(name, _)| mesh.coord(rank, name))
+            .collect::<Vec<_>>()
     };
     let mut groups: Vec<Vec<usize>> = Vec::new();
     for &rank in ranks {
-        match groups.iter_mut().find(|group| fixed(group[0]) == fixed(rank)) {
+        match groups
+            .iter_mut()
+            .find(|group| fixed(group[0]) == fixed(rank))
+        {
             Some(group) => group.push(rank),
             None => groups.push(vec![rank]),
         }
@@ -67,7 +73,13 @@ fn tensor_parallel_ranks_share_their_shards_and_masks() -> Result<()> {
     assert_eq!(shards, [0..2, 0..2, 2..4, 2..4]);
     let [a, b, c, d] = shards.map(|shards| {
         let mut mask = [0f32; 64];
-        Key::new(0).child("step").child(7).child(shards.start).dropout(0.5).write(&mut mask).unwrap();
+        Key::new(0)
+            .child("step")
+            .child(7)
+            .child(shards.start)
+            .dropout(0.5)
+            .write(&mut mask)
+            .unwrap();
         mask
     });
     assert!(a == b && c == d && a != c);
@@ -76,14 +88,35 @@ fn tensor_parallel_ranks_share_their_shards_and_masks() -> Result<()> {
 
 #[test]
 fn mistakes_are_named() -> Result<()> {
-    assert_refused(Mesh::for_world(8, [("dp", 3), ("tp", 2)]), "dp 3 × tp 2 makes 6 ranks, but the world has 8");
-    assert_refused(Mesh::for_world(8, [("dp", None), ("tp", Some(3))]), "tp 3 does not divide the world's 8 ranks");
-    assert_refused(Mesh::for_world(8, [("dp", None), ("tp", None)]), "[\"dp\", \"tp\"]");
+    assert_refused(
+        Mesh::for_world(8, [("dp", 3), ("tp", 2)]),
+        "dp 3 × tp 2 makes 6 ranks, but the world has 8",
+    );
+    assert_refused(
+        Mesh::for_world(8, [("dp", None), ("tp", Some(3))]),
+        "tp 3 does not divide the world's 8 ranks",
+    );
+    assert_refused(
+        Mesh::for_world(8, [("dp", None), ("tp", None)]),
+        "[\"dp\", \"tp\"]",
+    );
     assert_refused(Mesh::new([("dp", usize::MAX), ("tp", 2)]), "over the limit");
-    assert_refused(Mesh::new([("dp", MAX_RANKS)])?.with_offset(1), "past the limit");
-    assert_refused(Mesh::megatron("tp-dp-tp", [("tp", 2), ("dp", 2)]), "\"tp\" comes twice");
-    assert_refused(Mesh::megatron("tp", [("tp", 2), ("dp", 2)]), "leaves out \"dp\", which has size 2");
-    assert_refused(Mesh::new([("dp", 2)])?.along(["pp"]), "no axis \"pp\" in dp 2");
+    assert_refused(
+        Mesh::new([("dp", MAX_RANKS)])?.with_offset(1),
+        "past the limit",
+    );
+    assert_refused(
+        Mesh::megatron("tp-dp-tp", [("tp", 2), ("dp", 2)]),
+        "\"tp\" comes twice",
+    );
+    assert_refused(
+        Mesh::megatron("tp", [("tp", 2), ("dp", 2)]),
+        "leaves out \"dp\", which has size 2",
+    );
+    assert_refused(
+        Mesh::new([("dp", 2)])?.along(["pp"]),
+        "no axis \"pp\" in dp 2",
+    );
     assert_refused(Mesh::new([("dp", 2)])?.rank_at(&[2]), "[2] are outside");
     Ok(())
 }

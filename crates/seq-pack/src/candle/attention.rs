@@ -35,17 +35,26 @@ pub struct Attention {
 impl Attention {
     /// Each token sees itself and the earlier tokens of its sequence.
     pub fn causal() -> Attention {
-        Attention { causal: true, scale: None }
+        Attention {
+            causal: true,
+            scale: None,
+        }
     }
 
     /// Each token sees its whole sequence.
     pub fn bidirectional() -> Attention {
-        Attention { causal: false, scale: None }
+        Attention {
+            causal: false,
+            scale: None,
+        }
     }
 
     /// What the scores are multiplied by: `1 / sqrt(dim)` by default.
     pub fn scale(self, scale: f64) -> Attention {
-        Attention { scale: Some(scale), ..self }
+        Attention {
+            scale: Some(scale),
+            ..self
+        }
     }
 
     /// Takes queries `[T, heads, dim]`, keys `[T, kv_heads, dim]` and values `[T, kv_heads, value_dim]`, and gives
@@ -53,7 +62,13 @@ impl Attention {
     ///
     /// # Errors
     /// If the shapes or dtypes do not fit each other or the layout, or the scale is not finite.
-    pub fn apply(&self, queries: &Tensor, keys: &Tensor, values: &Tensor, layout: &Layout) -> Result<Tensor> {
+    pub fn apply(
+        &self,
+        queries: &Tensor,
+        keys: &Tensor,
+        values: &Tensor,
+        layout: &Layout,
+    ) -> Result<Tensor> {
         let (total, dtype, inputs) = (layout.total(), queries.dtype(), [queries, keys, values]);
         let shapes = inputs.map(Tensor::dims);
         let fitting = matches!(shapes, [&[t, heads, dim], &[kt, kv_heads, key_dim], &[vt, value_heads, value_dim]]
@@ -66,28 +81,47 @@ impl Attention {
              kv_heads, dim] and [{total}, kv_heads, value_dim], with kv_heads dividing heads"
         );
         let dtypes = inputs.map(Tensor::dtype);
-        let real = matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64) && dtypes == [dtype; 3];
+        let real = matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64)
+            && dtypes == [dtype; 3];
         ensure!(
             real,
             Mismatch,
             "queries, keys and values have the dtypes {dtypes:?}, not one of F16, BF16, F32 and F64"
         );
         let scale = self.scale.unwrap_or(1.0 / (shapes[0][2] as f64).sqrt());
-        ensure!(scale.is_finite(), InvalidInput, "the scale {scale} is not finite");
+        ensure!(
+            scale.is_finite(),
+            InvalidInput,
+            "the scale {scale} is not finite"
+        );
         if total == 0 {
-            return Ok(Tensor::zeros((0, shapes[0][1], shapes[2][2]), dtype, queries.device())?);
+            return Ok(Tensor::zeros(
+                (0, shapes[0][1], shapes[2][2]),
+                dtype,
+                queries.device(),
+            )?);
         }
 
-        let precise = if dtype == DType::F64 { DType::F64 } else { DType::F32 };
-        let prepare =
-            |tensor: &Tensor| Ok::<_, crate::Error>(flatten(tensor, &[total], "an input")?.to_dtype(precise)?);
-        let inputs = [(prepare(queries)? * scale)?, prepare(keys)?, prepare(values)?];
+        let precise = if dtype == DType::F64 {
+            DType::F64
+        } else {
+            DType::F32
+        };
+        let prepare = |tensor: &Tensor| {
+            Ok::<_, crate::Error>(flatten(tensor, &[total], "an input")?.to_dtype(precise)?)
+        };
+        let inputs = [
+            (prepare(queries)? * scale)?,
+            prepare(keys)?,
+            prepare(values)?,
+        ];
         let mut spans: Vec<Range<usize>> = layout.spans().filter(|span| !span.is_empty()).collect();
         spans.sort_by_key(|span| std::cmp::Reverse(span.len()));
 
         let (mut outputs, mut runs, mut rest) = (Vec::new(), Vec::new(), &spans[..]);
         while let Some(longest) = rest.first().map(Range::len) {
-            let (bucket, shorter) = rest.split_at(rest.partition_point(|span| span.len() >= longest - longest / 5));
+            let (bucket, shorter) =
+                rest.split_at(rest.partition_point(|span| span.len() >= longest - longest / 5));
             let source = outputs.len();
             runs.extend(bucket.iter().enumerate().map(|(i, span)| Run {
                 source,
@@ -118,19 +152,29 @@ impl Attention {
         mask.iter_mut().step_by(total + 1).for_each(|own| *own = 1);
         for span in layout.spans() {
             for query in span.clone() {
-                mask[query * total..][span.start..if self.causal { query } else { span.end }].fill(1);
+                mask[query * total..][span.start..if self.causal { query } else { span.end }]
+                    .fill(1);
             }
         }
         Ok(Tensor::from_vec(mask, (total, total), device)?)
     }
 
     /// `[sequences * width, heads, value_dim]` for sequences padded to the length of the first.
-    fn bucket(&self, [queries, keys, values]: &[Tensor; 3], spans: &[Range<usize>]) -> Result<Tensor> {
-        let (sequences, width, heads, kv_heads) = (spans.len(), spans[0].len(), queries.dim(1)?, keys.dim(1)?);
+    fn bucket(
+        &self,
+        [queries, keys, values]: &[Tensor; 3],
+        spans: &[Range<usize>],
+    ) -> Result<Tensor> {
+        let (sequences, width, heads, kv_heads) =
+            (spans.len(), spans[0].len(), queries.dim(1)?, keys.dim(1)?);
         // [sequences, kv_heads, width, dim]. The query heads that share a key head become more queries of it.
         let stack = |tensor: &Tensor| {
-            let run =
-                |(i, span): (usize, &Range<usize>)| Run { source: 0, from: span.start, to: i * width, len: span.len() };
+            let run = |(i, span): (usize, &Range<usize>)| Run {
+                source: 0,
+                from: span.start,
+                to: i * width,
+                len: span.len(),
+            };
             let padded = gather(
                 std::slice::from_ref(tensor),
                 spans.iter().enumerate().map(run).collect(),
@@ -145,9 +189,14 @@ impl Attention {
             ))?)
         };
         let scores = stack(queries)?.matmul(&stack(keys)?.t()?)?;
-        let weights =
-            MaskedSoftmax { lens: spans.iter().map(Range::len).collect(), causal: self.causal }.apply(&scores)?;
-        let out = weights.matmul(&stack(values)?)?.reshape((sequences, heads, width, ()))?;
+        let weights = MaskedSoftmax {
+            lens: spans.iter().map(Range::len).collect(),
+            causal: self.causal,
+        }
+        .apply(&scores)?;
+        let out = weights
+            .matmul(&stack(values)?)?
+            .reshape((sequences, heads, width, ()))?;
         flatten(&out.transpose(1, 2)?, &[sequences, width], "the output")
     }
 }

@@ -23,7 +23,8 @@ impl Layout {
     /// # Errors
     /// Unless the first axis is the total.
     pub fn unpack(&self, packed: &Tensor) -> Result<Tensor> {
-        self.unpadded()?.take(&Arrangement::packed(self), packed, 0, Pad::ZERO)
+        self.unpadded()?
+            .take(&Arrangement::packed(self), packed, 0, Pad::ZERO)
     }
 
     /// One tensor for each sequence, without the padding.
@@ -54,9 +55,21 @@ impl ZigZag {
     /// # Errors
     /// If there is no such rank, or the first axis is not the layout's total.
     pub fn split(&self, packed: &Tensor, rank: usize) -> Result<Tensor> {
-        let runs = self.runs(rank)?.map(|run| Run { source: 0, from: run.to, to: run.from, ..run }).collect();
+        let runs = self
+            .runs(rank)?
+            .map(|run| Run {
+                source: 0,
+                from: run.to,
+                to: run.from,
+                ..run
+            })
+            .collect();
         gather(
-            &[flatten(packed, &[self.len_per_rank() * self.ranks()], "the tensor")?],
+            &[flatten(
+                packed,
+                &[self.len_per_rank() * self.ranks()],
+                "the tensor",
+            )?],
             runs,
             &[self.len_per_rank()],
             Pad::ZERO,
@@ -68,21 +81,45 @@ impl ZigZag {
     /// # Errors
     /// If the parts do not match the ranks or each other.
     pub fn join(&self, parts: &[Tensor]) -> Result<Tensor> {
-        ensure!(parts.len() == self.ranks(), Mismatch, "there are {} parts for {} ranks", parts.len(), self.ranks());
+        ensure!(
+            parts.len() == self.ranks(),
+            Mismatch,
+            "there are {} parts for {} ranks",
+            parts.len(),
+            self.ranks()
+        );
         let (mut sources, mut runs) = (Vec::new(), Vec::new());
         for (rank, part) in parts.iter().enumerate() {
-            sources.push(flatten(part, &[self.len_per_rank()], &format!("part {rank}"))?);
+            sources.push(flatten(
+                part,
+                &[self.len_per_rank()],
+                &format!("part {rank}"),
+            )?);
             runs.extend(self.runs(rank)?);
         }
         runs.sort_unstable_by_key(|run| run.to);
-        gather(&sources, runs, &[self.len_per_rank() * self.ranks()], Pad::ZERO)
+        gather(
+            &sources,
+            runs,
+            &[self.len_per_rank() * self.ranks()],
+            Pad::ZERO,
+        )
     }
 
     /// From a rank's part to the whole.
     fn runs(&self, rank: usize) -> Result<impl Iterator<Item = Run>> {
-        Ok(self.places(rank)?.into_iter().filter(|places| !places.is_empty()).scan(0, move |end, places| {
-            let from = std::mem::replace(end, *end + places.len());
-            Some(Run { source: rank, from, to: places.start, len: places.len() })
-        }))
+        Ok(self
+            .places(rank)?
+            .into_iter()
+            .filter(|places| !places.is_empty())
+            .scan(0, move |end, places| {
+                let from = std::mem::replace(end, *end + places.len());
+                Some(Run {
+                    source: rank,
+                    from,
+                    to: places.start,
+                    len: places.len(),
+                })
+            }))
     }
 }

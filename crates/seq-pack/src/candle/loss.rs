@@ -30,12 +30,18 @@ pub struct Loss {
 impl Loss {
     /// Every target of the step weighs the same.
     pub fn by_token() -> Loss {
-        Loss { by_sequence: false, only: Vec::new() }
+        Loss {
+            by_sequence: false,
+            only: Vec::new(),
+        }
     }
 
     /// Every sequence that has a target weighs the same, and its targets share that evenly.
     pub fn by_sequence() -> Loss {
-        Loss { by_sequence: true, only: Vec::new() }
+        Loss {
+            by_sequence: true,
+            only: Vec::new(),
+        }
     }
 
     /// Learns only the tokens at which this per-token field of 0s and 1s is 1, such as an answer's. Mark the tokens
@@ -54,16 +60,31 @@ impl Loss {
         let rows = rows.as_ref();
         let arrangement = &rows.arrangement;
         let mut marks = rows.mask()?;
-        for name in self.only.iter().filter(|_| !arrangement.leading.contains(&0)) {
+        for name in self
+            .only
+            .iter()
+            .filter(|_| !arrangement.leading.contains(&0))
+        {
             let field = rows.token_field(name)?;
             let dims = field.dims();
-            ensure!(dims == arrangement.leading, Mismatch, "the loss mask {name:?} has trailing axes: {dims:?}");
+            ensure!(
+                dims == arrangement.leading,
+                Mismatch,
+                "the loss mask {name:?} has trailing axes: {dims:?}"
+            );
             let is_one = field.eq(&field.ones_like()?)?;
-            let is_other = (field.ne(&field.zeros_like()?)? - &is_one)?.mul(&rows.mask()?)?.flatten_all()?;
+            let is_other = (field.ne(&field.zeros_like()?)? - &is_one)?
+                .mul(&rows.mask()?)?
+                .flatten_all()?;
             if is_other.max(0)?.to_scalar::<u8>()? == 1 {
-                let value = field.flatten_all()?.index_select(&is_other.argmax_keepdim(0)?, 0)?.to_dtype(DType::F64)?;
-                let message =
-                    format!("the loss mask {name:?} holds {}, but must be 0 or 1", value.to_vec1::<f64>()?[0]);
+                let value = field
+                    .flatten_all()?
+                    .index_select(&is_other.argmax_keepdim(0)?, 0)?
+                    .to_dtype(DType::F64)?;
+                let message = format!(
+                    "the loss mask {name:?} holds {}, but must be 0 or 1",
+                    value.to_vec1::<f64>()?[0]
+                );
                 return Err(Error::new(ErrorKind::InvalidInput, message));
             }
             marks = (marks * is_one)?;
@@ -79,10 +100,18 @@ impl Loss {
         let rows = rows.as_ref();
         let counted = |targets: usize| if self.by_sequence { targets.min(1) } else { targets } as u64;
         if self.only.is_empty() || rows.arrangement.leading.contains(&0) {
-            return Ok(rows.lens().iter().map(|len| counted(len.saturating_sub(1))).sum());
+            return Ok(rows
+                .lens()
+                .iter()
+                .map(|len| counted(len.saturating_sub(1)))
+                .sum());
         }
         let targets = targets_by_segment(&self.mask(rows)?, &rows.segment_ids()?, rows.len())?;
-        let counts = if self.by_sequence { targets.minimum(1i64)? } else { targets };
+        let counts = if self.by_sequence {
+            targets.minimum(1i64)?
+        } else {
+            targets
+        };
         Ok(counts.sum_all()?.to_scalar::<i64>()? as u64)
     }
 
@@ -97,14 +126,25 @@ impl Loss {
 
     fn weights_as(&self, dtype: DType, rows: &Rows, total: u64) -> Result<Tensor> {
         let (mask, count) = (self.mask(rows)?, self.count(rows)?);
-        ensure!(count <= total, Mismatch, "the step's count is {total}, but these rows alone count {count}");
-        let weights = mask.to_dtype(dtype)?.affine(1.0 / total.max(1) as f64, 0.0)?;
+        ensure!(
+            count <= total,
+            Mismatch,
+            "the step's count is {total}, but these rows alone count {count}"
+        );
+        let weights = mask
+            .to_dtype(dtype)?
+            .affine(1.0 / total.max(1) as f64, 0.0)?;
         if !self.by_sequence || mask.elem_count() == 0 {
             return Ok(weights);
         }
         let segments = rows.segment_ids()?;
-        let targets = targets_by_segment(&mask, &segments, rows.len())?.maximum(1i64)?.to_dtype(dtype)?;
-        Ok((weights / targets.index_select(&segments.flatten_all()?, 0)?.reshape(mask.shape())?)?)
+        let targets = targets_by_segment(&mask, &segments, rows.len())?
+            .maximum(1i64)?
+            .to_dtype(dtype)?;
+        Ok((weights
+            / targets
+                .index_select(&segments.flatten_all()?, 0)?
+                .reshape(mask.shape())?)?)
     }
 
     /// These rows' share of the step's loss, as a scalar: the cross-entropy of `logits` against the next tokens of the
@@ -113,10 +153,17 @@ impl Loss {
     ///
     /// # Errors
     /// As [`Loss::weights`], or if the shapes do not fit, or a target is outside the vocabulary.
-    pub fn cross_entropy(&self, logits: &Tensor, rows: impl AsRef<Rows>, tokens: &str, total: u64) -> Result<Tensor> {
+    pub fn cross_entropy(
+        &self,
+        logits: &Tensor,
+        rows: impl AsRef<Rows>,
+        tokens: &str,
+        total: u64,
+    ) -> Result<Tensor> {
         let (rows, dims) = (rows.as_ref(), logits.dims());
         let (leading, targets) = (&rows.arrangement.leading, rows.next_tokens(tokens, 0)?);
-        let fits = matches!(dims.split_last(), Some((1.., places)) if places == leading) && logits.dtype().is_float();
+        let fits = matches!(dims.split_last(), Some((1.., places)) if places == leading)
+            && logits.dtype().is_float();
         ensure!(
             fits,
             Mismatch,
@@ -131,13 +178,21 @@ impl Loss {
             targets.dims(),
             targets.dtype()
         );
-        let precise = if logits.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
+        let precise = if logits.dtype() == DType::F64 {
+            DType::F64
+        } else {
+            DType::F32
+        };
         let weights = self.weights_as(precise, rows, total)?;
         if leading.contains(&0) {
             return Ok(Tensor::zeros((), precise, logits.device())?);
         }
 
-        let (mask, targets, vocabulary) = (self.mask(rows)?, targets.to_dtype(DType::I64)?, dims[leading.len()]);
+        let (mask, targets, vocabulary) = (
+            self.mask(rows)?,
+            targets.to_dtype(DType::I64)?,
+            dims[leading.len()],
+        );
         let targets = mask.where_cond(&targets, &targets.zeros_like()?)?;
         for extreme in [targets.min_all()?, targets.max_all()?] {
             let target = extreme.to_scalar::<i64>()?;
@@ -149,11 +204,17 @@ impl Loss {
             );
         }
         // candle's reductions divide by the stride, which a contiguous axis of size 1 may have as 0.
-        let logits =
-            if vocabulary == 1 { logits.force_contiguous() } else { logits.contiguous() }?.to_dtype(precise)?;
+        let logits = if vocabulary == 1 {
+            logits.force_contiguous()
+        } else {
+            logits.contiguous()
+        }?
+        .to_dtype(precise)?;
         // Subtracting the greatest changes no result, so no gradient has to flow through it.
         let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(D::Minus1)?)?;
-        let chosen = shifted.gather(&targets.unsqueeze(D::Minus1)?, D::Minus1)?.squeeze(D::Minus1)?;
+        let chosen = shifted
+            .gather(&targets.unsqueeze(D::Minus1)?, D::Minus1)?
+            .squeeze(D::Minus1)?;
         let losses = (shifted.exp()?.sum(D::Minus1)?.log()? - chosen)?;
         // Not by its weight alone: token 0 stands in where there is no target, and its logit may be minus infinity.
         Ok((mask.where_cond(&losses, &losses.zeros_like()?)? * weights)?.sum_all()?)
@@ -163,5 +224,9 @@ impl Loss {
 /// `[1 + rows]`: the targets in the padding, which has none, and then in each row.
 fn targets_by_segment(mask: &Tensor, segments: &Tensor, rows: usize) -> Result<Tensor> {
     let zeros = Tensor::zeros(1 + rows, DType::I64, mask.device())?;
-    Ok(zeros.index_add(&segments.flatten_all()?, &mask.flatten_all()?.to_dtype(DType::I64)?, 0)?)
+    Ok(zeros.index_add(
+        &segments.flatten_all()?,
+        &mask.flatten_all()?.to_dtype(DType::I64)?,
+        0,
+    )?)
 }

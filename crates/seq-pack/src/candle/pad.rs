@@ -28,7 +28,10 @@ from_integers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 impl From<f64> for Pad {
     fn from(real: f64) -> Pad {
         let is_whole = real.fract() == 0.0 && (i64::MIN as f64..-(i64::MIN as f64)).contains(&real);
-        Pad { real, whole: is_whole.then_some(real as i64) }
+        Pad {
+            real,
+            whole: is_whole.then_some(real as i64),
+        }
     }
 }
 
@@ -39,10 +42,16 @@ impl From<f32> for Pad {
 }
 
 impl Pad {
-    pub(super) const ZERO: Pad = Pad { real: 0.0, whole: Some(0) };
+    pub(super) const ZERO: Pad = Pad {
+        real: 0.0,
+        whole: Some(0),
+    };
 
     pub(super) fn check(self, dtype: DType) -> Result<Pad> {
-        let whole = |least: i64, most: i64| self.whole.is_some_and(|value| (least..=most).contains(&value));
+        let whole = |least: i64, most: i64| {
+            self.whole
+                .is_some_and(|value| (least..=most).contains(&value))
+        };
         let real = |most: f64| !self.real.is_finite() || self.real.abs() <= most;
         let fits = match dtype {
             DType::U8 => whole(0, u8::MAX.into()),
@@ -62,7 +71,12 @@ impl Pad {
                 ));
             }
         };
-        ensure!(fits, InvalidInput, "{dtype:?} cannot hold the pad value {}", self.real);
+        ensure!(
+            fits,
+            InvalidInput,
+            "{dtype:?} cannot hold the pad value {}",
+            self.real
+        );
         Ok(self)
     }
 

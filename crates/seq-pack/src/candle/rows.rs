@@ -55,7 +55,10 @@ impl Rows {
     /// # Errors
     /// As [`Layout::new`].
     pub fn new(lens: &[impl Length]) -> Result<Rows> {
-        Ok(Rows::arranged(Arrangement::packed(&Layout::new(lens)?), None))
+        Ok(Rows::arranged(
+            Arrangement::packed(&Layout::new(lens)?),
+            None,
+        ))
     }
 
     /// The rows of a padded batch, with no fields yet. A token is wherever the `[B, S]` mask is 1, so padding may be on
@@ -64,7 +67,12 @@ impl Rows {
     /// # Errors
     /// If the mask does not have two axes, or holds anything but 0 and 1, as an additive mask does.
     pub fn from_mask(mask: &Tensor) -> Result<Rows> {
-        ensure!(mask.rank() == 2, Mismatch, "the mask has the shape {:?}, not [rows, width]", mask.dims());
+        ensure!(
+            mask.rank() == 2,
+            Mismatch,
+            "the mask has the shape {:?}, not [rows, width]",
+            mask.dims()
+        );
         let ((rows, width), flat) = (mask.dims2()?, flatten(mask, mask.dims(), "the mask")?);
         let bits = match mask.dtype() {
             DType::U8 => bits::<u8>(&flat),
@@ -73,11 +81,22 @@ impl Rows {
         }?;
         if bits.iter().fold(0, |any, bit| any | bit) > 1 {
             let at = bits.iter().take_while(|&&bit| bit <= 1).count();
-            let value = flat.get(at)?.to_device(&Device::Cpu)?.to_dtype(DType::F64)?.to_scalar::<f64>()?;
-            let message = format!("the mask holds {value} in row {} at {}, but must be 0 or 1", at / width, at % width);
+            let value = flat
+                .get(at)?
+                .to_device(&Device::Cpu)?
+                .to_dtype(DType::F64)?
+                .to_scalar::<f64>()?;
+            let message = format!(
+                "the mask holds {value} in row {} at {}, but must be 0 or 1",
+                at / width,
+                at % width
+            );
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        Ok(Rows::arranged(Arrangement::masked(&bits, rows, width)?, Some(mask.device().clone())))
+        Ok(Rows::arranged(
+            Arrangement::masked(&bits, rows, width)?,
+            Some(mask.device().clone()),
+        ))
     }
 
     /// Rows whose lengths and first field come from one `[len, ...]` tensor for each.
@@ -85,7 +104,10 @@ impl Rows {
     /// # Errors
     /// As [`Rows::per_token_from_samples`].
     pub fn from_samples(name: &str, samples: &[Tensor], pad: impl Into<Pad>) -> Result<Rows> {
-        let lens: Vec<usize> = samples.iter().map(|sample| sample.dims().first().copied().unwrap_or(0)).collect();
+        let lens: Vec<usize> = samples
+            .iter()
+            .map(|sample| sample.dims().first().copied().unwrap_or(0))
+            .collect();
         Rows::new(&lens)?.per_token_from_samples(name, samples, pad)
     }
 
@@ -100,7 +122,11 @@ impl Rows {
         device: &Device,
     ) -> Result<Rows> {
         let lens = Vec::from_iter(samples.iter().map(|sample| sample.as_ref().len()));
-        Rows { device: Some(device.clone()), ..Rows::new(&lens)? }.per_token_from_lists(name, samples, pad)
+        Rows {
+            device: Some(device.clone()),
+            ..Rows::new(&lens)?
+        }
+        .per_token_from_lists(name, samples, pad)
     }
 
     /// Adds a field with an entry for each place, of any trailing axes, and the value that new padding gets in it.
@@ -111,7 +137,10 @@ impl Rows {
     /// `pad`.
     pub fn per_token(mut self, name: &str, tensor: &Tensor, pad: impl Into<Pad>) -> Result<Rows> {
         let kind = Kind::PerToken(pad.into().check(tensor.dtype()).map_err(in_field(name))?);
-        let tensor = self.arrangement.flatten(tensor, &format!("the field {name:?}"))?.reshape(tensor.shape())?;
+        let tensor = self
+            .arrangement
+            .flatten(tensor, &format!("the field {name:?}"))?
+            .reshape(tensor.shape())?;
         self.device.get_or_insert_with(|| tensor.device().clone());
         self.with(name, tensor, kind)
     }
@@ -120,15 +149,35 @@ impl Rows {
     ///
     /// # Errors
     /// If there are no samples, a sample's length is not its row's, or as [`Rows::per_token`].
-    pub fn per_token_from_samples(self, name: &str, samples: &[Tensor], pad: impl Into<Pad>) -> Result<Rows> {
+    pub fn per_token_from_samples(
+        self,
+        name: &str,
+        samples: &[Tensor],
+        pad: impl Into<Pad>,
+    ) -> Result<Rows> {
         let (pad, count) = (pad.into(), samples.len());
-        ensure!(count == self.len(), Mismatch, "the field {name:?} has {count} samples for {} rows", self.len());
-        let flat =
-            |(row, sample)| flatten(sample, &self.lens()[row..=row], &format!("sample {row} of the field {name:?}"));
-        let samples: Vec<Tensor> = samples.iter().enumerate().map(flat).collect::<Result<_>>()?;
+        ensure!(
+            count == self.len(),
+            Mismatch,
+            "the field {name:?} has {count} samples for {} rows",
+            self.len()
+        );
+        let flat = |(row, sample)| {
+            flatten(
+                sample,
+                &self.lens()[row..=row],
+                &format!("sample {row} of the field {name:?}"),
+            )
+        };
+        let samples: Vec<Tensor> = samples
+            .iter()
+            .enumerate()
+            .map(flat)
+            .collect::<Result<_>>()?;
         let spans: Vec<_> = self.lens().iter().map(|&len| 0..len).collect();
         let runs = self.arrangement.runs(0, |row| (row, &spans[row..=row]));
-        let tensor = gather(&samples, runs, &self.arrangement.leading, pad).map_err(in_field(name))?;
+        let tensor =
+            gather(&samples, runs, &self.arrangement.leading, pad).map_err(in_field(name))?;
         self.per_token(name, &tensor, pad)
     }
 
@@ -142,13 +191,17 @@ impl Rows {
         samples: &[impl AsRef<[T]>],
         pad: impl Into<Pad>,
     ) -> Result<Rows> {
-        let (samples, pad): (Vec<&[T]>, _) = (samples.iter().map(AsRef::as_ref).collect(), pad.into());
+        let (samples, pad): (Vec<&[T]>, _) =
+            (samples.iter().map(AsRef::as_ref).collect(), pad.into());
         let lens = Vec::from_iter(samples.iter().map(|sample| sample.len()));
         self.check_lens(&lens, &format!("the field {name:?}"))?;
         let joined = Arrangement::packed(&Layout::new(&lens)?);
         let mut tensor = Tensor::from_vec(samples.concat(), &joined.leading[..], self.device())?;
         if self.arrangement.leading != joined.leading {
-            tensor = self.arrangement.take(&joined, &tensor, 0, pad).map_err(in_field(name))?;
+            tensor = self
+                .arrangement
+                .take(&joined, &tensor, 0, pad)
+                .map_err(in_field(name))?;
         }
         self.per_token(name, &tensor, pad)
     }
@@ -167,7 +220,9 @@ impl Rows {
     /// # Errors
     /// As [`Rows::per_row`], or if the dtype cannot hold `pad`.
     pub fn per_row_padded(self, name: &str, tensor: &Tensor, pad: impl Into<Pad>) -> Result<Rows> {
-        let kind = Kind::PerRow(Some(pad.into().check(tensor.dtype()).map_err(in_field(name))?));
+        let kind = Kind::PerRow(Some(
+            pad.into().check(tensor.dtype()).map_err(in_field(name))?,
+        ));
         let tensor = flatten(tensor, &[self.len()], &format!("the field {name:?}"))?;
         self.with(name, tensor, kind)
     }
@@ -197,7 +252,9 @@ impl Rows {
 
     /// The fields, in the order of their names.
     pub fn fields(&self) -> impl ExactSizeIterator<Item = (&str, &Tensor)> {
-        self.fields.iter().map(|(name, field)| (name.as_str(), &field.tensor))
+        self.fields
+            .iter()
+            .map(|(name, field)| (name.as_str(), &field.tensor))
     }
 
     /// A field.
@@ -222,7 +279,9 @@ impl Rows {
     /// # Errors
     /// If there is no per-token field of that name, or its dtype cannot hold `ignore`.
     pub fn next_tokens(&self, name: &str, ignore: impl Into<Pad>) -> Result<Tensor> {
-        self.arrangement.take(&self.arrangement, self.token_field(name)?, 1, ignore.into()).map_err(in_field(name))
+        self.arrangement
+            .take(&self.arrangement, self.token_field(name)?, 1, ignore.into())
+            .map_err(in_field(name))
     }
 
     /// 1 on tokens and 0 on padding, as `U8`.
@@ -238,7 +297,8 @@ impl Rows {
     /// # Errors
     /// If the tensor cannot be made.
     pub fn positions(&self) -> Result<Tensor> {
-        self.arrangement.tabulate(self.device(), |_, position| position as u32)
+        self.arrangement
+            .tabulate(self.device(), |_, position| position as u32)
     }
 
     /// Each token's row, counted from 1, and 0 on padding, as `U32`.
@@ -246,7 +306,8 @@ impl Rows {
     /// # Errors
     /// If the tensor cannot be made.
     pub fn segment_ids(&self) -> Result<Tensor> {
-        self.arrangement.tabulate(self.device(), |row, _| row as u32 + 1)
+        self.arrangement
+            .tabulate(self.device(), |row, _| row as u32 + 1)
     }
 
     /// The device of the mask, or else of the first per-token field, or else the CPU.
@@ -255,23 +316,37 @@ impl Rows {
     }
 
     pub(super) fn arranged(arrangement: Arrangement, device: Option<Device>) -> Rows {
-        Rows { arrangement: Arc::new(arrangement), fields: BTreeMap::new(), device }
+        Rows {
+            arrangement: Arc::new(arrangement),
+            fields: BTreeMap::new(),
+            device,
+        }
     }
 
     pub(super) fn entry(&self, name: &str) -> Result<&Field> {
         let message = || format!("there is no field {name:?} among {:?}", self.fields.keys());
-        self.fields.get(name).ok_or_else(|| Error::new(ErrorKind::InvalidInput, message()))
+        self.fields
+            .get(name)
+            .ok_or_else(|| Error::new(ErrorKind::InvalidInput, message()))
     }
 
     pub(super) fn token_field(&self, name: &str) -> Result<&Tensor> {
         let field = self.entry(name)?;
-        ensure!(matches!(field.kind, Kind::PerToken(_)), InvalidInput, "the field {name:?} is not per token");
+        ensure!(
+            matches!(field.kind, Kind::PerToken(_)),
+            InvalidInput,
+            "the field {name:?} is not per token"
+        );
         Ok(&field.tensor)
     }
 
     fn with(mut self, name: &str, tensor: Tensor, kind: Kind) -> Result<Rows> {
         let earlier = self.fields.insert(name.into(), Field { tensor, kind });
-        ensure!(earlier.is_none(), InvalidInput, "there is a field {name:?} already");
+        ensure!(
+            earlier.is_none(),
+            InvalidInput,
+            "there is a field {name:?} already"
+        );
         Ok(self)
     }
 }
@@ -291,6 +366,12 @@ fn bits<T: WithDType>(mask: &Tensor) -> Result<Vec<u8>> {
     Ok(mask
         .to_vec1::<T>()?
         .iter()
-        .map(|&value| if value == T::one() { 1 } else { 2 * u8::from(value != T::zero()) })
+        .map(|&value| {
+            if value == T::one() {
+                1
+            } else {
+                2 * u8::from(value != T::zero())
+            }
+        })
         .collect())
 }

@@ -42,9 +42,22 @@ pub(super) fn is_dense(capacity: u32, size: u64) -> bool {
 
 /// Packs `classes` into `open` and then into new packs numbered from `packs`. It reports placements in class order,
 /// and returns the number of packs in all.
-pub(crate) fn pack(classes: &[Class], limits: Limits, open: &[Open], packs: u64, place: impl FnMut(Placement)) -> u64 {
+pub(crate) fn pack(
+    classes: &[Class],
+    limits: Limits,
+    open: &[Open],
+    packs: u64,
+    place: impl FnMut(Placement),
+) -> u64 {
     if is_dense(limits.capacity, 32 * classes.len() as u64) {
-        pack_in(DenseRooms::new(limits.capacity), classes, limits, open, packs, place)
+        pack_in(
+            DenseRooms::new(limits.capacity),
+            classes,
+            limits,
+            open,
+            packs,
+            place,
+        )
     } else {
         pack_in(BTreeMap::new(), classes, limits, open, packs, place)
     }
@@ -73,9 +86,17 @@ impl<R: Rooms> Shelf<R> {
         }
         if self.unused == NONE {
             self.unused = self.groups.len() as u32;
-            self.groups.push(Group { packs: 0..0, slots: 0, next: NONE });
+            self.groups.push(Group {
+                packs: 0..0,
+                slots: 0,
+                next: NONE,
+            });
         }
-        let group = Group { packs, slots, next: self.rooms.replace(room, self.unused) };
+        let group = Group {
+            packs,
+            slots,
+            next: self.rooms.replace(room, self.unused),
+        };
         self.unused = std::mem::replace(&mut self.groups[self.unused as usize], group).next;
     }
 }
@@ -88,14 +109,22 @@ fn pack_in(
     mut total: u64,
     mut place: impl FnMut(Placement),
 ) -> u64 {
-    let mut shelf =
-        Shelf { rooms, groups: Vec::new(), unused: NONE, shortest: classes.last().map_or(0, |class| class.len) };
+    let mut shelf = Shelf {
+        rooms,
+        groups: Vec::new(),
+        unused: NONE,
+        shortest: classes.last().map_or(0, |class| class.len),
+    };
     open.iter().cloned().for_each(|open| shelf.put(open));
     for (class, &Class { len, count }) in classes.iter().enumerate() {
         let mut left = count;
         // The pack that fits best still does after it takes one, so it takes all that it can.
-        let copies_in =
-            |room: u32, slots: u64, left: u64| room.checked_div(len).map_or(left, u64::from).min(slots).min(left);
+        let copies_in = |room: u32, slots: u64, left: u64| {
+            room.checked_div(len)
+                .map_or(left, u64::from)
+                .min(slots)
+                .min(left)
+        };
         while left > 0 {
             let (packs, room, slots, copies);
             if let Some((found, index)) = shelf.rooms.at_least(len) {
@@ -103,7 +132,12 @@ fn pack_in(
                 (room, slots, copies) = (found, group.slots, copies_in(found, group.slots, left));
                 let available = group.packs.end - group.packs.start;
                 packs = group.packs.start
-                    ..group.packs.start + if available == 1 { 1 } else { available.min(left / copies) };
+                    ..group.packs.start
+                        + if available == 1 {
+                            1
+                        } else {
+                            available.min(left / copies)
+                        };
                 group.packs.start = packs.end;
                 if group.packs.is_empty() {
                     shelf.rooms.replace(room, group.next);
@@ -121,7 +155,11 @@ fn pack_in(
                 room: room - (copies * u64::from(len)) as u32,
                 slots: slots - copies,
             });
-            place(Placement { class, packs, copies });
+            place(Placement {
+                class,
+                packs,
+                copies,
+            });
         }
     }
     total

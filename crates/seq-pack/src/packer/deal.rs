@@ -24,8 +24,15 @@ impl Log {
     fn push(&mut self, Placement { packs, copies, .. }: Placement) {
         match (packs.end - packs.start) * copies {
             1 => self.0.push(packs.start as u32),
-            2 | 3 => self.0.extend(packs.flat_map(|pack| std::iter::repeat_n(pack as u32, copies as usize))),
-            _ => self.0.extend([Log::RUN, packs.start as u32, packs.end as u32, copies as u32]),
+            2 | 3 => self
+                .0
+                .extend(packs.flat_map(|pack| std::iter::repeat_n(pack as u32, copies as usize))),
+            _ => self.0.extend([
+                Log::RUN,
+                packs.start as u32,
+                packs.end as u32,
+                copies as u32,
+            ]),
         }
     }
 
@@ -62,13 +69,21 @@ impl Packer {
         let (classes, index) = self.classes(lens, limits.capacity, &mut summary)?;
         let (sorted, mut cuts) = match index {
             Index::Dense => self.sort(lens, &classes, |len| len as usize, &summary)?,
-            Index::Sparse(directory) => self.sort(lens, &classes, |len| directory.place(len), &summary)?,
+            Index::Sparse(directory) => {
+                self.sort(lens, &classes, |len| directory.place(len), &summary)?
+            }
         };
         let mut log = Log::new(summary.pieces)?;
-        self.solve(&classes, limits, &mut summary, |placement| log.push(placement));
+        self.solve(&classes, limits, &mut summary, |placement| {
+            log.push(placement)
+        });
 
         let (mut rows, mut offsets) = (zeros(summary.pieces)?, zeros(summary.packs + 2)?);
-        log.replay(|packs, copies| offsets[2..][packs].iter_mut().for_each(|size| *size += copies));
+        log.replay(|packs, copies| {
+            offsets[2..][packs]
+                .iter_mut()
+                .for_each(|size| *size += copies)
+        });
         // Entry `pack + 1` now becomes where that pack starts. Dealing moves it on to where the next one starts.
         accumulate(&mut offsets);
         let (mut dealt, mut undealt_cuts) = (0, cuts.iter_mut().peekable());
@@ -79,7 +94,10 @@ impl Packer {
                 let index = cut.slot - first as u32;
                 cut.slot = ends[(index / copies) as usize] + index % copies;
             }
-            for (end, pieces) in ends.iter_mut().zip(sorted[first..].chunks_exact(copies as usize)) {
+            for (end, pieces) in ends
+                .iter_mut()
+                .zip(sorted[first..].chunks_exact(copies as usize))
+            {
                 match *pieces {
                     [row] => rows[*end as usize] = row,
                     _ => rows[*end as usize..][..pieces.len()].copy_from_slice(pieces),
@@ -89,7 +107,16 @@ impl Packer {
         });
         offsets.pop();
         cuts.sort_unstable_by_key(|cut| cut.slot);
-        let order = self.shuffle.map(|key| Permutation::new(key, summary.packs)).transpose()?;
-        Ok(Packing { rows, offsets, cuts, order, summary })
+        let order = self
+            .shuffle
+            .map(|key| Permutation::new(key, summary.packs))
+            .transpose()?;
+        Ok(Packing {
+            rows,
+            offsets,
+            cuts,
+            order,
+            summary,
+        })
     }
 }

@@ -89,7 +89,10 @@ impl Packer {
 
     /// Puts at most this many sequences in a pack.
     pub fn max_sequences(self, max_sequences: usize) -> Packer {
-        Packer { max_sequences, ..self }
+        Packer {
+            max_sequences,
+            ..self
+        }
     }
 
     /// Counts each length as the next multiple of `align`.
@@ -104,18 +107,41 @@ impl Packer {
 
     /// Puts the packs in a random order. Otherwise those with the longest sequences come first.
     pub fn shuffle_with(self, key: Key) -> Packer {
-        Packer { shuffle: Some(key), ..self }
+        Packer {
+            shuffle: Some(key),
+            ..self
+        }
     }
 
     /// The limits in units of the alignment, once the settings are checked.
     fn limits(&self) -> Result<Limits> {
-        let Packer { capacity, align, max_sequences, .. } = *self;
+        let Packer {
+            capacity,
+            align,
+            max_sequences,
+            ..
+        } = *self;
         check_setting("capacity", capacity)?;
         check_setting("alignment", align)?;
-        ensure!(max_sequences > 0, InvalidInput, "the most sequences in a pack is 0, but must be at least 1");
-        ensure!(align <= capacity, InvalidInput, "no sequence aligned to {align} fits the capacity of {capacity}");
-        let max_sequences = if max_sequences == usize::MAX { u64::MAX } else { max_sequences as u64 };
-        Ok(Limits { capacity: (capacity / align) as u32, max_sequences })
+        ensure!(
+            max_sequences > 0,
+            InvalidInput,
+            "the most sequences in a pack is 0, but must be at least 1"
+        );
+        ensure!(
+            align <= capacity,
+            InvalidInput,
+            "no sequence aligned to {align} fits the capacity of {capacity}"
+        );
+        let max_sequences = if max_sequences == usize::MAX {
+            u64::MAX
+        } else {
+            max_sequences as u64
+        };
+        Ok(Limits {
+            capacity: (capacity / align) as u32,
+            max_sequences,
+        })
     }
 
     /// The longest sequence that fits.
@@ -125,13 +151,23 @@ impl Packer {
 
     #[inline]
     fn units(&self, len: usize) -> u32 {
-        if self.align == 1 { len as u32 } else { (len as u32).div_ceil(self.align as u32) }
+        if self.align == 1 {
+            len as u32
+        } else {
+            (len as u32).div_ceil(self.align as u32)
+        }
     }
 
     /// How many tokens are kept of a row that does not fit. They go in pieces of [`Packer::longest`].
     fn kept(&self, row: u64, len: usize) -> Result<usize> {
         match self.oversize {
-            Oversize::Error => Err(too_long(row, len as u64, self.align, "capacity", self.capacity)),
+            Oversize::Error => Err(too_long(
+                row,
+                len as u64,
+                self.align,
+                "capacity",
+                self.capacity,
+            )),
             Oversize::Cut => Ok(len),
             Oversize::Truncate => Ok(self.longest()),
             Oversize::Drop => Ok(0),
@@ -141,11 +177,19 @@ impl Packer {
     /// The pieces of the first `kept` tokens of a row.
     fn pieces(&self, kept: usize) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
         let longest = self.longest();
-        (0..kept).step_by(longest).map(move |start| start..kept.min(start + longest))
+        (0..kept)
+            .step_by(longest)
+            .map(move |start| start..kept.min(start + longest))
     }
 
     /// Reports the placements in class order, and completes the summary.
-    fn solve(&self, classes: &[Class], limits: Limits, summary: &mut Summary, place: impl FnMut(Placement)) {
+    fn solve(
+        &self,
+        classes: &[Class],
+        limits: Limits,
+        summary: &mut Summary,
+        place: impl FnMut(Placement),
+    ) {
         let bound = bound::lower(classes, limits);
         (summary.packs, summary.lower_bound) = match self.strategy {
             Strategy::BestFit => (best_fit::pack(classes, limits, &[], 0, place), bound),

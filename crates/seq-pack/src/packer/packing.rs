@@ -70,11 +70,19 @@ impl Packing {
 
     #[inline]
     fn pack(&self, index: usize) -> Pack<'_> {
-        let index = self.order.as_ref().and_then(|order| order.get(index as u64)).map_or(index, |index| index as usize);
+        let index = self
+            .order
+            .as_ref()
+            .and_then(|order| order.get(index as u64))
+            .map_or(index, |index| index as usize);
         let (start, end) = (self.offsets[index], self.offsets[index + 1]);
         let cuts_before = |slot| self.cuts.partition_point(|cut| cut.slot < slot);
         let cuts = &self.cuts[cuts_before(start)..cuts_before(end)];
-        Pack { rows: &self.rows[start as usize..end as usize], first_slot: start, cuts }
+        Pack {
+            rows: &self.rows[start as usize..end as usize],
+            first_slot: start,
+            cuts,
+        }
     }
 }
 
@@ -89,7 +97,10 @@ impl<'a> Pack<'a> {
         let (mut cuts, first_slot) = (self.cuts.iter().peekable(), self.first_slot);
         self.rows.iter().enumerate().map(move |(i, &row)| {
             let cut = cuts.next_if(|cut| cut.slot == first_slot + i as u32);
-            Piece { row: row.into(), range: cut.map(|cut| cut.start as usize..cut.end as usize) }
+            Piece {
+                row: row.into(),
+                range: cut.map(|cut| cut.start as usize..cut.end as usize),
+            }
         })
     }
 }

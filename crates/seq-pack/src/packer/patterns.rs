@@ -67,7 +67,11 @@ impl Packer {
     /// for.
     pub fn pack_histogram(&self, histogram: &[(impl Length, u64)]) -> Result<Patterns> {
         let limits = self.limits()?;
-        ensure!(self.shuffle.is_none(), InvalidInput, "a histogram's patterns have no order to shuffle");
+        ensure!(
+            self.shuffle.is_none(),
+            InvalidInput,
+            "a histogram's patterns have no order to shuffle"
+        );
         let mut summary = Summary::new(self.capacity);
         let mut counts = BTreeMap::new();
         for &(len, count) in histogram.iter().filter(|(_, count)| *count > 0) {
@@ -76,20 +80,32 @@ impl Packer {
                 *counts.entry(len).or_insert(0) += count
             })?;
         }
-        let classes: Vec<Class> = counts.into_iter().rev().map(|(len, count)| Class { len, count }).collect();
+        let classes: Vec<Class> = counts
+            .into_iter()
+            .rev()
+            .map(|(len, count)| Class { len, count })
+            .collect();
         let mut placements = Vec::new();
-        self.solve(&classes, limits, &mut summary, |placement| placements.push(placement));
+        self.solve(&classes, limits, &mut summary, |placement| {
+            placements.push(placement)
+        });
 
         // Between two neighbouring ends of placements, all packs are alike.
-        let mut ends: Vec<u64> = placements.iter().flat_map(|placed| [placed.packs.start, placed.packs.end]).collect();
+        let mut ends: Vec<u64> = placements
+            .iter()
+            .flat_map(|placed| [placed.packs.start, placed.packs.end])
+            .collect();
         ends.sort_unstable();
         ends.dedup();
         let mut mixes: Vec<Vec<(usize, u64)>> = vec![Vec::new(); ends.len().saturating_sub(1)];
         for placed in placements {
-            let (len, index) =
-                (classes[placed.class].len as usize * self.align, |end| ends.partition_point(|&other| other < end));
+            let (len, index) = (classes[placed.class].len as usize * self.align, |end| {
+                ends.partition_point(|&other| other < end)
+            });
             for mix in &mut mixes[index(placed.packs.start)..index(placed.packs.end)] {
-                let earlier = mix.pop_if(|(last, _)| *last == len).map_or(0, |(_, copies)| copies);
+                let earlier = mix
+                    .pop_if(|(last, _)| *last == len)
+                    .map_or(0, |(_, copies)| copies);
                 mix.push((len, earlier + placed.copies));
             }
         }
@@ -99,7 +115,11 @@ impl Packer {
             .zip(ends.windows(2))
             .for_each(|(mix, ends)| *merged.entry(mix).or_insert(0) += ends[1] - ends[0]);
         Ok(Patterns {
-            patterns: merged.into_iter().rev().map(|(lens, count)| Pattern { lens, count }).collect(),
+            patterns: merged
+                .into_iter()
+                .rev()
+                .map(|(lens, count)| Pattern { lens, count })
+                .collect(),
             summary,
         })
     }

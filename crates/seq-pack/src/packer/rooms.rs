@@ -16,11 +16,18 @@ pub(super) trait Rooms {
 /// Takes memory by the number of groups, for a capacity that dwarfs the input.
 impl Rooms for BTreeMap<u32, u32> {
     fn at_least(&self, len: u32) -> Option<(u32, u32)> {
-        self.range(len..).next().map(|(&room, &group)| (room, group))
+        self.range(len..)
+            .next()
+            .map(|(&room, &group)| (room, group))
     }
 
     fn replace(&mut self, room: u32, group: u32) -> u32 {
-        if group == NONE { self.remove(&room) } else { self.insert(room, group) }.unwrap_or(NONE)
+        if group == NONE {
+            self.remove(&room)
+        } else {
+            self.insert(room, group)
+        }
+        .unwrap_or(NONE)
     }
 }
 
@@ -32,9 +39,13 @@ pub(super) struct DenseRooms {
 
 impl DenseRooms {
     pub(super) fn new(capacity: u32) -> DenseRooms {
-        let widths =
-            std::iter::successors(Some(capacity as usize / 64 + 1), |&words| (words > 1).then(|| words.div_ceil(64)));
-        DenseRooms { groups: vec![NONE; capacity as usize + 1], levels: widths.map(|words| vec![0; words]).collect() }
+        let widths = std::iter::successors(Some(capacity as usize / 64 + 1), |&words| {
+            (words > 1).then(|| words.div_ceil(64))
+        });
+        DenseRooms {
+            groups: vec![NONE; capacity as usize + 1],
+            levels: widths.map(|words| vec![0; words]).collect(),
+        }
     }
 }
 
@@ -50,8 +61,9 @@ impl Rooms for DenseRooms {
             }
             (level, bit) = (level + 1, bit / 64 + 1);
         }
-        let room =
-            self.levels[..level].iter().rev().fold(bit, |word, bits| word * 64 + bits[word].trailing_zeros() as usize);
+        let room = self.levels[..level].iter().rev().fold(bit, |word, bits| {
+            word * 64 + bits[word].trailing_zeros() as usize
+        });
         Some((room as u32, self.groups[room]))
     }
 

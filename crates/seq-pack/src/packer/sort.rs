@@ -27,14 +27,20 @@ impl Directory {
         let longest = lens.last().copied().unwrap_or(0);
         let shift = (longest / (lens.len() as u32 / 4 + 1) + 1).ilog2();
         let mut starts = vec![0; (longest >> shift) as usize + 2];
-        lens.iter().for_each(|len| starts[(len >> shift) as usize + 1] += 1);
+        lens.iter()
+            .for_each(|len| starts[(len >> shift) as usize + 1] += 1);
         accumulate(&mut starts);
-        Directory { lens, shift, starts }
+        Directory {
+            lens,
+            shift,
+            starts,
+        }
     }
 
     #[inline]
     pub(super) fn place(&self, len: u32) -> usize {
-        let [start, end] = [0, 1].map(|next| self.starts[(len >> self.shift) as usize + next] as usize);
+        let [start, end] =
+            [0, 1].map(|next| self.starts[(len >> self.shift) as usize + next] as usize);
         start + self.lens[start..end].partition_point(|&other| other < len)
     }
 }
@@ -65,7 +71,12 @@ impl Packer {
         counter_of: impl Fn(u32) -> usize,
         summary: &Summary,
     ) -> Result<(Vec<u32>, Vec<Cut>)> {
-        let mut next = vec![0; classes.first().map_or(0, |longest| counter_of(longest.len) + 1)];
+        let mut next = vec![
+            0;
+            classes
+                .first()
+                .map_or(0, |longest| counter_of(longest.len) + 1)
+        ];
         classes.iter().fold(0, |start, class| {
             next[counter_of(class.len)] = start;
             start + class.count as u32
@@ -75,9 +86,16 @@ impl Packer {
             std::mem::replace(counter, *counter + 1)
         };
         let whole = summary.sequences - summary.cut - summary.truncated - summary.dropped;
-        let (mut sorted, mut cuts, longest) =
-            (zeros(summary.pieces)?, reserve(summary.pieces - whole)?, self.longest());
-        for (row, len) in lens.iter().enumerate().map(|(row, len)| (row as u32, len.wrapped() as usize)) {
+        let (mut sorted, mut cuts, longest) = (
+            zeros(summary.pieces)?,
+            reserve(summary.pieces - whole)?,
+            self.longest(),
+        );
+        for (row, len) in lens
+            .iter()
+            .enumerate()
+            .map(|(row, len)| (row as u32, len.wrapped() as usize))
+        {
             if len <= longest {
                 sorted[take(len) as usize] = row;
                 continue;
@@ -85,7 +103,11 @@ impl Packer {
             for part in self.pieces(self.kept(row.into(), len)?) {
                 let slot = take(part.len());
                 sorted[slot as usize] = row;
-                cuts.push(Cut { slot, start: part.start as u32, end: part.end as u32 });
+                cuts.push(Cut {
+                    slot,
+                    start: part.start as u32,
+                    end: part.end as u32,
+                });
             }
         }
         cuts.sort_unstable_by_key(|cut| cut.slot);
@@ -99,30 +121,51 @@ impl Packer {
         capacity: u32,
         summary: &mut Summary,
     ) -> Result<(Vec<Class>, Index)> {
-        let class = |len, count: u32| Class { len, count: count.into() };
+        let class = |len, count: u32| Class {
+            len,
+            count: count.into(),
+        };
         if is_dense(capacity, lens.len() as u64) {
             let mut counts = vec![0u32; capacity as usize + 1];
-            self.count(lens, summary, |len, count| counts[len as usize] = counts[len as usize].wrapping_add(count))?;
-            let classes =
-                (0..=capacity).rev().map(|len| class(len, counts[len as usize])).filter(|class| class.count > 0);
+            self.count(lens, summary, |len, count| {
+                counts[len as usize] = counts[len as usize].wrapping_add(count)
+            })?;
+            let classes = (0..=capacity)
+                .rev()
+                .map(|len| class(len, counts[len as usize]))
+                .filter(|class| class.count > 0);
             return Ok((classes.collect(), Index::Dense));
         }
         // Only full pieces come many at a time, so they are counted apart.
         let (mut shorter, mut full) = (reserve(lens.len() as u64)?, 0u32);
-        self.count(
-            lens,
-            summary,
-            |len, count| if len == capacity { full = full.wrapping_add(count) } else { shorter.push(len) },
-        )?;
+        self.count(lens, summary, |len, count| {
+            if len == capacity {
+                full = full.wrapping_add(count)
+            } else {
+                shorter.push(len)
+            }
+        })?;
         shorter.sort_unstable();
-        let shorter = shorter.chunk_by(u32::eq).rev().map(|same| class(same[0], same.len() as u32));
-        let classes: Vec<Class> = (full > 0).then_some(class(capacity, full)).into_iter().chain(shorter).collect();
+        let shorter = shorter
+            .chunk_by(u32::eq)
+            .rev()
+            .map(|same| class(same[0], same.len() as u32));
+        let classes: Vec<Class> = (full > 0)
+            .then_some(class(capacity, full))
+            .into_iter()
+            .chain(shorter)
+            .collect();
         let directory = Directory::new(classes.iter().rev().map(|class| class.len).collect());
         Ok((classes, Index::Sparse(directory)))
     }
 
     #[inline]
-    fn count(&self, lens: &[impl Length], summary: &mut Summary, mut add: impl FnMut(u32, u32)) -> Result<()> {
+    fn count(
+        &self,
+        lens: &[impl Length],
+        summary: &mut Summary,
+        mut add: impl FnMut(u32, u32),
+    ) -> Result<()> {
         let (longest, mut tokens) = (self.longest() as u64, 0);
         for (row, &len) in lens.iter().enumerate() {
             if len.wrapped() <= longest {
@@ -130,14 +173,21 @@ impl Packer {
                 add(self.units(len.wrapped() as usize), 1);
             } else {
                 let row = row as u64;
-                summary.count(self, row, length::check(row, len)?, 1, |len, count| add(len, count as u32))?;
+                summary.count(self, row, length::check(row, len)?, 1, |len, count| {
+                    add(len, count as u32)
+                })?;
             }
         }
         let fitting = lens.len() as u64 - summary.sequences;
         summary.sequences += fitting;
         summary.pieces += fitting;
         summary.tokens += tokens;
-        ensure!(summary.pieces <= MAX_PIECES, TooLarge, "{} pieces are over the limit of {MAX_PIECES}", summary.pieces);
+        ensure!(
+            summary.pieces <= MAX_PIECES,
+            TooLarge,
+            "{} pieces are over the limit of {MAX_PIECES}",
+            summary.pieces
+        );
         Ok(())
     }
 }

@@ -31,14 +31,39 @@ pub struct Summary {
 
 impl Summary {
     pub(super) fn new(capacity: usize) -> Summary {
-        let [sequences, tokens, packs, lower_bound, cut, truncated, dropped, lost_tokens, pieces] = [0; 9];
+        let [
+            sequences,
+            tokens,
+            packs,
+            lower_bound,
+            cut,
+            truncated,
+            dropped,
+            lost_tokens,
+            pieces,
+        ] = [0; 9];
         let capacity = capacity as u64;
-        Summary { capacity, sequences, tokens, packs, lower_bound, cut, truncated, dropped, lost_tokens, pieces }
+        Summary {
+            capacity,
+            sequences,
+            tokens,
+            packs,
+            lower_bound,
+            cut,
+            truncated,
+            dropped,
+            lost_tokens,
+            pieces,
+        }
     }
 
     /// The share of the packs' places that hold real tokens; 1 when there are no packs.
     pub fn efficiency(&self) -> f64 {
-        if self.packs == 0 { 1.0 } else { self.tokens as f64 / (self.packs as f64 * self.capacity as f64) }
+        if self.packs == 0 {
+            1.0
+        } else {
+            self.tokens as f64 / (self.packs as f64 * self.capacity as f64)
+        }
     }
 
     /// Counts `count` rows of `len` tokens, the first being `row`, and hands their pieces to `add` as a length in
@@ -52,11 +77,18 @@ impl Summary {
         mut add: impl FnMut(u32, u64),
     ) -> Result<()> {
         let (longest, oversize) = (packer.longest(), len > packer.longest());
-        let kept = if oversize { packer.kept(row, len)? } else { len };
+        let kept = if oversize {
+            packer.kept(row, len)?
+        } else {
+            len
+        };
         // No other figure grows faster than the sequences and the tokens together.
-        let seen = u128::from(self.sequences) + u128::from(self.tokens) + u128::from(self.lost_tokens);
+        let seen =
+            u128::from(self.sequences) + u128::from(self.tokens) + u128::from(self.lost_tokens);
         if seen + u128::from(count) * (len as u128 + 1) > u64::MAX.into() {
-            let message = format!("with {count} more rows of {len} tokens, the sequences and tokens pass 2^64");
+            let message = format!(
+                "with {count} more rows of {len} tokens, the sequences and tokens pass 2^64"
+            );
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
         self.sequences += count;
@@ -68,7 +100,10 @@ impl Summary {
             Oversize::Drop if oversize => self.dropped += count,
             _ => {}
         }
-        for (len, each) in [(longest, kept / longest), (kept % longest, usize::from(kept % longest > 0 || len == 0))] {
+        for (len, each) in [
+            (longest, kept / longest),
+            (kept % longest, usize::from(kept % longest > 0 || len == 0)),
+        ] {
             if each > 0 && count > 0 {
                 self.pieces += each as u64 * count;
                 add(packer.units(len), each as u64 * count);

@@ -26,7 +26,12 @@ const TAG: u64 = u64::from_le_bytes(*b"counts1\0");
 impl Counts {
     pub(super) fn of(groups: &Result<Groups, Fault>) -> Counts {
         Counts(match *groups {
-            Ok(ref groups) => [TAG, 0, groups.fewest.len() as u64, groups.costs.len() as u64],
+            Ok(ref groups) => [
+                TAG,
+                0,
+                groups.fewest.len() as u64,
+                groups.costs.len() as u64,
+            ],
             Err(Fault::Settings) => [TAG, 1, 0, 0],
             Err(Fault::NegativeRow { row, len }) => [TAG, 2, row, len as u64],
             Err(Fault::LongRow { row, len }) => [TAG, 3, row, len],
@@ -42,7 +47,10 @@ impl Counts {
                 return Ok((fewest as usize, most as usize));
             }
             [TAG, 1, ..] => Fault::Settings,
-            [TAG, 2, row, len] => Fault::NegativeRow { row, len: len as i64 },
+            [TAG, 2, row, len] => Fault::NegativeRow {
+                row,
+                len: len as i64,
+            },
             [TAG, 3, row, len] => Fault::LongRow { row, len },
             [TAG, 4, row, needs] => Fault::LongGroup { row, needs },
             [TAG, 5, rows, _] => Fault::PartialGroup { rows },
@@ -66,14 +74,25 @@ impl From<[u64; 4]> for Counts {
 impl Fault {
     pub(super) fn check(row: u64, len: impl Length, splitter: &Splitter) -> Result<usize, Fault> {
         match len.wrapped() {
-            wrapped if length::is_negative(len) => Err(Fault::NegativeRow { row, len: wrapped as i64 }),
-            len if len > splitter.capacity() * splitter.align as u64 => Err(Fault::LongRow { row, len }),
+            wrapped if length::is_negative(len) => Err(Fault::NegativeRow {
+                row,
+                len: wrapped as i64,
+            }),
+            len if len > splitter.capacity() * splitter.align as u64 => {
+                Err(Fault::LongRow { row, len })
+            }
             len => Ok(len as usize),
         }
     }
 
     pub(super) fn describe(self, splitter: &Splitter) -> Error {
-        let Splitter { budget, align, multiple, group, .. } = *splitter;
+        let Splitter {
+            budget,
+            align,
+            multiple,
+            group,
+            ..
+        } = *splitter;
         let usable = splitter.usable();
         let padding = if usable == budget {
             String::new()
@@ -82,10 +101,14 @@ impl Fault {
         };
         let (kind, message) = match self {
             Fault::NegativeRow { row, len } => return out_of_range(row, len),
-            Fault::Settings => (ErrorKind::InvalidInput, "its splitter has invalid settings".into()),
-            Fault::LongRow { row, len } => {
-                (ErrorKind::TooLong, format!("{}{padding}", too_long(row, len, align, "budget", budget)))
-            }
+            Fault::Settings => (
+                ErrorKind::InvalidInput,
+                "its splitter has invalid settings".into(),
+            ),
+            Fault::LongRow { row, len } => (
+                ErrorKind::TooLong,
+                format!("{}{padding}", too_long(row, len, align, "budget", budget)),
+            ),
             Fault::LongGroup { row, needs } => (
                 ErrorKind::TooLong,
                 format!(
@@ -93,12 +116,14 @@ impl Fault {
                      {budget}{padding}"
                 ),
             ),
-            Fault::PartialGroup { rows } => {
-                (ErrorKind::InvalidInput, format!("{rows} rows do not divide into groups of {group}"))
-            }
-            Fault::Garbled(numbers) => {
-                (ErrorKind::InvalidInput, format!("{numbers:?} did not come from `Splitter::counts`"))
-            }
+            Fault::PartialGroup { rows } => (
+                ErrorKind::InvalidInput,
+                format!("{rows} rows do not divide into groups of {group}"),
+            ),
+            Fault::Garbled(numbers) => (
+                ErrorKind::InvalidInput,
+                format!("{numbers:?} did not come from `Splitter::counts`"),
+            ),
         };
         Error::new(kind, message)
     }

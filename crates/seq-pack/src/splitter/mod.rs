@@ -93,17 +93,26 @@ impl Splitter {
 
     /// Makes a number of micro-batches that `count_divisor` divides, as pipeline schedules need.
     pub fn count_divisor(self, count_divisor: usize) -> Splitter {
-        Splitter { count_divisor, ..self }
+        Splitter {
+            count_divisor,
+            ..self
+        }
     }
 
     /// Puts at most this many rows in a micro-batch.
     pub fn max_sequences(self, max_sequences: usize) -> Splitter {
-        Splitter { max_sequences: max_sequences.min(MAX_TOKENS), ..self }
+        Splitter {
+            max_sequences: max_sequences.min(MAX_TOKENS),
+            ..self
+        }
     }
 
     /// Keeps each run of `group_size` consecutive rows together, such as a prompt's answers or a preference pair.
     pub fn group_size(self, group_size: usize) -> Splitter {
-        Splitter { group: group_size, ..self }
+        Splitter {
+            group: group_size,
+            ..self
+        }
     }
 
     /// Allows micro-batches with no rows when there are too few for the count. Packed, a filler is a little padding,
@@ -131,9 +140,16 @@ impl Splitter {
     /// As [`Splitter::plan`], naming the shard.
     pub fn plan_shards<L: Length>(&self, shards: &[impl AsRef<[L]>]) -> Result<Vec<Plan>> {
         self.check()?;
-        let groups: Vec<_> = shards.iter().map(|lens| self.groups(lens.as_ref())).collect();
+        let groups: Vec<_> = shards
+            .iter()
+            .map(|lens| self.groups(lens.as_ref()))
+            .collect();
         let count = self.common_count(&groups.iter().map(Counts::of).collect::<Vec<_>>())?;
-        Ok(groups.into_iter().flatten().map(|groups| self.finish(groups, count)).collect())
+        Ok(groups
+            .into_iter()
+            .flatten()
+            .map(|groups| self.finish(groups, count))
+            .collect())
     }
 
     /// What one shard has to tell the others, where ranks know only their own lengths. It never fails: a bad batch is
@@ -150,7 +166,12 @@ impl Splitter {
     /// # Ok::<(), seq_pack::Error>(())
     /// ```
     pub fn counts(&self, lens: &[impl Length]) -> Counts {
-        Counts::of(&self.check().map_err(|_| Fault::Settings).and_then(|()| self.groups(lens)))
+        Counts::of(
+            &self
+                .check()
+                .map_err(|_| Fault::Settings)
+                .and_then(|()| self.groups(lens)),
+        )
     }
 
     /// This shard's plan in [`Splitter::plan_shards`], given every shard's [counts](Splitter::counts).
@@ -170,7 +191,14 @@ impl Splitter {
     }
 
     fn check(&self) -> Result<()> {
-        let Splitter { budget, align, multiple, max_sequences, group, .. } = *self;
+        let Splitter {
+            budget,
+            align,
+            multiple,
+            max_sequences,
+            group,
+            ..
+        } = *self;
         check_setting("budget", budget)?;
         check_setting("alignment", align)?;
         check_setting("multiple", multiple)?;
@@ -183,7 +211,11 @@ impl Splitter {
             InvalidInput,
             "groups of {group} rows do not fit a most of {max_sequences} rows"
         );
-        ensure!(multiple <= budget, InvalidInput, "no multiple of {multiple} fits the budget of {budget}");
+        ensure!(
+            multiple <= budget,
+            InvalidInput,
+            "no multiple of {multiple} fits the budget of {budget}"
+        );
         ensure!(
             self.capacity() > 0,
             InvalidInput,
@@ -210,11 +242,17 @@ impl Splitter {
     }
 
     fn count_for(&self, fewest: usize) -> usize {
-        fewest.max(self.min_count).next_multiple_of(self.count_divisor)
+        fewest
+            .max(self.min_count)
+            .next_multiple_of(self.count_divisor)
     }
 
     fn check_rows(&self, groups: usize, count: usize) -> Result<()> {
-        let what = if self.group == 1 { "rows" } else { "groups of rows" };
+        let what = if self.group == 1 {
+            "rows"
+        } else {
+            "groups of rows"
+        };
         ensure!(
             self.fillers || groups >= count,
             TooFewRows,
@@ -224,13 +262,20 @@ impl Splitter {
     }
 
     fn common_count(&self, gathered: &[Counts]) -> Result<usize> {
-        let in_shard = |shard: usize| move |error: Error| Error::new(error.kind(), format!("shard {shard}: {error}"));
+        let in_shard = |shard: usize| {
+            move |error: Error| Error::new(error.kind(), format!("shard {shard}: {error}"))
+        };
         let ranges = gathered.iter().enumerate().map(|(shard, counts)| {
-            counts.fewest_and_most().map_err(|fault| fault.describe(self)).map_err(in_shard(shard))
+            counts
+                .fewest_and_most()
+                .map_err(|fault| fault.describe(self))
+                .map_err(in_shard(shard))
         });
         let ranges: Vec<(usize, usize)> = ranges.collect::<Result<_>>()?;
         let fewest = ranges.iter().map(|&(fewest, _)| fewest).max();
-        let count = self.count_for(fewest.ok_or_else(|| Error::new(ErrorKind::InvalidInput, "there are no shards"))?);
+        let count = self.count_for(
+            fewest.ok_or_else(|| Error::new(ErrorKind::InvalidInput, "there are no shards"))?,
+        );
         for (shard, &(_, most)) in ranges.iter().enumerate() {
             self.check_rows(most, count).map_err(in_shard(shard))?;
         }
@@ -238,10 +283,15 @@ impl Splitter {
     }
 
     fn groups(&self, lens: &[impl Length]) -> Result<Groups, Fault> {
-        let lens: Vec<usize> =
-            lens.iter().zip(0..).map(|(&len, row)| Fault::check(row, len, self)).collect::<Result<_, _>>()?;
+        let lens: Vec<usize> = lens
+            .iter()
+            .zip(0..)
+            .map(|(&len, row)| Fault::check(row, len, self))
+            .collect::<Result<_, _>>()?;
         if !lens.len().is_multiple_of(self.group) {
-            return Err(Fault::PartialGroup { rows: lens.len() as u64 });
+            return Err(Fault::PartialGroup {
+                rows: lens.len() as u64,
+            });
         }
         let cost = |rows: &[usize]| {
             let units = rows.iter().map(|len| len.div_ceil(self.align) as u64);
@@ -252,30 +302,65 @@ impl Splitter {
         };
         let costs: Vec<u64> = lens.chunks(self.group).map(cost).collect();
         if let Some(index) = costs.iter().position(|&cost| cost > self.capacity()) {
-            return Err(Fault::LongGroup { row: (index * self.group) as u64, needs: costs[index] * self.align as u64 });
+            return Err(Fault::LongGroup {
+                row: (index * self.group) as u64,
+                needs: costs[index] * self.align as u64,
+            });
         }
         let fewest = match self.counting {
-            Counting::Packed => {
-                packed::fewest(&costs, self.capacity(), self.max_sequences / self.group, self.count_for(0))
+            Counting::Packed => packed::fewest(
+                &costs,
+                self.capacity(),
+                self.max_sequences / self.group,
+                self.count_for(0),
+            ),
+            Counting::Padded => {
+                padded::fewest(&costs, self.capacity(), self.max_sequences / self.group)
             }
-            Counting::Padded => padded::fewest(&costs, self.capacity(), self.max_sequences / self.group),
         };
-        Ok(Groups { lens, costs, fewest })
+        Ok(Groups {
+            lens,
+            costs,
+            fewest,
+        })
     }
 
-    fn finish(&self, Groups { lens, costs, fewest }: Groups, count: usize) -> Plan {
-        let Splitter { counting, align, multiple, group, .. } = *self;
+    fn finish(
+        &self,
+        Groups {
+            lens,
+            costs,
+            fewest,
+        }: Groups,
+        count: usize,
+    ) -> Plan {
+        let Splitter {
+            counting,
+            align,
+            multiple,
+            group,
+            ..
+        } = *self;
         let (filled, most) = (count.min(costs.len()), self.max_sequences / group);
         let parts = match counting {
             Counting::Packed => packed::even(&costs, self.capacity(), most, fewest, filled),
             Counting::Padded => padded::even(&costs, self.capacity(), most, filled),
         };
-        let rows = |part: Vec<usize>| part.into_iter().flat_map(|index| index * group..(index + 1) * group).collect();
+        let rows = |part: Vec<usize>| {
+            part.into_iter()
+                .flat_map(|index| index * group..(index + 1) * group)
+                .collect()
+        };
         Plan::new(
             lens,
             parts.into_iter().map(rows).collect(),
             count,
-            Padding { counting, align, multiple, least: align },
+            Padding {
+                counting,
+                align,
+                multiple,
+                least: align,
+            },
         )
     }
 }

@@ -15,18 +15,34 @@ fn alone([queries, keys, values]: [Tensor; 3], scale: f64, causal: bool) -> Resu
     };
     let mut outputs = Vec::new();
     for head in 0..heads {
-        let shared = |tensor: &Tensor| tensor.narrow(1, head * keys.dim(1)? / heads, 1)?.transpose(0, 1);
-        let scores = (queries.narrow(1, head, 1)?.broadcast_mul(&shared(&keys)?)?.sum(D::Minus1)? * scale)?;
+        let shared = |tensor: &Tensor| {
+            tensor
+                .narrow(1, head * keys.dim(1)? / heads, 1)?
+                .transpose(0, 1)
+        };
+        let scores = (queries
+            .narrow(1, head, 1)?
+            .broadcast_mul(&shared(&keys)?)?
+            .sum(D::Minus1)?
+            * scale)?;
         let weights = (scores.exp()? * &seen)?;
         outputs.push(
-            weights.broadcast_div(&weights.sum_keepdim(1)?)?.unsqueeze(2)?.broadcast_mul(&shared(&values)?)?.sum(1)?,
+            weights
+                .broadcast_div(&weights.sum_keepdim(1)?)?
+                .unsqueeze(2)?
+                .broadcast_mul(&shared(&values)?)?
+                .sum(1)?,
         );
     }
     Ok(Tensor::stack(&outputs, 1)?)
 }
 
 fn close(a: &Tensor, b: &Tensor, tolerance: f64) -> bool {
-    a.dims() == b.dims() && values(a).iter().zip(values(b)).all(|(a, b)| (a - b).abs() < tolerance)
+    a.dims() == b.dims()
+        && values(a)
+            .iter()
+            .zip(values(b))
+            .all(|(a, b)| (a - b).abs() < tolerance)
 }
 
 proptest! {
@@ -64,24 +80,47 @@ fn many_short_sequences_need_no_square_of_the_total() -> Result<()> {
     // A [T, T] matrix of these would take 640 GB.
     let layout = Layout::new(&vec![4; 100_000])?;
     let x = Tensor::ones((layout.total(), 1, 1), DType::F32, &Device::Cpu)?;
-    assert!(close(&Attention::causal().apply(&x, &x, &x, &layout)?, &x, 1e-6));
+    assert!(close(
+        &Attention::causal().apply(&x, &x, &x, &layout)?,
+        &x,
+        1e-6
+    ));
     Ok(())
 }
 
 #[test]
 fn a_filler_has_zero_output_and_gradient() -> Result<()> {
-    let (layout, x) = (Layout::new(&[0u32; 0])?.pad_to(2)?, Var::ones((2, 1, 1), DType::F32, &Device::Cpu)?);
+    let (layout, x) = (
+        Layout::new(&[0u32; 0])?.pad_to(2)?,
+        Var::ones((2, 1, 1), DType::F32, &Device::Cpu)?,
+    );
     let out = Attention::causal().apply(&x, &x, &x, &layout)?;
-    assert_eq!((values(&out), values(out.sum_all()?.backward()?.get(&x).unwrap())), (vec![0.0; 2], vec![0.0; 2]));
-    assert_refused(Attention::causal().apply(&x, &x, &x, &Layout::new(&[3])?), "are not [3, heads, dim]");
-    assert_refused(Attention::causal().apply(&x, &x.repeat((1, 2, 1))?, &x, &layout), "kv_heads dividing heads");
+    assert_eq!(
+        (
+            values(&out),
+            values(out.sum_all()?.backward()?.get(&x).unwrap())
+        ),
+        (vec![0.0; 2], vec![0.0; 2])
+    );
+    assert_refused(
+        Attention::causal().apply(&x, &x, &x, &Layout::new(&[3])?),
+        "are not [3, heads, dim]",
+    );
+    assert_refused(
+        Attention::causal().apply(&x, &x.repeat((1, 2, 1))?, &x, &layout),
+        "kv_heads dividing heads",
+    );
     Ok(())
 }
 
 #[test]
 fn the_mask_is_block_diagonal() -> Result<()> {
-    let mask = |attention: Attention| attention.mask(&Layout::new(&[2, 1])?.pad_to(4)?, &Device::Cpu);
-    assert_eq!(mask(Attention::causal())?.to_vec2::<u8>()?, [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]);
+    let mask =
+        |attention: Attention| attention.mask(&Layout::new(&[2, 1])?.pad_to(4)?, &Device::Cpu);
+    assert_eq!(
+        mask(Attention::causal())?.to_vec2::<u8>()?,
+        [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+    );
     assert_eq!(
         mask(Attention::bidirectional())?.to_vec2::<u8>()?,
         [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]

@@ -41,7 +41,8 @@ proptest! {
 
 fn rows() -> Result<Rows> {
     let rows = Rows::from_lists("labels", &[[-100i64, -100, 2, 1]], 0, CPU)?;
-    rows.per_token_from_lists("a", &[[0u8, 0, 1, 1]], 0)?.per_token_from_lists("b", &[[1f32, 1.0, 1.0, 0.0]], 0)
+    rows.per_token_from_lists("a", &[[0u8, 0, 1, 1]], 0)?
+        .per_token_from_lists("b", &[[1f32, 1.0, 1.0, 0.0]], 0)
 }
 
 #[test]
@@ -51,33 +52,85 @@ fn masks_intersect_and_a_banned_token_does_no_harm() -> Result<()> {
     let logits = Var::new(&[[f32::NEG_INFINITY, 0.0, 0.0]; 4], CPU)?;
     let found = loss.cross_entropy(&logits, rows()?, "labels", 1)?;
     assert!((found.to_scalar::<f32>()? - 2f32.ln()).abs() < 1e-6);
-    assert_eq!(found.backward()?.remove(&logits).unwrap().to_vec2::<f32>()?[..2], [[0.0; 3], [0.0, 0.5, -0.5]]);
+    assert_eq!(
+        found
+            .backward()?
+            .remove(&logits)
+            .unwrap()
+            .to_vec2::<f32>()?[..2],
+        [[0.0; 3], [0.0, 0.5, -0.5]]
+    );
     Ok(())
 }
 
 #[test]
 fn what_would_silently_learn_the_wrong_thing_is_refused() -> Result<()> {
-    let (loss, logits) = (Loss::by_token(), |shape: (usize, usize)| Tensor::zeros(shape, DType::F32, CPU));
-    assert_refused(Loss::by_token().only("labels").count(rows()?), "holds -100, but must be 0 or 1");
-    assert_refused(loss.weights(rows()?, 2), "count is 2, but these rows alone count 3");
-    assert_refused(loss.cross_entropy(&logits((4, 3))?, rows()?, "labels", 3), "the target -100");
-    assert_refused(loss.cross_entropy(&logits((4, 1))?, rows()?, "a", 3), "the target 1, outside the vocabulary of 1");
-    assert_refused(loss.cross_entropy(&logits((3, 3))?, rows()?, "a", 3), "the logits are [3, 3]");
-    assert_refused(loss.cross_entropy(&logits((4, 3))?, rows()?, "b", 3), "not one integer a place");
-    let one_word = Tensor::zeros(4, DType::F32, CPU)?.broadcast_as((1, 4))?.t()?;
+    let (loss, logits) = (Loss::by_token(), |shape: (usize, usize)| {
+        Tensor::zeros(shape, DType::F32, CPU)
+    });
+    assert_refused(
+        Loss::by_token().only("labels").count(rows()?),
+        "holds -100, but must be 0 or 1",
+    );
+    assert_refused(
+        loss.weights(rows()?, 2),
+        "count is 2, but these rows alone count 3",
+    );
+    assert_refused(
+        loss.cross_entropy(&logits((4, 3))?, rows()?, "labels", 3),
+        "the target -100",
+    );
+    assert_refused(
+        loss.cross_entropy(&logits((4, 1))?, rows()?, "a", 3),
+        "the target 1, outside the vocabulary of 1",
+    );
+    assert_refused(
+        loss.cross_entropy(&logits((3, 3))?, rows()?, "a", 3),
+        "the logits are [3, 3]",
+    );
+    assert_refused(
+        loss.cross_entropy(&logits((4, 3))?, rows()?, "b", 3),
+        "not one integer a place",
+    );
+    let one_word = Tensor::zeros(4, DType::F32, CPU)?
+        .broadcast_as((1, 4))?
+        .t()?;
     assert_eq!(
-        loss.cross_entropy(&one_word, Rows::from_lists("a", &[[0u8; 4]], 0, CPU)?, "a", 3)?.to_scalar::<f32>()?,
+        loss.cross_entropy(
+            &one_word,
+            Rows::from_lists("a", &[[0u8; 4]], 0, CPU)?,
+            "a",
+            3
+        )?
+        .to_scalar::<f32>()?,
         0.0
     );
-    assert_refused(rows()?.per_token_from_lists("c", &[[1u8]], 0), "row 0 has 4 tokens, but 1 in the field");
+    assert_refused(
+        rows()?.per_token_from_lists("c", &[[1u8]], 0),
+        "row 0 has 4 tokens, but 1 in the field",
+    );
     Ok(())
 }
 
 #[test]
 fn a_row_selected_twice_gets_both_gradients() -> Result<()> {
     let x = Var::new(&[1f32, 2.0, 3.0], CPU)?;
-    let selected = Rows::new(&[2, 1])?.per_token("x", &x, 0)?.select(&[1u32, 0, 1, 1])?;
-    assert_eq!(selected.field("x")?.to_vec1::<f32>()?, [3.0, 1.0, 2.0, 3.0, 3.0]);
-    assert_eq!(selected.field("x")?.sum_all()?.backward()?.remove(&x).unwrap().to_vec1::<f32>()?, [1.0, 1.0, 3.0]);
+    let selected = Rows::new(&[2, 1])?
+        .per_token("x", &x, 0)?
+        .select(&[1u32, 0, 1, 1])?;
+    assert_eq!(
+        selected.field("x")?.to_vec1::<f32>()?,
+        [3.0, 1.0, 2.0, 3.0, 3.0]
+    );
+    assert_eq!(
+        selected
+            .field("x")?
+            .sum_all()?
+            .backward()?
+            .remove(&x)
+            .unwrap()
+            .to_vec1::<f32>()?,
+        [1.0, 1.0, 3.0]
+    );
     Ok(())
 }

@@ -22,23 +22,43 @@ mod writing;
 use proptest::test_runner::{Config, RngSeed};
 
 fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug>(result: seq_pack::Result<T>, expected: &str) {
     let message = result.unwrap_err().to_string();
-    assert!(message.contains(expected), "{message:?} does not mention {expected:?}");
+    assert!(
+        message.contains(expected),
+        "{message:?} does not mention {expected:?}"
+    );
 }
 
 /// The fewest parts that `lens` can be dealt into, by trying every subset.
 fn fewest_parts(lens: &[usize], fits: impl Fn(&[usize]) -> bool) -> usize {
-    let members = |set: usize| (0..lens.len()).filter(|i| set >> i & 1 == 1).map(|i| lens[i]).collect::<Vec<_>>();
-    let fitting: Vec<usize> = (1..1 << lens.len()).filter(|&set| fits(&members(set))).collect();
+    let members = |set: usize| {
+        (0..lens.len())
+            .filter(|i| set >> i & 1 == 1)
+            .map(|i| lens[i])
+            .collect::<Vec<_>>()
+    };
+    let fitting: Vec<usize> = (1..1 << lens.len())
+        .filter(|&set| fits(&members(set)))
+        .collect();
     let mut fewest = vec![0];
     for set in 1..1 << lens.len() {
-        fewest
-            .push(fitting.iter().filter(|&&part| part & set == part).map(|part| fewest[set ^ part] + 1).min().unwrap());
+        fewest.push(
+            fitting
+                .iter()
+                .filter(|&&part| part & set == part)
+                .map(|part| fewest[set ^ part] + 1)
+                .min()
+                .unwrap(),
+        );
     }
     fewest[fewest.len() - 1]
 }

@@ -22,20 +22,34 @@ pub(crate) fn check(
     let part = |piece: &Piece| piece.range.clone().unwrap_or(0..lens[piece.row as usize]);
     for pack in packs {
         assert!((1..=most).contains(&pack.len()));
-        assert!(pack.iter().map(|piece| part(piece).len().next_multiple_of(align)).sum::<usize>() <= capacity);
+        assert!(
+            pack.iter()
+                .map(|piece| part(piece).len().next_multiple_of(align))
+                .sum::<usize>()
+                <= capacity
+        );
     }
     let longest = capacity / align * align;
     let expected = lens.iter().zip(0..).flat_map(|(&len, row)| match policy {
         _ if len <= longest => vec![(row, 0, len)],
-        Oversize::Cut => (0..len).step_by(longest).map(|start| (row, start, len.min(start + longest))).collect(),
+        Oversize::Cut => (0..len)
+            .step_by(longest)
+            .map(|start| (row, start, len.min(start + longest)))
+            .collect(),
         Oversize::Truncate => vec![(row, 0, longest)],
         _ => vec![],
     });
-    let mut found: Vec<_> =
-        packs.iter().flatten().map(|piece| (piece.row, part(piece).start, part(piece).end)).collect();
+    let mut found: Vec<_> = packs
+        .iter()
+        .flatten()
+        .map(|piece| (piece.row, part(piece).start, part(piece).end))
+        .collect();
     found.sort_unstable();
     assert_eq!(found, expected.collect::<Vec<_>>());
-    found.iter().map(|(_, start, end)| (end - start) as u64).sum()
+    found
+        .iter()
+        .map(|(_, start, end)| (end - start) as u64)
+        .sum()
 }
 
 /// The textbook algorithm, one sequence at a time: the loads of its packs, rising.
@@ -43,7 +57,11 @@ fn best_fit_loads(lens: &[usize], capacity: usize) -> Vec<usize> {
     let (mut lens, mut loads) = (lens.to_vec(), Vec::new());
     lens.sort_unstable();
     for len in lens.into_iter().rev() {
-        match loads.iter_mut().filter(|load| **load + len <= capacity).max() {
+        match loads
+            .iter_mut()
+            .filter(|load| **load + len <= capacity)
+            .max()
+        {
             Some(load) => *load += len,
             None => loads.push(len),
         }
@@ -121,7 +139,15 @@ proptest! {
 fn a_shuffle_keeps_the_packs_and_follows_its_key() {
     let lens: Vec<u32> = (0..500).map(|row| row * 7 % 130).collect();
     let packer = Packer::new(100).oversize(Oversize::Cut);
-    let shuffled = |seed| pieces(&packer.clone().shuffle_with(Key::new(seed)).pack(&lens).unwrap());
+    let shuffled = |seed| {
+        pieces(
+            &packer
+                .clone()
+                .shuffle_with(Key::new(seed))
+                .pack(&lens)
+                .unwrap(),
+        )
+    };
     let plain = pieces(&packer.pack(&lens).unwrap());
     assert!(shuffled(1) == shuffled(1) && shuffled(1) != shuffled(2) && shuffled(1) != plain);
     assert!(
@@ -134,23 +160,81 @@ fn a_shuffle_keeps_the_packs_and_follows_its_key() {
 
 #[test]
 fn the_bound_sees_more_than_the_total() {
-    assert_eq!(Packer::new(10).pack(&[6, 6, 6, 5, 5, 5]).unwrap().summary().lower_bound, 5);
-    assert_eq!(Packer::new(10).strategy(Strategy::Tight).pack(&[4; 10]).unwrap().summary().lower_bound, 5);
+    assert_eq!(
+        Packer::new(10)
+            .pack(&[6, 6, 6, 5, 5, 5])
+            .unwrap()
+            .summary()
+            .lower_bound,
+        5
+    );
+    assert_eq!(
+        Packer::new(10)
+            .strategy(Strategy::Tight)
+            .pack(&[4; 10])
+            .unwrap()
+            .summary()
+            .lower_bound,
+        5
+    );
 }
 
 #[test]
 fn limits_are_reached_cheaply_and_refused_clearly() {
-    assert_eq!(Packer::new(MAX_TOKENS).strategy(Strategy::Tight).pack(&[MAX_TOKENS, 0, 1]).unwrap().len(), 2);
-    assert_eq!(Packer::new(5).pack(&[0; 3]).unwrap().get(0).unwrap().rows(), [0, 1, 2]);
-    assert_eq!(Packer::new(5).pack(&[0u32; 0]).unwrap().summary().efficiency(), 1.0);
-    assert_refused(Packer::new(MAX_TOKENS + 1).pack(&[1]), "capacity is 2147483648");
+    assert_eq!(
+        Packer::new(MAX_TOKENS)
+            .strategy(Strategy::Tight)
+            .pack(&[MAX_TOKENS, 0, 1])
+            .unwrap()
+            .len(),
+        2
+    );
+    assert_eq!(
+        Packer::new(5).pack(&[0; 3]).unwrap().get(0).unwrap().rows(),
+        [0, 1, 2]
+    );
+    assert_eq!(
+        Packer::new(5)
+            .pack(&[0u32; 0])
+            .unwrap()
+            .summary()
+            .efficiency(),
+        1.0
+    );
+    assert_refused(
+        Packer::new(MAX_TOKENS + 1).pack(&[1]),
+        "capacity is 2147483648",
+    );
     assert_refused(Packer::new(0).pack(&[1]), "capacity is 0");
     assert_refused(Packer::new(4).align(8).pack(&[1]), "aligned to 8");
     assert_refused(Packer::new(4).max_sequences(0).pack(&[1]), "is 0");
-    assert_refused(Packer::new(12).pack(&[4, 13]), "row 1 has 13 tokens, over the capacity of 12");
-    assert_refused(Packer::new(12).pack(&[4, -1]), "row 1 has the negative length -1");
-    assert_refused(Packer::new(12).oversize(Oversize::Drop).pack(&[u64::MAX]), "over the limit of 2147483647");
-    assert_refused(Packer::new(1).oversize(Oversize::Cut).pack(&[MAX_TOKENS; 3]), "6442450941 pieces");
-    assert_refused(Packer::new(12).pack_histogram(&[(4, 10), (13, 1)]), "row 10 has 13");
-    assert_eq!(Packer::new(12).pack_histogram(&[(4, u64::MAX / 2)]).unwrap_err().kind(), ErrorKind::TooLarge);
+    assert_refused(
+        Packer::new(12).pack(&[4, 13]),
+        "row 1 has 13 tokens, over the capacity of 12",
+    );
+    assert_refused(
+        Packer::new(12).pack(&[4, -1]),
+        "row 1 has the negative length -1",
+    );
+    assert_refused(
+        Packer::new(12).oversize(Oversize::Drop).pack(&[u64::MAX]),
+        "over the limit of 2147483647",
+    );
+    assert_refused(
+        Packer::new(1)
+            .oversize(Oversize::Cut)
+            .pack(&[MAX_TOKENS; 3]),
+        "6442450941 pieces",
+    );
+    assert_refused(
+        Packer::new(12).pack_histogram(&[(4, 10), (13, 1)]),
+        "row 10 has 13",
+    );
+    assert_eq!(
+        Packer::new(12)
+            .pack_histogram(&[(4, u64::MAX / 2)])
+            .unwrap_err()
+            .kind(),
+        ErrorKind::TooLarge
+    );
 }

@@ -15,15 +15,29 @@ impl<'a> ReadOnly<'a> {
     /// Copies the program in, where any user can reach it. `cp` does that, since a file that this process had open for
     /// writing could be busy in another thread's child.
     pub(crate) fn new(folder: &'a Path, program: &Path) -> io::Result<Self> {
-        assert!(Command::new("cp").arg(program).arg(folder.join("program")).status()?.success());
-        assert!(Command::new("chmod").args(["-R", "a=rX"]).arg(folder).status()?.success());
+        assert!(
+            Command::new("cp")
+                .arg(program)
+                .arg(folder.join("program"))
+                .status()?
+                .success()
+        );
+        assert!(
+            Command::new("chmod")
+                .args(["-R", "a=rX"])
+                .arg(folder)
+                .status()?
+                .success()
+        );
         Ok(ReadOnly(folder))
     }
 
     /// root may write anywhere, so it runs the program as another user.
     pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(self.0.join("program"));
-        command.current_dir(self.0).args(arguments.split_whitespace());
+        command
+            .current_dir(self.0)
+            .args(arguments.split_whitespace());
         if fs::metadata(self.0).is_ok_and(|folder| folder.uid() == 0) {
             command.uid(NOBODY).gid(NOBODY);
         }
@@ -33,6 +47,9 @@ impl<'a> ReadOnly<'a> {
 
 impl Drop for ReadOnly<'_> {
     fn drop(&mut self) {
-        let _ = Command::new("chmod").args(["-R", "u+w"]).arg(self.0).status();
+        let _ = Command::new("chmod")
+            .args(["-R", "u+w"])
+            .arg(self.0)
+            .status();
     }
 }

@@ -7,16 +7,30 @@ use crate::{assert_refused, seeded};
 const CPU: &Device = &Device::Cpu;
 
 pub(crate) fn values(tensor: &Tensor) -> Vec<f64> {
-    tensor.force_contiguous().unwrap().flatten_all().unwrap().to_dtype(DType::F64).unwrap().to_vec1().unwrap()
+    tensor
+        .force_contiguous()
+        .unwrap()
+        .flatten_all()
+        .unwrap()
+        .to_dtype(DType::F64)
+        .unwrap()
+        .to_vec1()
+        .unwrap()
 }
 
 #[track_caller]
 fn assert_same(a: &Tensor, b: &Tensor) {
-    assert_eq!((a.dims(), a.dtype(), values(a)), (b.dims(), b.dtype(), values(b)));
+    assert_eq!(
+        (a.dims(), a.dtype(), values(a)),
+        (b.dims(), b.dtype(), values(b))
+    );
 }
 
 fn each(parts: &[impl AsRef<Rows>], name: &str) -> Vec<Tensor> {
-    parts.iter().map(|part| part.as_ref().field(name).unwrap().clone()).collect()
+    parts
+        .iter()
+        .map(|part| part.as_ref().field(name).unwrap().clone())
+        .collect()
 }
 
 fn counting(lens: &[usize], trailing: &[usize]) -> Result<Tensor> {
@@ -27,20 +41,45 @@ fn counting(lens: &[usize], trailing: &[usize]) -> Result<Tensor> {
 #[test]
 fn areals_matrix_round_trips() -> Result<()> {
     let mut stream = Key::new(0).stream();
-    let pairs: Vec<[usize; 2]> = (0..16).map(|_| [7, 15].map(|most| stream.integer(1..=most).unwrap())).collect();
-    let lens: Vec<usize> = pairs.iter().map(|[prompt, answer]| prompt + answer).collect();
-    let marks = pairs.iter().flat_map(|&[prompt, answer]| [vec![0u8; prompt], vec![1; answer]].concat());
+    let pairs: Vec<[usize; 2]> = (0..16)
+        .map(|_| [7, 15].map(|most| stream.integer(1..=most).unwrap()))
+        .collect();
+    let lens: Vec<usize> = pairs
+        .iter()
+        .map(|[prompt, answer]| prompt + answer)
+        .collect();
+    let marks = pairs
+        .iter()
+        .flat_map(|&[prompt, answer]| [vec![0u8; prompt], vec![1; answer]].concat());
     let (rows, total) = (Rows::new(&lens)?, lens.iter().sum::<usize>());
     let positions = rows.positions()?;
     let batch = rows
-        .per_token("input_ids", &Key::new(1).integers(1..1000).tensor(total, DType::I64, CPU)?, 0)?
+        .per_token(
+            "input_ids",
+            &Key::new(1)
+                .integers(1..1000)
+                .tensor(total, DType::I64, CPU)?,
+            0,
+        )?
         .per_token("loss_mask", &Tensor::from_iter(marks, CPU)?, 0)?
-        .per_token("logprobs", &Key::new(2).normal(0.0, 1.0).tensor(total, DType::F32, CPU)?, 0)?
+        .per_token(
+            "logprobs",
+            &Key::new(2)
+                .normal(0.0, 1.0)
+                .tensor(total, DType::F32, CPU)?,
+            0,
+        )?
         .per_token("position_ids", &positions, 0)?
         .pad(Side::Right)?;
     for budget in [24, 36, 48, 100] {
-        for (least, divisor) in [1, 2, 4, 8].into_iter().flat_map(|least| [1, 2, 3].map(|divisor| (least, divisor))) {
-            let plan = Splitter::new(budget).min_count(least).count_divisor(divisor).plan(batch.lens())?;
+        for (least, divisor) in [1, 2, 4, 8]
+            .into_iter()
+            .flat_map(|least| [1, 2, 3].map(|divisor| (least, divisor)))
+        {
+            let plan = Splitter::new(budget)
+                .min_count(least)
+                .count_divisor(divisor)
+                .plan(batch.lens())?;
             assert!(plan.len() >= least && plan.len() % divisor == 0);
             let packed = batch.pack(&plan)?;
             for (name, tensor) in batch.fields() {
@@ -53,7 +92,9 @@ fn areals_matrix_round_trips() -> Result<()> {
                     samples.extend(micro.layout().samples(micro.field(name)?)?);
                 }
                 assert_same(
-                    Rows::from_samples(name, &plan.restore(samples)?, 0)?.pad(Side::Right)?.field(name)?,
+                    Rows::from_samples(name, &plan.restore(samples)?, 0)?
+                        .pad(Side::Right)?
+                        .field(name)?,
                     tensor,
                 );
             }
@@ -143,15 +184,32 @@ proptest! {
 #[test]
 fn gradients_flow_through_pack_unpack_and_reorder() -> Result<()> {
     let mask = Tensor::new(&[[0u8, 1, 1], [1, 0, 1], [1, 1, 1]], CPU)?;
-    let (x, score) = (Var::from_tensor(&counting(&[9], &[2])?.reshape((3, 3, 2))?)?, Var::new(&[1f64, 2.0, 3.0], CPU)?);
-    let rows = Rows::from_mask(&mask)?.per_token("x", &x, 7)?.per_row("score", &score)?;
-    let plan = Splitter::new(4).align(2).min_count(4).fillers(true).plan(rows.lens())?;
+    let (x, score) = (
+        Var::from_tensor(&counting(&[9], &[2])?.reshape((3, 3, 2))?)?,
+        Var::new(&[1f64, 2.0, 3.0], CPU)?,
+    );
+    let rows = Rows::from_mask(&mask)?
+        .per_token("x", &x, 7)?
+        .per_row("score", &score)?;
+    let plan = Splitter::new(4)
+        .align(2)
+        .min_count(4)
+        .fillers(true)
+        .plan(rows.lens())?;
     let packed = rows.pack(&plan)?;
-    let squares = |name| each(&packed, name).iter().map(|tensor| tensor.sqr().unwrap()).collect::<Vec<_>>();
-    let total =
-        (rows.unpack(&plan, &squares("x"), 5)?.sum_all()? + plan.restore_rows(&squares("score"))?.sum_all()?)?;
+    let squares = |name| {
+        each(&packed, name)
+            .iter()
+            .map(|tensor| tensor.sqr().unwrap())
+            .collect::<Vec<_>>()
+    };
+    let total = (rows.unpack(&plan, &squares("x"), 5)?.sum_all()?
+        + plan.restore_rows(&squares("score"))?.sum_all()?)?;
     let gradients = total.backward()?;
-    assert_same(gradients.get(&x).unwrap(), &(x.broadcast_mul(&mask.to_dtype(DType::F64)?.unsqueeze(2)?)? * 2.0)?);
+    assert_same(
+        gradients.get(&x).unwrap(),
+        &(x.broadcast_mul(&mask.to_dtype(DType::F64)?.unsqueeze(2)?)? * 2.0)?,
+    );
     assert_eq!(values(gradients.get(&score).unwrap()), [2.0, 4.0, 6.0]);
     Ok(())
 }
@@ -159,7 +217,12 @@ fn gradients_flow_through_pack_unpack_and_reorder() -> Result<()> {
 #[test]
 fn the_stored_width_does_not_count() -> Result<()> {
     let stored = Rows::new(&[3, 5, 2, 4])?.pad_to(16, Side::Right)?.mask()?;
-    assert_eq!(Splitter::new(8).plan(Rows::from_mask(&stored)?.lens())?.len(), 2);
+    assert_eq!(
+        Splitter::new(8)
+            .plan(Rows::from_mask(&stored)?.lens())?
+            .len(),
+        2
+    );
     Ok(())
 }
 
@@ -173,7 +236,13 @@ fn rewards_and_trailing_axes_follow_their_rows() -> Result<()> {
     let plan = Splitter::new(9).plan(&lens)?;
     assert!(plan.iter().eq([[0, 3], [1, 2]]));
     let parts = rows.pad(Side::Right)?.split(&plan)?;
-    assert_eq!(each(&parts, "reward").iter().map(values).collect::<Vec<_>>(), [[10.0, 40.0], [20.0, 30.0]]);
+    assert_eq!(
+        each(&parts, "reward")
+            .iter()
+            .map(values)
+            .collect::<Vec<_>>(),
+        [[10.0, 40.0], [20.0, 30.0]]
+    );
     assert_same(&plan.restore_rows(&each(&parts, "reward"))?, &rewards);
     assert_same(&parts[1].samples("hidden")?[1], &rows.samples("hidden")?[2]);
     assert_same(parts[1].field("table")?, &rewards);
@@ -183,20 +252,35 @@ fn rewards_and_trailing_axes_follow_their_rows() -> Result<()> {
 #[test]
 fn a_padded_total_gives_the_same_rows_back() -> Result<()> {
     let rows = Rows::new(&[5, 6])?.per_token("x", &counting(&[11], &[])?, 0)?;
-    assert_eq!(rows.pack_as(Layout::new(&[5, 6])?.pad_to(16)?)?.rows().pad(Side::Right)?.field("x")?.dims(), [2, 6]);
+    assert_eq!(
+        rows.pack_as(Layout::new(&[5, 6])?.pad_to(16)?)?
+            .rows()
+            .pad(Side::Right)?
+            .field("x")?
+            .dims(),
+        [2, 6]
+    );
     Ok(())
 }
 
 #[test]
 fn targets_never_cross_a_boundary() -> Result<()> {
     let rows = Rows::from_lists("ids", &[vec![1i64, 2, 3], vec![4, 5]], 0, CPU)?;
-    assert_eq!(Layout::new(&[3, 2])?.next_tokens(rows.field("ids")?, -100)?.to_vec1::<i64>()?, [2, 3, -100, 5, -100]);
+    assert_eq!(
+        Layout::new(&[3, 2])?
+            .next_tokens(rows.field("ids")?, -100)?
+            .to_vec1::<i64>()?,
+        [2, 3, -100, 5, -100]
+    );
     let holes = Rows::from_mask(&Tensor::new(&[[0u8, 1, 0, 1, 1]], CPU)?)?.per_token(
         "ids",
         &rows.field("ids")?.unsqueeze(0)?,
         0,
     )?;
-    assert_eq!(holes.next_tokens("ids", i64::MIN + 1)?.to_vec2::<i64>()?[0][..4], [i64::MIN + 1, 4, i64::MIN + 1, 5]);
+    assert_eq!(
+        holes.next_tokens("ids", i64::MIN + 1)?.to_vec2::<i64>()?[0][..4],
+        [i64::MIN + 1, 4, i64::MIN + 1, 5]
+    );
     Ok(())
 }
 
@@ -204,7 +288,10 @@ fn targets_never_cross_a_boundary() -> Result<()> {
 fn ragged_fields_must_agree_and_pad_along_their_tokens() -> Result<()> {
     let samples = [counting(&[1], &[2])?, counting(&[2], &[2])?];
     let rows = Rows::from_samples("x", &samples, -1)?;
-    assert_eq!(values(rows.pad(Side::Right)?.field("x")?), [1., 2., -1., -1., 1., 2., 3., 4.]);
+    assert_eq!(
+        values(rows.pad(Side::Right)?.field("x")?),
+        [1., 2., -1., -1., 1., 2., 3., 4.]
+    );
     assert_refused(
         rows.per_token_from_samples("y", &[samples[0].clone(), samples[0].clone()], 0),
         "sample 1 of the field \"y\" has the shape [1, 2]",
@@ -215,7 +302,10 @@ fn ragged_fields_must_agree_and_pad_along_their_tokens() -> Result<()> {
 #[test]
 fn padding_has_position_zero() -> Result<()> {
     assert_eq!(
-        Rows::new(&[3, 2])?.pad_to(4, Side::Right)?.positions()?.to_vec2::<u32>()?,
+        Rows::new(&[3, 2])?
+            .pad_to(4, Side::Right)?
+            .positions()?
+            .to_vec2::<u32>()?,
         [[0, 1, 2, 0], [0, 1, 0, 0]]
     );
     Ok(())
@@ -223,17 +313,31 @@ fn padding_has_position_zero() -> Result<()> {
 
 #[test]
 fn left_padding_is_not_taken_for_tokens() -> Result<()> {
-    let rows =
-        Rows::from_mask(&Tensor::new(&[[0u8, 1, 1]], CPU)?)?.per_token("x", &Tensor::new(&[[0u32, 7, 8]], CPU)?, 0)?;
-    assert_eq!(rows.pack_as(Layout::new(&[2])?)?.field("x")?.to_vec1::<u32>()?, [7, 8]);
+    let rows = Rows::from_mask(&Tensor::new(&[[0u8, 1, 1]], CPU)?)?.per_token(
+        "x",
+        &Tensor::new(&[[0u32, 7, 8]], CPU)?,
+        0,
+    )?;
+    assert_eq!(
+        rows.pack_as(Layout::new(&[2])?)?
+            .field("x")?
+            .to_vec1::<u32>()?,
+        [7, 8]
+    );
     Ok(())
 }
 
 #[test]
 fn trailing_axes_are_padded_and_unpadded() -> Result<()> {
-    let (layout, x) = (Layout::new(&[1, 2])?.align(2)?.pad_to(5)?, counting(&[3], &[2])?);
+    let (layout, x) = (
+        Layout::new(&[1, 2])?.align(2)?.pad_to(5)?,
+        counting(&[3], &[2])?,
+    );
     let packed = layout.pack(&x, -100)?;
-    assert_eq!(values(&packed), [1., 2., -100., -100., 3., 4., 5., 6., -100., -100.]);
+    assert_eq!(
+        values(&packed),
+        [1., 2., -100., -100., 3., 4., 5., 6., -100., -100.]
+    );
     assert_same(&layout.unpack(&packed)?, &x);
     Ok(())
 }
@@ -242,9 +346,13 @@ fn trailing_axes_are_padded_and_unpadded() -> Result<()> {
 fn custom_position_ids_survive_alignment() -> Result<()> {
     for trailing in [&[][..], &[3]] {
         let positions = (counting(&[5], trailing)? * 7.0)?;
-        let micro =
-            Rows::new(&[2, 3])?.per_token("position_ids", &positions, 0)?.pack_as(Layout::new(&[2, 3])?.align(4)?)?;
-        assert_same(&micro.layout().unpack(micro.field("position_ids")?)?, &positions);
+        let micro = Rows::new(&[2, 3])?
+            .per_token("position_ids", &positions, 0)?
+            .pack_as(Layout::new(&[2, 3])?.align(4)?)?;
+        assert_same(
+            &micro.layout().unpack(micro.field("position_ids")?)?,
+            &positions,
+        );
     }
     Ok(())
 }
@@ -252,49 +360,95 @@ fn custom_position_ids_survive_alignment() -> Result<()> {
 #[test]
 fn batches_of_different_sizes_concatenate() -> Result<()> {
     let batch = |len: usize, temperature: f32| {
-        let rows = Rows::new(&[len])?.per_token("x", &counting(&[len], &[])?, 0)?.pad_to(9, Side::Left)?;
+        let rows = Rows::new(&[len])?
+            .per_token("x", &counting(&[len], &[])?, 0)?
+            .pad_to(9, Side::Left)?;
         rows.per_row_padded("grid", &counting(&[1], &[len, 3 - len])?, -1)?
             .shared("t", &Tensor::new(&[temperature, f32::NAN], CPU)?)
     };
     let joined = Rows::concat(&[batch(1, 0.5)?, batch(2, 0.5)?])?;
-    assert_eq!((joined.lens(), values(joined.field("x")?)), (&[1, 2][..], vec![1., 1., 2.]));
-    assert_eq!(values(joined.field("grid")?), [1., 2., -1., -1., 1., -1., 2., -1.]);
+    assert_eq!(
+        (joined.lens(), values(joined.field("x")?)),
+        (&[1, 2][..], vec![1., 1., 2.])
+    );
+    assert_eq!(
+        values(joined.field("grid")?),
+        [1., 2., -1., -1., 1., -1., 2., -1.]
+    );
     assert_refused(
         Rows::concat(&[batch(1, 0.5)?, batch(2, 0.7)?]),
         "\"t\" has another kind, pad value or shared value in batch 1",
     );
-    assert_refused(Rows::concat(&[batch(1, 0.5)?, Rows::new(&[1])?]), "batch 1 has the fields []");
+    assert_refused(
+        Rows::concat(&[batch(1, 0.5)?, Rows::new(&[1])?]),
+        "batch 1 has the fields []",
+    );
     Ok(())
 }
 
 #[test]
 fn zigzag_shards_and_unshards() -> Result<()> {
-    let (zigzag, x) = (Layout::new(&[7, 0, 3])?.align(4)?.zigzag(2)?, Var::from_tensor(&counting(&[12], &[])?)?);
+    let (zigzag, x) = (
+        Layout::new(&[7, 0, 3])?.align(4)?.zigzag(2)?,
+        Var::from_tensor(&counting(&[12], &[])?)?,
+    );
     let shards = [zigzag.split(&x, 0)?, zigzag.split(&x, 1)?];
-    assert_eq!(shards.each_ref().map(values), [[1., 2., 7., 8., 9., 12.], [3., 4., 5., 6., 10., 11.]]);
+    assert_eq!(
+        shards.each_ref().map(values),
+        [[1., 2., 7., 8., 9., 12.], [3., 4., 5., 6., 10., 11.]]
+    );
     let whole = zigzag.join(&shards)?;
     assert_same(&whole, &x);
-    assert_same((whole.sqr()?.sum_all()? * 0.5)?.backward()?.get(&x).unwrap(), &x);
+    assert_same(
+        (whole.sqr()?.sum_all()? * 0.5)?
+            .backward()?
+            .get(&x)
+            .unwrap(),
+        &x,
+    );
     assert_refused(zigzag.split(&x, 2), "no rank 2");
     Ok(())
 }
 
 #[test]
 fn mistakes_are_named() -> Result<()> {
-    let (ids, rows) = (Tensor::new(&[1u32, 2, 3], CPU)?, || Rows::new(&[1, 2]).unwrap());
-    assert_refused(rows().per_token("labels", &ids, -100), "\"labels\": U32 cannot hold the pad value -100");
+    let (ids, rows) = (Tensor::new(&[1u32, 2, 3], CPU)?, || {
+        Rows::new(&[1, 2]).unwrap()
+    });
+    assert_refused(
+        rows().per_token("labels", &ids, -100),
+        "\"labels\": U32 cannot hold the pad value -100",
+    );
     assert_refused(rows().per_token("x", &ids, 0.5), "pad value 0.5");
-    assert_refused(rows().per_row("x", &ids), "shape [3], which does not start with [2]");
+    assert_refused(
+        rows().per_row("x", &ids),
+        "shape [3], which does not start with [2]",
+    );
     assert_refused(rows().shared("x", &ids)?.shared("x", &ids), "\"x\" already");
-    assert_refused(rows().shared("x", &ids)?.field("y"), "no field \"y\" among [\"x\"]");
+    assert_refused(
+        rows().shared("x", &ids)?.field("y"),
+        "no field \"y\" among [\"x\"]",
+    );
     assert_refused(rows().select(&[1, -1]), "there is no row -1");
-    assert_refused(rows().pad_to(1, Side::Left), "row 1 has 2 tokens, over the width of 1");
-    assert_refused(rows().per_token("x", &ids, 0)?.pad_to(1 << 58, Side::Left), "do not fit in memory");
-    assert_refused(rows().pack(&Splitter::new(9).plan(&[2, 1])?), "row 0 has 1 tokens, but 2 in the plan");
+    assert_refused(
+        rows().pad_to(1, Side::Left),
+        "row 1 has 2 tokens, over the width of 1",
+    );
+    assert_refused(
+        rows().per_token("x", &ids, 0)?.pad_to(1 << 58, Side::Left),
+        "do not fit in memory",
+    );
+    assert_refused(
+        rows().pack(&Splitter::new(9).plan(&[2, 1])?),
+        "row 0 has 1 tokens, but 2 in the plan",
+    );
     assert_refused(
         rows().unpack(&Splitter::new(2).plan(&[1, 2])?, &[ids.clone(), ids], 0),
         "output 0 has the shape [3]",
     );
-    assert_refused(Rows::from_mask(&Tensor::new(&[[0f32, f32::NEG_INFINITY]], CPU)?), "holds -inf in row 0 at 1");
+    assert_refused(
+        Rows::from_mask(&Tensor::new(&[[0f32, f32::NEG_INFINITY]], CPU)?),
+        "holds -inf in row 0 at 1",
+    );
     Ok(())
 }

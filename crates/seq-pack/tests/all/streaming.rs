@@ -36,11 +36,18 @@ proptest! {
 #[test]
 fn a_larger_buffer_packs_more_tightly() {
     let efficiency = |buffer| {
-        let (mut packer, mut stream) = (Packer::new(512).streaming(buffer, u64::MAX).unwrap(), Key::new(0).stream());
+        let (mut packer, mut stream) = (
+            Packer::new(512).streaming(buffer, u64::MAX).unwrap(),
+            Key::new(0).stream(),
+        );
         (0..20_000).for_each(|_| drop(packer.push(stream.integer(1..=400).unwrap()).unwrap()));
         packer.summary().efficiency()
     };
-    assert!(efficiency(1) < efficiency(10) && efficiency(10) < efficiency(1000) && efficiency(1000) > 0.995);
+    assert!(
+        efficiency(1) < efficiency(10)
+            && efficiency(10) < efficiency(1000)
+            && efficiency(1000) > 0.995
+    );
 }
 
 #[test]
@@ -51,15 +58,27 @@ fn a_refused_row_changes_nothing() {
     assert_refused(packer.push(9), "row 1 has 9 tokens");
     assert_eq!(packer.to_bytes(), before);
     assert_refused(Packer::new(8).streaming(0, 9), "buffer is 0");
-    assert_refused(Packer::new(8).strategy(Strategy::Tight).streaming(4, 9), "cannot stream");
+    assert_refused(
+        Packer::new(8).strategy(Strategy::Tight).streaming(4, 9),
+        "cannot stream",
+    );
 }
 
 #[test]
 fn saved_figures_that_contradict_each_other_are_refused() {
     // Sequences, tokens, packs, cut, truncated, dropped, lost tokens and pieces, with two rows of 3 tokens waiting.
     let load = |buffer: u64, figures: [u64; 8]| {
-        let body = ((8u64, 1u64, 9u64, 0u8), (buffer, 9u64), figures, vec![(0u64, 0u32, 3u32), (1, 0, 3)]);
-        StreamPacker::from_bytes(&det_rng::frame::Format::new("packer", 1).write(&body).unwrap())
+        let body = (
+            (8u64, 1u64, 9u64, 0u8),
+            (buffer, 9u64),
+            figures,
+            vec![(0u64, 0u32, 3u32), (1, 0, 3)],
+        );
+        StreamPacker::from_bytes(
+            &det_rng::frame::Format::new("packer", 1)
+                .write(&body)
+                .unwrap(),
+        )
     };
     let right = [2, 6, 0, 0, 0, 0, 0, 2];
     assert!(load(2, right).unwrap().waiting().eq([0, 1]));
@@ -74,7 +93,17 @@ fn saved_figures_that_contradict_each_other_are_refused() {
 #[test]
 fn the_summary_leaves_out_what_is_waiting() {
     let mut packer = Packer::new(8).streaming(1, 9).unwrap();
-    [7, 6, 5].into_iter().for_each(|len| drop(packer.push(len).unwrap()));
+    [7, 6, 5]
+        .into_iter()
+        .for_each(|len| drop(packer.push(len).unwrap()));
     let summary = packer.summary();
-    assert_eq!((summary.sequences, summary.tokens, summary.packs, summary.lower_bound), (3, 13, 2, 2));
+    assert_eq!(
+        (
+            summary.sequences,
+            summary.tokens,
+            summary.packs,
+            summary.lower_bound
+        ),
+        (3, 13, 2, 2)
+    );
 }

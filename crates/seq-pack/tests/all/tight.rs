@@ -15,15 +15,27 @@ fn triplets(packs: usize, capacity: usize) -> Vec<usize> {
 }
 
 fn tight_packs(lens: &[usize], capacity: usize, most: usize) -> usize {
-    let packing = Packer::new(capacity).max_sequences(most).strategy(Strategy::Tight).pack(lens).unwrap();
-    check(&pieces(&packing), lens, (capacity, 1, most), Oversize::Error);
+    let packing = Packer::new(capacity)
+        .max_sequences(most)
+        .strategy(Strategy::Tight)
+        .pack(lens)
+        .unwrap();
+    check(
+        &pieces(&packing),
+        lens,
+        (capacity, 1, most),
+        Oversize::Error,
+    );
     packing.len()
 }
 
 #[test]
 fn triplets_come_within_a_twentieth_of_a_percent() {
     let lens = triplets(20_000, 1000);
-    assert!(Packer::new(1000).pack(&lens).unwrap().len() > 21_000, "the case should be hard for best fit");
+    assert!(
+        Packer::new(1000).pack(&lens).unwrap().len() > 21_000,
+        "the case should be hard for best fit"
+    );
     assert!(tight_packs(&lens, 1000, usize::MAX) <= 20_010);
     assert!(tight_packs(&lens, 1000, 3) <= 20_010);
 }
@@ -36,7 +48,10 @@ fn too_many_lengths_are_solved_on_a_grid() {
 #[test]
 fn billions_are_solved_without_being_expanded() {
     // Best fit puts the 4s together and needs 7 packs for each 6 of 4 + 3 + 3.
-    let patterns = Packer::new(10).strategy(Strategy::Tight).pack_histogram(&[(4, 6 << 40), (3, 12 << 40)]).unwrap();
+    let patterns = Packer::new(10)
+        .strategy(Strategy::Tight)
+        .pack_histogram(&[(4, 6 << 40), (3, 12 << 40)])
+        .unwrap();
     assert_eq!(patterns.summary().packs, 6 << 40);
     assert_eq!(patterns.get(0).unwrap().lens, [(4, 1), (3, 2)]);
 }

@@ -21,7 +21,10 @@ pub(super) use or_refused;
 
 pub(super) fn refused(error: &candle_core::Error) -> Outcome {
     // Later lines are a backtrace.
-    (Verdict::Refused, error.to_string().lines().next().unwrap_or_default().into())
+    (
+        Verdict::Refused,
+        error.to_string().lines().next().unwrap_or_default().into(),
+    )
 }
 
 /// Each check takes a closure from the [`Inputs`] to one tensor. If that returns an error, the case is
@@ -45,7 +48,10 @@ impl Check {
     ///
     /// # Errors
     /// If the tolerance is negative or not finite, or as [`Check::property`].
-    pub fn layouts(&self, mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>) -> Result<Report> {
+    pub fn layouts(
+        &self,
+        mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
+    ) -> Result<Report> {
         self.run_on_tensors(|case, inputs| {
             let found = Output::of(&or_refused!(operation(&inputs)))?;
             let fresh = case.to_contiguous()?;
@@ -98,7 +104,11 @@ impl Check {
         self.run_on_tensors(|case, inputs| {
             let found = Output::of(&or_refused!(operation(&inputs)))?;
             let expected = reference(
-                &case.tensors().iter().map(crate::TensorData::to_array).collect::<Result<Vec<_>>>()?,
+                &case
+                    .tensors()
+                    .iter()
+                    .map(crate::TensorData::to_array)
+                    .collect::<Result<Vec<_>>>()?,
                 case.parameters(),
             );
             let expected = Output {
@@ -115,7 +125,10 @@ impl Check {
         self.options.device.as_ref().unwrap_or(&Device::Cpu)
     }
 
-    pub(super) fn run_on_tensors(&self, mut judge: impl FnMut(&Case, Inputs<'_>) -> Result<Outcome>) -> Result<Report> {
+    pub(super) fn run_on_tensors(
+        &self,
+        mut judge: impl FnMut(&Case, Inputs<'_>) -> Result<Outcome>,
+    ) -> Result<Report> {
         let tolerance = self.options.tolerance.unwrap_or(0.0);
         ensure!(
             tolerance.is_finite() && tolerance >= 0.0,

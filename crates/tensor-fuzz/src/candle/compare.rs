@@ -17,15 +17,29 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn of(tensor: &Tensor) -> Result<Output> {
-        let mut output =
-            Output { shape: tensor.dims().to_vec(), dtype: Some(tensor.dtype()), values: Vec::new(), integers: None };
+        let mut output = Output {
+            shape: tensor.dims().to_vec(),
+            dtype: Some(tensor.dtype()),
+            values: Vec::new(),
+            integers: None,
+        };
         // candle panics on some empty views.
         if tensor.elem_count() > 0 {
-            let flat = tensor.detach().force_contiguous()?.flatten_all()?.to_device(&Device::Cpu)?;
-            output.integers = (flat.dtype() == DType::I64).then(|| flat.to_vec1()).transpose()?;
-            output.values = if flat.dtype() == DType::F8E4M3 { flat.to_dtype(DType::F32)? } else { flat }
-                .to_dtype(DType::F64)?
-                .to_vec1()?;
+            let flat = tensor
+                .detach()
+                .force_contiguous()?
+                .flatten_all()?
+                .to_device(&Device::Cpu)?;
+            output.integers = (flat.dtype() == DType::I64)
+                .then(|| flat.to_vec1())
+                .transpose()?;
+            output.values = if flat.dtype() == DType::F8E4M3 {
+                flat.to_dtype(DType::F32)?
+            } else {
+                flat
+            }
+            .to_dtype(DType::F64)?
+            .to_vec1()?;
         }
         Ok(output)
     }
@@ -52,30 +66,71 @@ fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
 
 /// The index of element number `flat` in row-major order.
 pub(super) fn index_of(flat: usize, shape: &[usize]) -> Vec<usize> {
-    Layout::row_major(shape).strides().iter().zip(shape).map(|(stride, size)| flat / stride % size).collect()
+    Layout::row_major(shape)
+        .strides()
+        .iter()
+        .zip(shape)
+        .map(|(stride, size)| flat / stride % size)
+        .collect()
 }
 
 /// Whether `found` matches what `source` gives.
-pub(super) fn compare(found: &Output, expected: &Output, source: &str, tolerance: Option<f64>) -> Outcome {
+pub(super) fn compare(
+    found: &Output,
+    expected: &Output,
+    source: &str,
+    tolerance: Option<f64>,
+) -> Outcome {
     let disagreed = |what: String, found: String, expected: String| {
-        (Verdict::Disagreed, format!("{what} is {found}, but {source} gives {expected}"))
+        (
+            Verdict::Disagreed,
+            format!("{what} is {found}, but {source} gives {expected}"),
+        )
     };
     if found.shape != expected.shape {
-        return disagreed("the shape".into(), format!("{:?}", found.shape), format!("{:?}", expected.shape));
+        return disagreed(
+            "the shape".into(),
+            format!("{:?}", found.shape),
+            format!("{:?}", expected.shape),
+        );
     }
-    if let Some((found, expected)) = found.dtype.zip(expected.dtype).filter(|(found, expected)| found != expected) {
-        return disagreed("the dtype".into(), format!("{found:?}"), format!("{expected:?}"));
+    if let Some((found, expected)) = found
+        .dtype
+        .zip(expected.dtype)
+        .filter(|(found, expected)| found != expected)
+    {
+        return disagreed(
+            "the dtype".into(),
+            format!("{found:?}"),
+            format!("{expected:?}"),
+        );
     }
-    let tolerance = tolerance.or(found.dtype.map(default_tolerance)).unwrap_or(0.0);
-    let exact = found.integers.as_ref().zip(expected.integers.as_ref()).filter(|_| tolerance == 0.0);
-    let differs =
-        |&i: &usize| exact.map_or(!is_close(found.values[i], expected.values[i], tolerance), |(a, b)| a[i] != b[i]);
-    let Some(i) = (0..found.values.len()).find(differs) else { return (Verdict::Agreed, String::new()) };
+    let tolerance = tolerance
+        .or(found.dtype.map(default_tolerance))
+        .unwrap_or(0.0);
+    let exact = found
+        .integers
+        .as_ref()
+        .zip(expected.integers.as_ref())
+        .filter(|_| tolerance == 0.0);
+    let differs = |&i: &usize| {
+        exact.map_or(
+            !is_close(found.values[i], expected.values[i], tolerance),
+            |(a, b)| a[i] != b[i],
+        )
+    };
+    let Some(i) = (0..found.values.len()).find(differs) else {
+        return (Verdict::Agreed, String::new());
+    };
     let text = |output: &Output| match (&output.integers, output.dtype) {
         (Some(integers), _) => integers[i].to_string(),
         (_, Some(DType::F64) | None) => output.values[i].to_string(),
         (_, Some(dtype)) if dtype.is_int() => output.values[i].to_string(),
         _ => (output.values[i] as f32).to_string(),
     };
-    disagreed(format!("element {:?}", index_of(i, &found.shape)), text(found), text(expected))
+    disagreed(
+        format!("element {:?}", index_of(i, &found.shape)),
+        text(found),
+        text(expected),
+    )
 }

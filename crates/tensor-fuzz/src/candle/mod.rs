@@ -58,7 +58,10 @@ impl Index<&str> for Inputs<'_> {
     type Output = Tensor;
 
     fn index(&self, name: &str) -> &Tensor {
-        &self.tensors[self.case.position(name).unwrap_or_else(|error| panic!("{error}"))]
+        &self.tensors[self
+            .case
+            .position(name)
+            .unwrap_or_else(|error| panic!("{error}"))]
     }
 }
 
@@ -70,7 +73,11 @@ impl Case {
     pub fn inputs(&self, device: &Device) -> Result<Inputs<'_>> {
         Ok(Inputs {
             case: self,
-            tensors: self.tensors.iter().map(|tensor| tensor.to_candle(device)).collect::<Result<_>>()?,
+            tensors: self
+                .tensors
+                .iter()
+                .map(|tensor| tensor.to_candle(device))
+                .collect::<Result<_>>()?,
         })
     }
 

@@ -27,8 +27,8 @@ use crate::parameter::Distribution;
 use crate::spec::{Resolved, Source};
 use crate::storage::with_values;
 use crate::{
-    Case, DType, Description, Element, Error, ErrorKind, Layout, Parameters, Result, Storage, TensorData, TensorSpec,
-    Value,
+    Case, DType, Description, Element, Error, ErrorKind, Layout, Parameters, Result, Storage,
+    TensorData, TensorSpec, Value,
 };
 
 const ATTEMPTS: u32 = 1000;
@@ -63,7 +63,11 @@ impl Fuzzer {
     pub fn new(seed: u32, mut description: Description) -> Result<Fuzzer> {
         for tensor in &description.tensors {
             let name = &tensor.name;
-            ensure!(!description.names().contains(name), InvalidInput, "{name:?} names both a parameter and a tensor");
+            ensure!(
+                !description.names().contains(name),
+                InvalidInput,
+                "{name:?} names both a parameter and a tensor"
+            );
             let is_plain = tensor.chances == [0.0; 5]
                 && tensor.specials.1.is_empty()
                 && matches!(tensor.source, Source::Default | Source::Custom(_));
@@ -76,11 +80,24 @@ impl Fuzzer {
         for parameter in &mut description.parameters {
             if let Distribution::Choice(choices) = &mut parameter.distribution {
                 *choices = merged(choices);
-                let (name, sum) = (&parameter.name, choices.iter().map(|(_, weight)| weight).sum::<f64>());
-                ensure!((sum - 1.0).abs() <= 1e-5, InvalidInput, "the weights of {name:?} sum to {sum}, not to 1");
+                let (name, sum) = (
+                    &parameter.name,
+                    choices.iter().map(|(_, weight)| weight).sum::<f64>(),
+                );
+                ensure!(
+                    (sum - 1.0).abs() <= 1e-5,
+                    InvalidInput,
+                    "the weights of {name:?} sum to {sum}, not to 1"
+                );
             }
         }
-        Ok(Fuzzer { seed, rules: Rules::V2_13, description, rejections: 0, total_generated: 0 })
+        Ok(Fuzzer {
+            seed,
+            rules: Rules::V2_13,
+            description,
+            rejections: 0,
+            total_generated: 0,
+        })
     }
 
     /// Follows another release of torch than 2.13 to 2.16, which matters for 16-bit floats.
@@ -98,7 +115,8 @@ impl Fuzzer {
         let (specs, mut cases) = (self.description.tensors.clone(), Vec::new());
         self.draw(n, |parameters, drawn, generator| {
             let tensor = |(spec, drawn): (&TensorSpec, Drawn)| {
-                fill(spec, drawn, &parameters, generator).map_err(|error| error.about("tensor", &spec.name))
+                fill(spec, drawn, &parameters, generator)
+                    .map_err(|error| error.about("tensor", &spec.name))
             };
             let tensors = specs.iter().zip(drawn).map(tensor).collect::<Result<_>>()?;
             cases.push(Case {
@@ -120,7 +138,10 @@ impl Fuzzer {
     pub fn take_layouts(&mut self, n: usize) -> Result<Vec<(Parameters, Vec<Layout>)>> {
         let mut draws = Vec::new();
         self.draw(n, |parameters, drawn, _| {
-            draws.push((parameters, drawn.into_iter().map(|drawn| drawn.view).collect()));
+            draws.push((
+                parameters,
+                drawn.into_iter().map(|drawn| drawn.view).collect(),
+            ));
             Ok(())
         })?;
         Ok(draws)
@@ -147,7 +168,10 @@ impl Fuzzer {
         mut emit: impl FnMut(Parameters, Vec<Drawn>, &mut Generator) -> Result<()>,
     ) -> Result<()> {
         // All but the tensors' elements, which are checked one by one.
-        check_room(n as u64, 512 + 64 * self.description.names().len() + 512 * self.description.tensors.len())?;
+        check_room(
+            n as u64,
+            512 + 64 * self.description.names().len() + 512 * self.description.tensors.len(),
+        )?;
         let mut state = RandomState::new(self.seed);
         let mut generator = Generator::new(state.randint(0..=i64::MAX)? as u64, self.rules);
         for _ in 0..n {
@@ -167,18 +191,23 @@ impl Fuzzer {
         let (description, names) = (&self.description, self.description.names());
         let mut picks = vec![Value::Int(0); description.parameters.len()];
         'attempts: for attempt in 0..ATTEMPTS {
-            for (pick, parameter) in
-                picks.iter_mut().zip(&description.parameters).filter(|(_, parameter)| attempt == 0 || !parameter.strict)
+            for (pick, parameter) in picks
+                .iter_mut()
+                .zip(&description.parameters)
+                .filter(|(_, parameter)| attempt == 0 || !parameter.strict)
             {
                 *pick = sample(&parameter.distribution, state)
                     .map_err(|error| error.about("parameter", &parameter.name))?;
             }
             let admitted = description.admit(&names, picks.clone())?;
-            (self.total_generated, self.rejections) = (self.total_generated + 1, self.rejections + 1);
+            (self.total_generated, self.rejections) =
+                (self.total_generated + 1, self.rejections + 1);
             let Ok(parameters) = admitted else { continue };
             let mut all = Vec::new();
             for spec in &description.tensors {
-                let resolved = spec.resolve(&parameters).map_err(|error| error.about("tensor", &spec.name))?;
+                let resolved = spec
+                    .resolve(&parameters)
+                    .map_err(|error| error.about("tensor", &spec.name))?;
                 if spec
                     .broken_limit(
                         &resolved.shape,
@@ -195,14 +224,22 @@ impl Fuzzer {
             self.rejections -= 1;
             return Ok((parameters, all));
         }
-        Err(Error::new(ErrorKind::Unsatisfiable, format!("{ATTEMPTS} attempts in a row were rejected")))
+        Err(Error::new(
+            ErrorKind::Unsatisfiable,
+            format!("{ATTEMPTS} attempts in a row were rejected"),
+        ))
     }
 }
 
 /// As in a dictionary, 1, 1.0 and `true` are one key, which keeps its first form and its last weight.
 fn merged(choices: &[(Value, f64)]) -> Vec<(Value, f64)> {
-    let number =
-        |value: &Value| if let Value::Bool(flag) = value { Some(u8::from(*flag).into()) } else { value.number() };
+    let number = |value: &Value| {
+        if let Value::Bool(flag) = value {
+            Some(u8::from(*flag).into())
+        } else {
+            value.number()
+        }
+    };
     let same = |a: &Value, b: &Value| match (a, b) {
         (Value::Alias(_), _) => false,
         (Value::Int(a), Value::Int(b)) => a == b,
@@ -220,23 +257,39 @@ fn merged(choices: &[(Value, f64)]) -> Vec<(Value, f64)> {
 
 fn sample(distribution: &Distribution, state: &mut RandomState) -> Result<Value> {
     let (low, high, logarithmic) = match distribution {
-        Distribution::Range { low: Value::Int(low), high: Value::Int(high), logarithmic: false } => {
+        Distribution::Range {
+            low: Value::Int(low),
+            high: Value::Int(high),
+            logarithmic: false,
+        } => {
             return Ok(state.randint(*low..=*high)?.into());
         }
-        Distribution::Range { low, high, logarithmic } => (low, high, *logarithmic),
+        Distribution::Range {
+            low,
+            high,
+            logarithmic,
+        } => (low, high, *logarithmic),
         Distribution::Choice(choices) => {
             let weights: Vec<f64> = choices.iter().map(|(_, weight)| *weight).collect();
             return Ok(choices[state.choice_with_p(&weights, 1)?[0]].0.clone());
         }
     };
-    let (least, most) =
-        low.number().zip(high.number()).ok_or_else(|| invalid(format!("{low} to {high} is not a range of numbers")))?;
+    let (least, most) = low
+        .number()
+        .zip(high.number())
+        .ok_or_else(|| invalid(format!("{low} to {high} is not a range of numbers")))?;
     if !logarithmic {
         return Ok(state.uniform(least, most)?.into());
     }
-    ensure!(least > 0.0 && most > 0.0, InvalidInput, "a log-uniform range has to be positive, not {low} to {high}");
+    ensure!(
+        least > 0.0 && most > 0.0,
+        InvalidInput,
+        "a log-uniform range has to be positive, not {low} to {high}"
+    );
     // The base is hidden from the compiler, which would call `exp2` instead and might get another last bit.
-    let value = std::hint::black_box(2f64).powf(state.uniform(least.log2(), most.log2())?).trunc();
+    let value = std::hint::black_box(2f64)
+        .powf(state.uniform(least.log2(), most.log2())?)
+        .trunc();
     ensure!(value < i64::MAX as f64, TooLarge, "{value} is over 64 bits");
     Ok(if value < least {
         low.clone()
@@ -247,30 +300,76 @@ fn sample(distribution: &Distribution, state: &mut RandomState) -> Result<Value>
     })
 }
 
-fn lay_out(spec: &TensorSpec, Resolved { shape, steps, dtype }: Resolved, state: &mut RandomState) -> Result<Drawn> {
-    ensure!(allocated(&shape, &steps, 1) <= isize::MAX as u128, TooLarge, "the shape {shape:?} is too large to count");
-    let extents: Vec<usize> = shape.iter().zip(&steps).map(|(size, step)| size * step).collect();
+fn lay_out(
+    spec: &TensorSpec,
+    Resolved {
+        shape,
+        steps,
+        dtype,
+    }: Resolved,
+    state: &mut RandomState,
+) -> Result<Drawn> {
+    ensure!(
+        allocated(&shape, &steps, 1) <= isize::MAX as u128,
+        TooLarge,
+        "the shape {shape:?} is too large to count"
+    );
+    let extents: Vec<usize> = shape
+        .iter()
+        .zip(&steps)
+        .map(|(size, step)| size * step)
+        .collect();
     let mut allocation = Layout::row_major(&extents);
     if state.random() > spec.probability_unpermuted && shape.len() >= 2 {
         while allocation.order.is_sorted() {
             allocation.order = state.permutation(shape.len() as u64)?.into();
         }
         // torch does not copy a permuted view that is contiguous already.
-        if !extents.contains(&0) && !allocation.order.iter().filter(|&&axis| extents[axis] > 1).is_sorted() {
+        if !extents.contains(&0)
+            && !allocation
+                .order
+                .iter()
+                .filter(|&&axis| extents[axis] > 1)
+                .is_sorted()
+        {
             allocation.strides = strides_in_order(&allocation.order, |axis| extents[axis]);
         }
     }
-    let strides = allocation.strides.iter().zip(&steps).map(|(stride, step)| stride.saturating_mul(*step)).collect();
-    Ok(Drawn { view: Layout { shape, strides, offset: 0, order: allocation.order.clone(), steps }, allocation, dtype })
+    let strides = allocation
+        .strides
+        .iter()
+        .zip(&steps)
+        .map(|(stride, step)| stride.saturating_mul(*step))
+        .collect();
+    Ok(Drawn {
+        view: Layout {
+            shape,
+            strides,
+            offset: 0,
+            order: allocation.order.clone(),
+            steps,
+        },
+        allocation,
+        dtype,
+    })
 }
 
 fn fill(
     spec: &TensorSpec,
-    Drawn { view, allocation, dtype }: Drawn,
+    Drawn {
+        view,
+        allocation,
+        dtype,
+    }: Drawn,
     parameters: &Parameters,
     generator: &mut Generator,
 ) -> Result<TensorData> {
-    fn random<T: Element>(_: Vec<T>, dtype: DType, len: usize, generator: &mut Generator) -> Result<Storage> {
+    fn random<T: Element>(
+        _: Vec<T>,
+        dtype: DType,
+        len: usize,
+        generator: &mut Generator,
+    ) -> Result<Storage> {
         let mut values = reserve(len as u64)?;
         for _ in 0..len {
             values.push(T::narrow(match dtype {
@@ -284,7 +383,12 @@ fn fill(
         Ok(values.into())
     }
     let len = allocation.elem_count();
-    let values = match spec.construct(allocation.shape(), dtype, parameters, Key::new(generator.initial_seed()))? {
+    let values = match spec.construct(
+        allocation.shape(),
+        dtype,
+        parameters,
+        Key::new(generator.initial_seed()),
+    )? {
         Some(values) => values,
         None => with_values!(Storage::empty(dtype), none => random(none, dtype, len, generator)?),
     };

@@ -9,7 +9,10 @@ mod pinned;
 #[track_caller]
 fn assert_refused<T: std::fmt::Debug>(result: tensor_fuzz::Result<T>, expected: &str) {
     let message = result.unwrap_err().to_string();
-    assert!(message.contains(expected), "{message:?} does not mention {expected:?}");
+    assert!(
+        message.contains(expected),
+        "{message:?} does not mention {expected:?}"
+    );
 }
 
 fn fuzzer(description: tensor_fuzz::Description) -> tensor_fuzz::Fuzzer {

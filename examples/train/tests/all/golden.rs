@@ -12,14 +12,18 @@ const RUN: &str = "--steps 12 --seed 7";
 #[test]
 fn the_first_releases_checkpoint_resumes() -> anyhow::Result<()> {
     let folder = workspace();
-    let golden = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/golden/checkpoint.v1/step-00000008");
+    let golden = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../tests/golden/checkpoint.v1/step-00000008");
     let copy = folder.path().join("resumed/step-00000008");
     fs::create_dir_all(&copy)?;
     for file in golden.read_dir()? {
         let name = file?.file_name();
         fs::copy(golden.join(&name), copy.join(&name))?;
     }
-    let loaded = weights(train(&folder, &format!("{RUN} --checkpoint resumed --stop-after 8")));
+    let loaded = weights(train(
+        &folder,
+        &format!("{RUN} --checkpoint resumed --stop-after 8"),
+    ));
     assert_eq!(loaded, "3fcbc570890cd78e1e9ffbc87abd7cd37ed0c3e8");
 
     // Another processor rounds differently, so the end is near that of an unbroken run, and not the same. Lost
@@ -29,9 +33,14 @@ fn the_first_releases_checkpoint_resumes() -> anyhow::Result<()> {
         folder.path().join(name).join("step-00000012")
     };
     let load = |path: &Path| safetensors::load(path.join("weights.safetensors"), &Device::Cpu);
-    let (start, resumed, unbroken) = (load(&golden)?, load(&finished("resumed"))?, load(&finished("unbroken"))?);
+    let (start, resumed, unbroken) = (
+        load(&golden)?,
+        load(&finished("resumed"))?,
+        load(&finished("unbroken"))?,
+    );
     for (name, end) in &unbroken {
-        let [way, miss] = [&start, &resumed].map(|other| (end - &other[name])?.abs()?.sum_all()?.to_scalar::<f32>());
+        let [way, miss] = [&start, &resumed]
+            .map(|other| (end - &other[name])?.abs()?.sum_all()?.to_scalar::<f32>());
         assert!(miss? < 0.05 * way?, "{name}");
     }
     Ok(())

@@ -11,7 +11,9 @@ use crate::{RUN, TEXT, TRAIN, saved_step, text, train, weights, workspace};
 
 fn snapshot(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     match path.read_dir() {
-        Ok(entries) => entries.flat_map(|entry| snapshot(&entry.unwrap().path())).collect(),
+        Ok(entries) => entries
+            .flat_map(|entry| snapshot(&entry.unwrap().path()))
+            .collect(),
         Err(_) => [(path.into(), fs::read(path).unwrap())].into(),
     }
 }
@@ -22,7 +24,9 @@ fn assert_refused(mut command: Command, expected: &str) {
     let folder = command.get_current_dir().unwrap().to_owned();
     let (before, output) = (snapshot(&folder), command.output().unwrap());
     assert!(
-        output.status.code() == Some(1) && output.stdout.is_empty() && text(&output.stderr).contains(expected),
+        output.status.code() == Some(1)
+            && output.stdout.is_empty()
+            && text(&output.stderr).contains(expected),
         "{output:?}"
     );
     assert!(snapshot(&folder) == before, "it changed a file");
@@ -34,11 +38,20 @@ fn a_foreign_or_damaged_checkpoint_is_refused_and_left_alone() -> std::io::Resul
     let resume = |run: &str| train(&folder, &format!("{run} --checkpoint saved"));
     weights(resume(&format!("{RUN} --stop-after 1")));
     fs::write(folder.path().join("other"), format!("{}.", *TEXT))?;
-    assert_refused(resume("--text text --steps 16 --seed 8"), "another seed: 7, not 8");
-    assert_refused(resume("--text text --steps 17 --seed 7"), "another --steps: 16, not 17");
+    assert_refused(
+        resume("--text text --steps 16 --seed 8"),
+        "another seed: 7, not 8",
+    );
+    assert_refused(
+        resume("--text text --steps 17 --seed 7"),
+        "another --steps: 16, not 17",
+    );
     assert_refused(resume("--text other --steps 16 --seed 7"), "another text");
 
-    assert_refused(train(&folder, "--checkpoint saved/step-00000001"), "name the folder above it");
+    assert_refused(
+        train(&folder, "--checkpoint saved/step-00000001"),
+        "name the folder above it",
+    );
 
     let files = snapshot(&folder.path().join("saved"));
     assert_eq!(files.len(), 4);
@@ -54,8 +67,10 @@ fn a_foreign_or_damaged_checkpoint_is_refused_and_left_alone() -> std::io::Resul
     }
 
     // As a trainer with another model would have written it.
-    let (format, path) =
-        (det_rng::frame::Format::new("manifest", 1), folder.path().join("saved/step-00000001/manifest"));
+    let (format, path) = (
+        det_rng::frame::Format::new("manifest", 1),
+        folder.path().join("saved/step-00000001/manifest"),
+    );
     let mut manifest: (u64, BTreeMap<String, String>, BTreeMap<String, [u8; 20]>) =
         format.read(&files[&path]).unwrap().body().unwrap();
     manifest.1.insert("model".into(), "9 layers".into());
@@ -68,11 +83,20 @@ fn a_foreign_or_damaged_checkpoint_is_refused_and_left_alone() -> std::io::Resul
 fn a_bad_text_or_folder_is_named() -> std::io::Result<()> {
     let folder = workspace();
     fs::write(folder.path().join("blank"), "\u{feff}\r\n")?;
-    assert_refused(train(&folder, "--text blank --checkpoint saved"), "cannot train on blank: it is empty");
+    assert_refused(
+        train(&folder, "--text blank --checkpoint saved"),
+        "cannot train on blank: it is empty",
+    );
     weights(train(&folder, "--checkpoint unbegun --stop-after 0"));
-    assert_refused(train(&folder, "--checkpoint unbegun --seed 1"), "another seed");
+    assert_refused(
+        train(&folder, "--checkpoint unbegun --seed 1"),
+        "another seed",
+    );
     assert_refused(train(&folder, "--text gone"), "cannot train on gone");
-    assert_refused(train(&folder, "--checkpoint blank"), "cannot keep checkpoints in blank");
+    assert_refused(
+        train(&folder, "--checkpoint blank"),
+        "cannot keep checkpoints in blank",
+    );
     Ok(())
 }
 
@@ -80,7 +104,10 @@ fn a_bad_text_or_folder_is_named() -> std::io::Result<()> {
 #[test]
 fn a_save_that_fails_leaves_the_last_checkpoint() {
     let folder = workspace();
-    weights(train(&folder, &format!("{RUN} --checkpoint saved --stop-after 1")));
+    weights(train(
+        &folder,
+        &format!("{RUN} --checkpoint saved --stop-after 1"),
+    ));
     // A limit on the size of files fails a write just as a full disk does.
     let mut command = Command::new("sh");
     command.current_dir(&folder).args([
@@ -96,11 +123,23 @@ fn a_save_that_fails_leaves_the_last_checkpoint() {
 #[test]
 fn a_read_only_folder_is_refused_before_any_step_but_can_be_read() -> std::io::Result<()> {
     let folder = workspace();
-    let saved = weights(train(&folder, &format!("{RUN} --checkpoint saved --stop-after 1")));
+    let saved = weights(train(
+        &folder,
+        &format!("{RUN} --checkpoint saved --stop-after 1"),
+    ));
     let read_only = read_only::ReadOnly::new(folder.path(), TRAIN.as_ref())?;
-    assert_refused(read_only.command(&format!("{RUN} --checkpoint saved")), "cannot save in saved: Permission denied");
-    assert_refused(read_only.command(&format!("{RUN} --checkpoint new")), "in new: Permission denied");
-    assert_eq!(weights(read_only.command(&format!("{RUN} --checkpoint saved --stop-after 1"))), saved);
+    assert_refused(
+        read_only.command(&format!("{RUN} --checkpoint saved")),
+        "cannot save in saved: Permission denied",
+    );
+    assert_refused(
+        read_only.command(&format!("{RUN} --checkpoint new")),
+        "in new: Permission denied",
+    );
+    assert_eq!(
+        weights(read_only.command(&format!("{RUN} --checkpoint saved --stop-after 1"))),
+        saved
+    );
     Ok(())
 }
 
@@ -108,7 +147,10 @@ fn a_read_only_folder_is_refused_before_any_step_but_can_be_read() -> std::io::R
 #[test]
 fn a_full_log_stops_nothing_and_a_full_report_is_an_error() -> std::io::Result<()> {
     let folder = workspace();
-    let (mut full_log, mut full_report) = (train(&folder, "--stop-after 1"), train(&folder, "--stop-after 1"));
+    let (mut full_log, mut full_report) = (
+        train(&folder, "--stop-after 1"),
+        train(&folder, "--stop-after 1"),
+    );
     full_log.stderr(fs::File::create("/dev/full")?);
     full_report.stdout(fs::File::create("/dev/full")?);
     weights(full_log);

@@ -63,7 +63,11 @@ pub fn seed_text(args: &[Arg]) -> Result<String> {
 }
 
 fn texts(args: &[Arg], depth: usize) -> Result<Vec<String>> {
-    ensure!(depth <= MAX_DEPTH, TooLarge, "the arguments are nested over {MAX_DEPTH} deep");
+    ensure!(
+        depth <= MAX_DEPTH,
+        TooLarge,
+        "the arguments are nested over {MAX_DEPTH} deep"
+    );
     let text = |arg: &Arg| {
         Ok(match arg {
             Arg::None => "None".into(),
@@ -73,7 +77,11 @@ fn texts(args: &[Arg], depth: usize) -> Result<Vec<String>> {
             Arg::Str(text) if depth == 0 => text.clone(),
             Arg::Str(text) => quoted(text)?,
             Arg::Tuple(items) => {
-                format!("({}{})", texts(items, depth + 1)?.join(", "), if items.len() == 1 { "," } else { "" })
+                format!(
+                    "({}{})",
+                    texts(items, depth + 1)?.join(", "),
+                    if items.len() == 1 { "," } else { "" }
+                )
             }
             Arg::List(items) => format!("[{}]", texts(items, depth + 1)?.join(", ")),
         })
@@ -82,15 +90,26 @@ fn texts(args: &[Arg], depth: usize) -> Result<Vec<String>> {
 }
 
 fn quoted(text: &str) -> Result<String> {
-    ensure!(text.is_ascii(), InvalidInput, "{text:?} is inside a tuple or list, where only ASCII text is supported");
-    let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
+    ensure!(
+        text.is_ascii(),
+        InvalidInput,
+        "{text:?} is inside a tuple or list, where only ASCII text is supported"
+    );
+    let quote = if text.contains('\'') && !text.contains('"') {
+        '"'
+    } else {
+        '\''
+    };
     let escape = |c: char| match c {
         '\t' | '\n' | '\r' | '\\' => c.escape_default().to_string(),
         _ if c == quote => format!("\\{c}"),
         _ if c.is_ascii_control() => format!("\\x{:02x}", c as u8),
         _ => c.to_string(),
     };
-    Ok(format!("{quote}{}{quote}", text.chars().map(escape).collect::<String>()))
+    Ok(format!(
+        "{quote}{}{quote}",
+        text.chars().map(escape).collect::<String>()
+    ))
 }
 
 fn float_text(value: f64) -> String {
@@ -100,13 +119,26 @@ fn float_text(value: f64) -> String {
     // Rust finds the same number of digits as Python but can round a tie in the last one the other way. Formatting
     // again to that length rounds as Python does.
     let shortest = format!("{:e}", value.abs());
-    let digit_count = shortest.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).count();
+    let digit_count = shortest
+        .bytes()
+        .take_while(|&byte| byte != b'e')
+        .filter(u8::is_ascii_digit)
+        .count();
     let rounded = format!("{:.*e}", digit_count - 1, value.abs());
-    let scientific = if rounded.parse() == Ok(value.abs()) { rounded } else { shortest };
-    let (mantissa, exponent) = scientific.split_once('e').expect("the `e` format has an exponent");
+    let scientific = if rounded.parse() == Ok(value.abs()) {
+        rounded
+    } else {
+        shortest
+    };
+    let (mantissa, exponent) = scientific
+        .split_once('e')
+        .expect("the `e` format has an exponent");
     let exponent: i32 = exponent.parse().expect("an exponent is a small integer");
 
-    let (sign, digits) = (if value.is_sign_negative() { "-" } else { "" }, mantissa.replace('.', ""));
+    let (sign, digits) = (
+        if value.is_sign_negative() { "-" } else { "" },
+        mantissa.replace('.', ""),
+    );
     match exponent {
         -4..0 => format!("{sign}0.{}{digits}", "0".repeat((-exponent - 1) as usize)),
         0..16 => {

@@ -42,7 +42,11 @@ pub struct SystemRng {
 impl SystemRng {
     /// `SystemRng.seed(seed)`.
     pub fn new(seed: u32, rules: Rules) -> SystemRng {
-        SystemRng::from_parts(Generator::new(seed.into(), rules), RandomState::new(seed), Random::new(seed))
+        SystemRng::from_parts(
+            Generator::new(seed.into(), rules),
+            RandomState::new(seed),
+            Random::new(seed),
+        )
     }
 
     /// `SystemRng.seed_args(*args)`.
@@ -55,14 +59,28 @@ impl SystemRng {
 
     /// `SystemRng.restore_state(state)`, from the three imported parts of a `SystemRngState`.
     pub fn from_parts(torch: Generator, numpy: RandomState, python: Random) -> SystemRng {
-        SystemRng { torch, numpy, python }
+        SystemRng {
+            torch,
+            numpy,
+            python,
+        }
     }
 
     /// All three states, and torch's rules, in the [saved-state frame](crate::frame).
     pub fn to_bytes(&self) -> Vec<u8> {
-        let rules = RULES.iter().take_while(|&&rules| rules != self.torch.rules()).count() as u8;
-        let body = (rules, self.torch.state(), self.numpy.state(), self.python.state());
-        FORMAT.write(&body).expect("numbers and short lists always serialise")
+        let rules = RULES
+            .iter()
+            .take_while(|&&rules| rules != self.torch.rules())
+            .count() as u8;
+        let body = (
+            rules,
+            self.torch.state(),
+            self.numpy.state(),
+            self.python.state(),
+        );
+        FORMAT
+            .write(&body)
+            .expect("numbers and short lists always serialise")
     }
 
     /// Loads what [`SystemRng::to_bytes`] saved.
@@ -70,11 +88,21 @@ impl SystemRng {
     /// # Errors
     /// If the bytes are not a whole saved `SystemRng`.
     pub fn from_bytes(bytes: &[u8]) -> Result<SystemRng> {
-        let (rules, torch, numpy, python): (u8, Vec<u8>, RandomStateTuple, RandomTuple) = FORMAT.read(bytes)?.body()?;
-        let unknown =
-            || Error::new(ErrorKind::Damaged, format!("the saved sys-rng names the unknown rule set {rules}"));
-        let torch = Generator::from_state(&torch, *RULES.get(usize::from(rules)).ok_or_else(unknown)?)?;
-        Ok(SystemRng::from_parts(torch, RandomState::from_state(&numpy)?, Random::from_state(&python)?))
+        let (rules, torch, numpy, python): (u8, Vec<u8>, RandomStateTuple, RandomTuple) =
+            FORMAT.read(bytes)?.body()?;
+        let unknown = || {
+            Error::new(
+                ErrorKind::Damaged,
+                format!("the saved sys-rng names the unknown rule set {rules}"),
+            )
+        };
+        let torch =
+            Generator::from_state(&torch, *RULES.get(usize::from(rules)).ok_or_else(unknown)?)?;
+        Ok(SystemRng::from_parts(
+            torch,
+            RandomState::from_state(&numpy)?,
+            Random::from_state(&python)?,
+        ))
     }
 }
 

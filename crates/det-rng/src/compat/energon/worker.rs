@@ -18,16 +18,32 @@ impl Worker {
     /// # Errors
     /// If the rank or the worker is out of range.
     pub fn new(rank: u32, world_size: u32, num_workers: u32, worker: u32) -> Result<Worker> {
-        ensure!(rank < world_size, InvalidInput, "rank {rank} is not below the world size {world_size}");
-        ensure!(worker < num_workers.max(1), InvalidInput, "there is no worker {worker} among {num_workers}");
-        Ok(Worker { rank, num_workers, worker })
+        ensure!(
+            rank < world_size,
+            InvalidInput,
+            "rank {rank} is not below the world size {world_size}"
+        );
+        ensure!(
+            worker < num_workers.max(1),
+            InvalidInput,
+            "there is no worker {worker} among {num_workers}"
+        );
+        Ok(Worker {
+            rank,
+            num_workers,
+            worker,
+        })
     }
 
     /// The worker that this one stands for after a restore that rotates the workers by `offset`.
     #[must_use]
     pub fn with_restore_offset(self, offset: u32) -> Worker {
-        let worker = (u64::from(self.worker) + u64::from(offset)) % u64::from(self.num_workers.max(1));
-        Worker { worker: worker as u32, ..self }
+        let worker =
+            (u64::from(self.worker) + u64::from(offset)) % u64::from(self.num_workers.max(1));
+        Worker {
+            worker: worker as u32,
+            ..self
+        }
     }
 
     /// `global_worker_id()`. With no workers it is 0 on every rank.
@@ -37,7 +53,11 @@ impl Worker {
 
     /// `worker_seed()` under the given `seed_offset`.
     pub fn seed(&self, seed_offset: impl Into<crate::compat::Int>) -> u32 {
-        let id = if self.num_workers == 0 { self.rank.into() } else { self.global_worker_id() };
+        let id = if self.num_workers == 0 {
+            self.rank.into()
+        } else {
+            self.global_worker_id()
+        };
         let [.., a, b, c, d] = super::sha1(format!("{id},{}", seed_offset.into()).as_bytes());
         u32::from_be_bytes([a, b, c, d])
     }
@@ -64,7 +84,11 @@ pub struct WorkerRng {
 impl WorkerRng {
     /// A generator that follows the given releases of torch and Energon.
     pub fn new(worker_seed: u32, rules: Rules, ties: TieRule) -> WorkerRng {
-        WorkerRng { seed: worker_seed, ties, generator: Generator::new(worker_seed.into(), rules) }
+        WorkerRng {
+            seed: worker_seed,
+            ties,
+            generator: Generator::new(worker_seed.into(), rules),
+        }
     }
 
     /// `save_state()["rng"]`: torch's 5,056 bytes.
@@ -90,7 +114,11 @@ impl WorkerRng {
     /// # Errors
     /// Unless `n` is from 1 to 2^63.
     pub fn randbelow(&mut self, n: u64) -> Result<u64> {
-        ensure!((1..=1 << 63).contains(&n), InvalidInput, "randbelow takes a bound from 1 to 2^63, not {n}");
+        ensure!(
+            (1..=1 << 63).contains(&n),
+            InvalidInput,
+            "randbelow takes a bound from 1 to 2^63, not {n}"
+        );
         Ok(self.generator.randint(0..=(n - 1) as i64)? as u64)
     }
 
@@ -115,7 +143,9 @@ impl WorkerRng {
             "the weights sum to {total}, which f32 cannot draw from; rescale them"
         );
         let draw = self.generator.rand_f32() * total;
-        let index = sums.take_while(|&sum| sum < draw || (sum == draw && self.ties == TieRule::V7_4_1)).count();
+        let index = sums
+            .take_while(|&sum| sum < draw || (sum == draw && self.ties == TieRule::V7_4_1))
+            .count();
         ensure!(
             index < weights.len(),
             InvalidInput,
@@ -147,7 +177,12 @@ impl WorkerRng {
     /// If the order does not fit in memory.
     pub fn shuffle<T: Clone>(&mut self, items: &[T]) -> Result<Vec<T>> {
         let mut copy = crate::error::reserve(items.len() as u64)?;
-        copy.extend(self.generator.randperm::<usize>(items.len() as u64)?.into_iter().map(|i| items[i].clone()));
+        copy.extend(
+            self.generator
+                .randperm::<usize>(items.len() as u64)?
+                .into_iter()
+                .map(|i| items[i].clone()),
+        );
         Ok(copy)
     }
 
@@ -160,7 +195,11 @@ impl WorkerRng {
     }
 
     fn index_into<T>(&mut self, items: &[T]) -> Result<usize> {
-        ensure!(!items.is_empty(), InvalidInput, "cannot choose from an empty list");
+        ensure!(
+            !items.is_empty(),
+            InvalidInput,
+            "cannot choose from an empty list"
+        );
         Ok(self.randbelow(items.len() as u64)? as usize)
     }
 }

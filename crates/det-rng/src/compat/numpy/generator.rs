@@ -55,8 +55,19 @@ impl Generator {
     pub fn new(seed: SeedSequence) -> Generator {
         let q: Vec<u128> = seed.generate_state_u64().take(4).map(u128::from).collect();
         let inc = (q[2] << 64 | q[3]) << 1 | 1;
-        let state = inc.wrapping_add(q[0] << 64 | q[1]).wrapping_mul(MULTIPLIER).wrapping_add(inc);
-        Generator { pcg: Pcg64 { state, inc, has_parked: false, parked: 0 }, seed: Some(seed) }
+        let state = inc
+            .wrapping_add(q[0] << 64 | q[1])
+            .wrapping_mul(MULTIPLIER)
+            .wrapping_add(inc);
+        Generator {
+            pcg: Pcg64 {
+                state,
+                inc,
+                has_parked: false,
+                parked: 0,
+            },
+            seed: Some(seed),
+        }
     }
 
     /// Continues from `rng.bit_generator.state`.
@@ -64,18 +75,53 @@ impl Generator {
     /// # Errors
     /// If the state is not one that PCG64 can be in.
     pub fn from_state(state: &GeneratorState) -> Result<Generator> {
-        let GeneratorState { ref bit_generator, state: Pcg64State { state, inc }, has_uint32, uinteger } = *state;
-        ensure!(bit_generator == "PCG64", InvalidInput, "the state is for {bit_generator:?}, not for \"PCG64\"");
-        ensure!(has_uint32 <= 1, InvalidInput, "has_uint32 is {has_uint32}, not 0 or 1");
-        ensure!(inc % 2 == 1, InvalidInput, "PCG64's increment is always odd, but this one is {inc}");
-        Ok(Generator { pcg: Pcg64 { state, inc, has_parked: has_uint32 == 1, parked: uinteger }, seed: None })
+        let GeneratorState {
+            ref bit_generator,
+            state: Pcg64State { state, inc },
+            has_uint32,
+            uinteger,
+        } = *state;
+        ensure!(
+            bit_generator == "PCG64",
+            InvalidInput,
+            "the state is for {bit_generator:?}, not for \"PCG64\""
+        );
+        ensure!(
+            has_uint32 <= 1,
+            InvalidInput,
+            "has_uint32 is {has_uint32}, not 0 or 1"
+        );
+        ensure!(
+            inc % 2 == 1,
+            InvalidInput,
+            "PCG64's increment is always odd, but this one is {inc}"
+        );
+        Ok(Generator {
+            pcg: Pcg64 {
+                state,
+                inc,
+                has_parked: has_uint32 == 1,
+                parked: uinteger,
+            },
+            seed: None,
+        })
     }
 
     /// `rng.bit_generator.state`.
     pub fn state(&self) -> GeneratorState {
-        let Pcg64 { state, inc, has_parked, parked } = self.pcg;
+        let Pcg64 {
+            state,
+            inc,
+            has_parked,
+            parked,
+        } = self.pcg;
         let state = Pcg64State { state, inc };
-        GeneratorState { bit_generator: "PCG64".into(), state, has_uint32: has_parked.into(), uinteger: parked }
+        GeneratorState {
+            bit_generator: "PCG64".into(),
+            state,
+            has_uint32: has_parked.into(),
+            uinteger: parked,
+        }
     }
 
     /// `rng.spawn(count)`, which draws nothing.
@@ -84,7 +130,10 @@ impl Generator {
     /// If this generator came from a state, which omits the seed sequence, or as [`SeedSequence::spawn`].
     pub fn spawn(&mut self, count: usize) -> Result<Vec<Generator>> {
         let message = "a generator imported from a state has no seed to spawn from; spawn from its SeedSequence";
-        let seed = self.seed.as_mut().ok_or_else(|| Error::new(ErrorKind::InvalidInput, message))?;
+        let seed = self
+            .seed
+            .as_mut()
+            .ok_or_else(|| Error::new(ErrorKind::InvalidInput, message))?;
         Ok(seed.spawn(count)?.into_iter().map(Generator::new).collect())
     }
 
@@ -103,7 +152,11 @@ impl Generator {
     /// # Errors
     /// If `high` is below `low`, or the width is not finite.
     pub fn uniform(&mut self, low: f64, high: f64) -> Result<f64> {
-        ensure!(low <= high, InvalidInput, "the range {low}..{high} does not run upwards");
+        ensure!(
+            low <= high,
+            InvalidInput,
+            "the range {low}..{high} does not run upwards"
+        );
         super::uniform(low, high, || self.random())
     }
 

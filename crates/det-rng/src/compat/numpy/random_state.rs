@@ -23,7 +23,11 @@ pub struct RandomState {
 impl RandomState {
     /// `RandomState(seed)`.
     pub fn new(seed: u32) -> RandomState {
-        RandomState { twister: Mt19937::from_scalar(seed), has_gauss: 0, cached_gaussian: 0.0 }
+        RandomState {
+            twister: Mt19937::from_scalar(seed),
+            has_gauss: 0,
+            cached_gaussian: 0.0,
+        }
     }
 
     /// `RandomState([word, ...])`. A list of one word is not the same as that word alone.
@@ -31,8 +35,16 @@ impl RandomState {
     /// # Errors
     /// If the list is empty.
     pub fn from_words(seed: &[u32]) -> Result<RandomState> {
-        ensure!(!seed.is_empty(), InvalidInput, "the list of seed words is empty");
-        Ok(RandomState { twister: Mt19937::from_words(seed), has_gauss: 0, cached_gaussian: 0.0 })
+        ensure!(
+            !seed.is_empty(),
+            InvalidInput,
+            "the list of seed words is empty"
+        );
+        Ok(RandomState {
+            twister: Mt19937::from_words(seed),
+            has_gauss: 0,
+            cached_gaussian: 0.0,
+        })
     }
 
     /// Continues from `get_state()`.
@@ -41,14 +53,32 @@ impl RandomState {
     /// If the state is not one that MT19937 can be in.
     pub fn from_state(state: &RandomStateTuple) -> Result<RandomState> {
         let (ref name, ref key, position, has_gauss, cached_gaussian) = *state;
-        ensure!(name == "MT19937", InvalidInput, "the state is for {name:?}, not for \"MT19937\"");
-        ensure!(has_gauss <= 1, InvalidInput, "has_gauss is {has_gauss}, not 0 or 1");
-        Ok(RandomState { twister: Mt19937::from_state(key, position)?, has_gauss, cached_gaussian })
+        ensure!(
+            name == "MT19937",
+            InvalidInput,
+            "the state is for {name:?}, not for \"MT19937\""
+        );
+        ensure!(
+            has_gauss <= 1,
+            InvalidInput,
+            "has_gauss is {has_gauss}, not 0 or 1"
+        );
+        Ok(RandomState {
+            twister: Mt19937::from_state(key, position)?,
+            has_gauss,
+            cached_gaussian,
+        })
     }
 
     /// `get_state()`.
     pub fn state(&self) -> RandomStateTuple {
-        ("MT19937".into(), self.twister.key().to_vec(), self.twister.position(), self.has_gauss, self.cached_gaussian)
+        (
+            "MT19937".into(),
+            self.twister.key().to_vec(),
+            self.twister.position(),
+            self.has_gauss,
+            self.cached_gaussian,
+        )
     }
 
     /// `random()`, `random_sample()` and `rand()`.

@@ -30,16 +30,25 @@ impl Hasher {
 }
 
 fn mix(a: u32, b: u32) -> u32 {
-    let word = a.wrapping_mul(0xca01_f9dd).wrapping_sub(b.wrapping_mul(0x4973_f715));
+    let word = a
+        .wrapping_mul(0xca01_f9dd)
+        .wrapping_sub(b.wrapping_mul(0x4973_f715));
     word ^ word >> 16
 }
 
 fn non_negative(values: impl IntoIterator<Item = impl Into<Int>>) -> Result<Vec<Int>> {
     let check = |value: Int| {
-        ensure!(!value.is_negative(), InvalidInput, "numpy takes no negative seed, such as {value}");
+        ensure!(
+            !value.is_negative(),
+            InvalidInput,
+            "numpy takes no negative seed, such as {value}"
+        );
         Ok(value)
     };
-    values.into_iter().map(|value| check(value.into())).collect()
+    values
+        .into_iter()
+        .map(|value| check(value.into()))
+        .collect()
 }
 
 impl SeedSequence {
@@ -48,21 +57,34 @@ impl SeedSequence {
     /// # Errors
     /// If a value is negative.
     pub fn new(entropy: impl IntoIterator<Item = impl Into<Int>>) -> Result<SeedSequence> {
-        Ok(SeedSequence { entropy: non_negative(entropy)?, spawn_key: Vec::new(), children_spawned: 0 })
+        Ok(SeedSequence {
+            entropy: non_negative(entropy)?,
+            spawn_key: Vec::new(),
+            children_spawned: 0,
+        })
     }
 
     /// Sets the `spawn_key` argument.
     ///
     /// # Errors
     /// If a value is negative.
-    pub fn with_spawn_key(self, spawn_key: impl IntoIterator<Item = impl Into<Int>>) -> Result<SeedSequence> {
-        Ok(SeedSequence { spawn_key: non_negative(spawn_key)?, ..self })
+    pub fn with_spawn_key(
+        self,
+        spawn_key: impl IntoIterator<Item = impl Into<Int>>,
+    ) -> Result<SeedSequence> {
+        Ok(SeedSequence {
+            spawn_key: non_negative(spawn_key)?,
+            ..self
+        })
     }
 
     /// Sets the `n_children_spawned` argument.
     #[must_use]
     pub fn with_children_spawned(self, children_spawned: u64) -> SeedSequence {
-        SeedSequence { children_spawned, ..self }
+        SeedSequence {
+            children_spawned,
+            ..self
+        }
     }
 
     /// `state["entropy"]`.
@@ -86,9 +108,16 @@ impl SeedSequence {
     /// If they do not fit in memory, or their numbers overflow.
     pub fn spawn(&mut self, count: usize) -> Result<Vec<SeedSequence>> {
         let first = self.children_spawned;
-        ensure!(first.checked_add(count as u64).is_some(), TooLarge, "{count} more children after {first} overflow");
+        ensure!(
+            first.checked_add(count as u64).is_some(),
+            TooLarge,
+            "{count} more children after {first} overflow"
+        );
         // With room for a generator around each child.
-        check_room(count as u64, 512 + 128 * (self.entropy.len() + self.spawn_key.len()))?;
+        check_room(
+            count as u64,
+            512 + 128 * (self.entropy.len() + self.spawn_key.len()),
+        )?;
         let mut children = Vec::with_capacity(count);
         self.children_spawned += count as u64;
         children.extend((first..self.children_spawned).map(|number| {
@@ -101,8 +130,14 @@ impl SeedSequence {
 
     /// `generate_state(n)` for every `n` at once: take as many words as you need.
     pub fn generate_state(&self) -> impl Iterator<Item = u32> + use<> {
-        let mut hasher = Hasher { constant: 0x8b51_f9dd, multiplier: 0x58f3_8ded };
-        self.pool().into_iter().cycle().map(move |word| hasher.hash(word))
+        let mut hasher = Hasher {
+            constant: 0x8b51_f9dd,
+            multiplier: 0x58f3_8ded,
+        };
+        self.pool()
+            .into_iter()
+            .cycle()
+            .map(move |word| hasher.hash(word))
     }
 
     /// `generate_state(n, dtype=numpy.uint64)`, likewise.
@@ -116,7 +151,10 @@ impl SeedSequence {
         words.resize(words.len().max(4), 0);
         words.extend(self.spawn_key.iter().flat_map(Int::limbs));
 
-        let mut hasher = Hasher { constant: 0x43b0_d7e5, multiplier: 0x931e_8875 };
+        let mut hasher = Hasher {
+            constant: 0x43b0_d7e5,
+            multiplier: 0x931e_8875,
+        };
         let mut pool = std::array::from_fn(|i| hasher.hash(words[i]));
         for source in 0..4 {
             for target in (0..4).filter(|&target| target != source) {

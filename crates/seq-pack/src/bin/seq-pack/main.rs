@@ -90,12 +90,19 @@ fn positive() -> RangedU64ValueParser<usize> {
 fn main() -> ExitCode {
     let options = Options::parse();
     if options.align > options.capacity {
-        let message = format!("no sequence aligned to {} fits --capacity {}", options.align, options.capacity);
-        Options::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        let message = format!(
+            "no sequence aligned to {} fits --capacity {}",
+            options.align, options.capacity
+        );
+        Options::command()
+            .error(clap::error::ErrorKind::ArgumentConflict, message)
+            .exit();
     }
     match run(&options) {
         Err(error)
-            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref::<io::Error>()
+                .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
         {
             let _ = writeln!(io::stderr(), "error: {error}");
             ExitCode::FAILURE
@@ -106,36 +113,64 @@ fn main() -> ExitCode {
 
 /// Shown on a terminal only, and gone when it is dropped.
 fn progress(message: &'static str, len: Option<u64>) -> ProgressBar {
-    let (bar, template) = len.map_or((ProgressBar::new_spinner(), "{msg} {spinner} {elapsed}"), |len| {
-        (ProgressBar::new(len), "{msg} {wide_bar} {percent}%")
-    });
-    let bar =
-        bar.with_style(ProgressStyle::with_template(template).expect("the template is valid")).with_message(message);
+    let (bar, template) = len.map_or(
+        (ProgressBar::new_spinner(), "{msg} {spinner} {elapsed}"),
+        |len| (ProgressBar::new(len), "{msg} {wide_bar} {percent}%"),
+    );
+    let bar = bar
+        .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
+        .with_message(message);
     bar.enable_steady_tick(Duration::from_millis(200));
     bar.with_finish(ProgressFinish::AndClear)
 }
 
 fn read(path: &Path, reading: &Reading) -> Result<Lengths> {
     if path == Path::new("-") {
-        let lengths = input::read(progress("reading", None).wrap_read(io::stdin().lock()), "", reading);
+        let lengths = input::read(
+            progress("reading", None).wrap_read(io::stdin().lock()),
+            "",
+            reading,
+        );
         return Ok(lengths.map_err(|error| format!("standard input: {error}"))?);
     }
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let lengths = File::open(path).map_err(|cause| cause.to_string()).and_then(|file| {
-        let len = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-        input::read(progress("reading", len).wrap_read(file), &extension, reading)
-    });
+    let extension = path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase();
+    let lengths = File::open(path)
+        .map_err(|cause| cause.to_string())
+        .and_then(|file| {
+            let len = file
+                .metadata()
+                .ok()
+                .filter(|file| file.is_file())
+                .map(|file| file.len());
+            input::read(
+                progress("reading", len).wrap_read(file),
+                &extension,
+                reading,
+            )
+        });
     Ok(lengths.map_err(|error| format!("{}: {error}", path.display()))?)
 }
 
 fn run(options: &Options) -> Result<()> {
-    let destination = options.output.as_deref().map(|path| Destination::open(path, &options.file)).transpose()?;
+    let destination = options
+        .output
+        .as_deref()
+        .map(|path| Destination::open(path, &options.file))
+        .transpose()?;
     let reading = Reading {
         column: options.column.clone(),
         count_column: options.count_column.clone(),
         no_counts: options.no_counts,
-        decimal: options.decimal.as_ref().and_then(|mark| mark.chars().next()),
-        limit: (options.oversize == OversizeName::Error).then_some((options.capacity, options.align)),
+        decimal: options
+            .decimal
+            .as_ref()
+            .and_then(|mark| mark.chars().next()),
+        limit: (options.oversize == OversizeName::Error)
+            .then_some((options.capacity, options.align)),
     };
     let lengths = read(&options.file, &reading)?;
 
@@ -149,10 +184,16 @@ fn run(options: &Options) -> Result<()> {
         OversizeName::Truncate => Oversize::Truncate,
         OversizeName::Drop => Oversize::Drop,
     };
-    let packer = Packer::new(options.capacity).strategy(strategy).align(options.align).oversize(oversize);
+    let packer = Packer::new(options.capacity)
+        .strategy(strategy)
+        .align(options.align)
+        .oversize(oversize);
     let packer = packer.max_sequences(options.max_sequences.unwrap_or(usize::MAX));
 
-    let (packing_bar, histogram) = (progress("packing", None), report::Histogram::of(&lengths, options.capacity));
+    let (packing_bar, histogram) = (
+        progress("packing", None),
+        report::Histogram::of(&lengths, options.capacity),
+    );
     let plan_on_stdout = matches!(destination, Some(Destination::Stdout));
     let summary = match (lengths, destination) {
         (Lengths::Counted(counts), None) => *packer.pack_histogram(&counts)?.summary(),
@@ -171,7 +212,15 @@ fn run(options: &Options) -> Result<()> {
         }
     };
     drop(packing_bar);
-    let text = if options.json { report::json(&summary) } else { report::text(&summary, &histogram) };
-    let written = if plan_on_stdout { writeln!(io::stderr(), "{text}") } else { writeln!(io::stdout(), "{text}") };
+    let text = if options.json {
+        report::json(&summary)
+    } else {
+        report::text(&summary, &histogram)
+    };
+    let written = if plan_on_stdout {
+        writeln!(io::stderr(), "{text}")
+    } else {
+        writeln!(io::stdout(), "{text}")
+    };
     Ok(written.map_err(|cause| output::failure("the report", cause))?)
 }

@@ -21,12 +21,19 @@ pub(crate) enum Destination {
 
 /// Whether `output` is the input, by any name or as standard input.
 fn is_input(output: &Path, input: &Path) -> bool {
-    let input = if input == Path::new("-") { Path::new("/dev/stdin") } else { input };
+    let input = if input == Path::new("-") {
+        Path::new("/dev/stdin")
+    } else {
+        input
+    };
     #[cfg(unix)]
     let identity = |path: &Path| {
-        fs::metadata(path)
-            .ok()
-            .map(|file| (std::os::unix::fs::MetadataExt::dev(&file), std::os::unix::fs::MetadataExt::ino(&file)))
+        fs::metadata(path).ok().map(|file| {
+            (
+                std::os::unix::fs::MetadataExt::dev(&file),
+                std::os::unix::fs::MetadataExt::ino(&file),
+            )
+        })
     };
     #[cfg(not(unix))]
     let identity = |path: &Path| path.canonicalize().ok();
@@ -40,9 +47,16 @@ pub(crate) fn failure(what: impl Display, cause: io::Error) -> io::Error {
 
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     // Made by hand, so that it gets the usual permissions and not a temporary file's private ones.
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let file = tempfile::Builder::new().prefix(".seq-pack-").make_in(folder, |path| File::create_new(path))?;
-    fs::metadata(path).map_or(Ok(()), |earlier| file.as_file().set_permissions(earlier.permissions()))?;
+    let folder = path
+        .parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."));
+    let file = tempfile::Builder::new()
+        .prefix(".seq-pack-")
+        .make_in(folder, |path| File::create_new(path))?;
+    fs::metadata(path).map_or(Ok(()), |earlier| {
+        file.as_file().set_permissions(earlier.permissions())
+    })?;
     Ok(file)
 }
 
@@ -53,10 +67,16 @@ impl Destination {
             return Ok(Destination::Stdout);
         }
         if is_input(path, input) {
-            return Err(format!("--output {} is the input, which the plan would replace", path.display()).into());
+            return Err(format!(
+                "--output {} is the input, which the plan would replace",
+                path.display()
+            )
+            .into());
         }
         match fs::metadata(path) {
-            Ok(found) if found.is_dir() => Err(failure(path.display(), io::ErrorKind::IsADirectory.into()).into()),
+            Ok(found) if found.is_dir() => {
+                Err(failure(path.display(), io::ErrorKind::IsADirectory.into()).into())
+            }
             Ok(found) if !found.is_file() => Ok(Destination::Stream(path.into())),
             _ => {
                 // A link stays, and what it points to is replaced.
@@ -80,7 +100,9 @@ impl Destination {
             Destination::Stream(path) => File::create(path)
                 .and_then(|stream| write_lines(stream, packing, bar))
                 .map_err(|cause| failure(path.display(), cause)),
-            Destination::File(path) => replace(path).map_err(|cause| failure(path.display(), cause)),
+            Destination::File(path) => {
+                replace(path).map_err(|cause| failure(path.display(), cause))
+            }
         }
     }
 }
@@ -92,7 +114,13 @@ fn write_lines(out: impl Write, packing: &Packing, bar: &ProgressBar) -> io::Res
             out.write_all(if place == 0 { b"[" } else { b"," })?;
             match piece.range {
                 None => serde_json::to_writer(&mut out, &piece.row)?,
-                Some(part) => write!(out, r#"{{"row":{},"start":{},"length":{}}}"#, piece.row, part.start, part.len())?,
+                Some(part) => write!(
+                    out,
+                    r#"{{"row":{},"start":{},"length":{}}}"#,
+                    piece.row,
+                    part.start,
+                    part.len()
+                )?,
             }
         }
         out.write_all(b"]\n")?;

@@ -17,10 +17,21 @@ fn least_groups(lens: &[u64], capacity: u64, min_groups: usize, divisor: usize) 
         "the capacity {capacity}, minimum {min_groups} and divisor {divisor} must be positive"
     );
     if let Some(row) = lens.iter().position(|&len| len > capacity) {
-        return Err(too_long(row as u64, lens[row], 1, "capacity", capacity as usize));
+        return Err(too_long(
+            row as u64,
+            lens[row],
+            1,
+            "capacity",
+            capacity as usize,
+        ));
     }
     let least = min_groups.max(divisor);
-    ensure!(lens.len() >= least, TooFewRows, "{} rows cannot fill {least} groups", lens.len());
+    ensure!(
+        lens.len() >= least,
+        TooFewRows,
+        "{} rows cannot fill {least} groups",
+        lens.len()
+    );
     Ok(least)
 }
 
@@ -28,15 +39,22 @@ fn least_groups(lens: &[u64], capacity: u64, min_groups: usize, divisor: usize) 
 ///
 /// # Errors
 /// If a setting is 0, a length exceeds the capacity, or there are too few items for the groups.
-pub fn ffd(lens: &[u64], capacity: u64, min_groups: usize, divisor: usize) -> Result<Vec<Vec<usize>>> {
+pub fn ffd(
+    lens: &[u64],
+    capacity: u64,
+    min_groups: usize,
+    divisor: usize,
+) -> Result<Vec<Vec<usize>>> {
     let mut least = least_groups(lens, capacity, min_groups, divisor)?;
     let order = descending(lens);
     loop {
         let mut groups: Vec<(Vec<usize>, u64)> = Vec::new();
         for &item in &order {
             let may_join = groups.len() >= least;
-            let with_room =
-                groups.iter_mut().take_while(|_| may_join).filter(|(_, load)| lens[item] <= capacity - load);
+            let with_room = groups
+                .iter_mut()
+                .take_while(|_| may_join)
+                .filter(|(_, load)| lens[item] <= capacity - load);
             match with_room.min_by_key(|(items, load)| (items.len(), *load)) {
                 Some((items, load)) => {
                     items.push(item);
@@ -70,23 +88,53 @@ struct Set {
 ///
 /// # Errors
 /// As [`ffd`], or where the original would break the divisor or `equal_size`.
-pub fn kk(lens: &[u64], capacity: u64, min_groups: usize, divisor: usize, equal_size: bool) -> Result<Vec<Vec<usize>>> {
-    let (least, rows) = (least_groups(lens, capacity, min_groups, divisor)?, lens.len());
-    let needed = lens.iter().map(|&len| u128::from(len)).sum::<u128>().div_ceil(capacity.into()) as usize;
+pub fn kk(
+    lens: &[u64],
+    capacity: u64,
+    min_groups: usize,
+    divisor: usize,
+    equal_size: bool,
+) -> Result<Vec<Vec<usize>>> {
+    let (least, rows) = (
+        least_groups(lens, capacity, min_groups, divisor)?,
+        lens.len(),
+    );
+    let needed = lens
+        .iter()
+        .map(|&len| u128::from(len))
+        .sum::<u128>()
+        .div_ceil(capacity.into()) as usize;
     let k = needed.max(least).next_multiple_of(divisor).min(rows);
-    ensure!(k.is_multiple_of(divisor), TooFewRows, "{rows} rows cannot fill enough groups for a multiple of {divisor}");
-    ensure!(!equal_size || rows.is_multiple_of(k), InvalidInput, "{rows} rows do not divide into {k} equal groups");
+    ensure!(
+        k.is_multiple_of(divisor),
+        TooFewRows,
+        "{rows} rows cannot fill enough groups for a multiple of {divisor}"
+    );
+    ensure!(
+        !equal_size || rows.is_multiple_of(k),
+        InvalidInput,
+        "{rows} rows do not divide into {k} equal groups"
+    );
 
     // A state is its spread and its sets in falling order. The empty sets at the end are left out.
     let state = |mut sets: Vec<Set>| {
         sets.sort_unstable_by(|a, b| b.cmp(a));
-        (sets[0].load - sets.get(k - 1).map_or(0, |set| set.load), sets)
+        (
+            sets[0].load - sets.get(k - 1).map_or(0, |set| set.load),
+            sets,
+        )
     };
     let mut order: Vec<usize> = (0..rows).collect();
     order.sort_by_key(|&item| lens[item]);
-    let alone = |&item: &usize| Set { load: lens[item].into(), count: 1, items: vec![item] };
+    let alone = |&item: &usize| Set {
+        load: lens[item].into(),
+        count: 1,
+        items: vec![item],
+    };
     let runs = order.chunks(if equal_size { k } else { 1 });
-    let mut states: BinaryHeap<_> = runs.map(|run| state(run.iter().map(alone).collect())).collect();
+    let mut states: BinaryHeap<_> = runs
+        .map(|run| state(run.iter().map(alone).collect()))
+        .collect();
     let mut sets = Vec::new();
     while let Some((_, greatest)) = states.pop() {
         sets = greatest;
@@ -95,7 +143,8 @@ pub fn kk(lens: &[u64], capacity: u64, min_groups: usize, divisor: usize, equal_
         for (index, set) in next.into_iter().enumerate() {
             match sets[..filled].get_mut(k - 1 - index) {
                 Some(target) => {
-                    (target.load, target.count) = (target.load + set.load, target.count + set.count);
+                    (target.load, target.count) =
+                        (target.load + set.load, target.count + set.count);
                     target.items.extend(set.items);
                 }
                 None => sets.push(set),
@@ -107,7 +156,11 @@ pub fn kk(lens: &[u64], capacity: u64, min_groups: usize, divisor: usize, equal_
     if heaviest <= capacity.into() {
         return Ok(sets.into_iter().map(|set| set.items).collect());
     }
-    ensure!(!equal_size, InvalidInput, "{k} equal groups need {heaviest} tokens, over the capacity of {capacity}");
+    ensure!(
+        !equal_size,
+        InvalidInput,
+        "{k} equal groups need {heaviest} tokens, over the capacity of {capacity}"
+    );
     ffd(lens, capacity, least, divisor)
 }
 
@@ -118,11 +171,17 @@ pub fn kk(lens: &[u64], capacity: u64, min_groups: usize, divisor: usize, equal_
 pub fn balanced_greedy(lens: &[u64], k: usize) -> Result<Vec<Vec<usize>>> {
     let rows = lens.len();
     ensure!(rows >= k, TooFewRows, "{rows} rows cannot fill {k} groups");
-    ensure!(k > 0 && rows.is_multiple_of(k), InvalidInput, "{rows} rows do not divide into {k} equal groups");
+    ensure!(
+        k > 0 && rows.is_multiple_of(k),
+        InvalidInput,
+        "{rows} rows do not divide into {k} equal groups"
+    );
     let mut groups = vec![Vec::new(); k];
     let mut open: BinaryHeap<_> = (0..k).map(|group| Reverse((0, group))).collect();
     for item in descending(lens) {
-        let Some(Reverse((load, group))) = open.pop() else { break };
+        let Some(Reverse((load, group))) = open.pop() else {
+            break;
+        };
         groups[group].push(item);
         if groups[group].len() < rows / k {
             open.push(Reverse((load + u128::from(lens[item]), group)));

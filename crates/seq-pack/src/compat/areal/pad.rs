@@ -26,12 +26,18 @@ impl Padding {
 
     /// `batch_align_to`.
     pub fn batch_align(self, multiple: usize) -> Padding {
-        Padding { batch_align: Some(multiple), ..self }
+        Padding {
+            batch_align: Some(multiple),
+            ..self
+        }
     }
 
     /// `seq_align_to`.
     pub fn seq_align(self, align: usize) -> Padding {
-        Padding { seq_align: Some(align), ..self }
+        Padding {
+            seq_align: Some(align),
+            ..self
+        }
     }
 }
 
@@ -55,7 +61,10 @@ impl MicroBatchSpec {
             let total = if padding.to_maximum && self.max_tokens_per_mb != NO_BUDGET {
                 usize::try_from(self.max_tokens_per_mb).unwrap_or(usize::MAX)
             } else {
-                Layout::new(&lens)?.pad_to_multiple(PAGE)?.pad_to_multiple(padding.batch_align.unwrap_or(1))?.total()
+                Layout::new(&lens)?
+                    .pad_to_multiple(PAGE)?
+                    .pad_to_multiple(padding.batch_align.unwrap_or(1))?
+                    .total()
             };
             PaddedBatch::pad(&lens, total, padding.seq_align)
         };
@@ -84,17 +93,29 @@ impl PaddedBatch {
     /// # Errors
     /// If there is no alignment and `total` is below the sum of the lengths, or as [`Layout::align`].
     pub fn pad(lens: &[impl Length], total: usize, align: Option<usize>) -> Result<PaddedBatch> {
-        let PaddedBatch { layout, mut cu_seqlens, aligned_length, .. } = PaddedBatch::align(lens, align.unwrap_or(1))?;
+        let PaddedBatch {
+            layout,
+            mut cu_seqlens,
+            aligned_length,
+            ..
+        } = PaddedBatch::align(lens, align.unwrap_or(1))?;
         let layout = match align {
             None => layout.pad_to(total)?,
             Some(align) => {
                 let common = align.saturating_mul(PAGE >> align.trailing_zeros().min(PAGE.ilog2()));
                 check_setting("least common multiple of the alignment and 256", common)?;
-                layout.pad_to(total.max(aligned_length))?.pad_to_multiple(common)?
+                layout
+                    .pad_to(total.max(aligned_length))?
+                    .pad_to_multiple(common)?
             }
         };
         cu_seqlens.extend((layout.total() > aligned_length).then_some(layout.total() as u32));
-        Ok(PaddedBatch { layout, cu_seqlens, aligned_length, padded_to_length: total })
+        Ok(PaddedBatch {
+            layout,
+            cu_seqlens,
+            aligned_length,
+            padded_to_length: total,
+        })
     }
 
     /// Where the real tokens lie: use it to pack values and tensors, and to undo that as `unpad_logits` does. Its
@@ -110,7 +131,11 @@ impl PaddedBatch {
 
     /// `max_seqlen`, the dummy included.
     pub fn max_seqlen(&self) -> usize {
-        self.cu_seqlens.windows(2).map(|pair| (pair[1] - pair[0]) as usize).max().unwrap_or(0)
+        self.cu_seqlens
+            .windows(2)
+            .map(|pair| (pair[1] - pair[0]) as usize)
+            .max()
+            .unwrap_or(0)
     }
 
     /// `padding_length`: the length of the dummy.
@@ -134,7 +159,11 @@ impl PaddedBatch {
     /// If they do not fit in memory.
     pub fn position_ids(&self) -> Result<Vec<u32>> {
         let mut positions = reserve(self.layout.total() as u64)?;
-        positions.extend(self.cu_seqlens.windows(2).flat_map(|pair| 0..pair[1] - pair[0]));
+        positions.extend(
+            self.cu_seqlens
+                .windows(2)
+                .flat_map(|pair| 0..pair[1] - pair[0]),
+        );
         Ok(positions)
     }
 
@@ -144,9 +173,16 @@ impl PaddedBatch {
     /// Unless there is one triple for each real token.
     pub fn position_ids_3d(&self, real: &[[i64; 3]]) -> Result<Vec<[i64; 3]>> {
         let mut positions = self.layout.pack_values(real, [0; 3])?;
-        let gap_starts = self.layout.spans().map(|span| span.end).chain([self.aligned_length]);
+        let gap_starts = self
+            .layout
+            .spans()
+            .map(|span| span.end)
+            .chain([self.aligned_length]);
         for (start, &end) in gap_starts.zip(&self.cu_seqlens[1..]) {
-            positions[start..end as usize].iter_mut().zip(0..).for_each(|(position, count)| *position = [count; 3]);
+            positions[start..end as usize]
+                .iter_mut()
+                .zip(0..)
+                .for_each(|(position, count)| *position = [count; 3]);
         }
         Ok(positions)
     }

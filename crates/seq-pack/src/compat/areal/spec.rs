@@ -28,7 +28,10 @@ impl FromStr for Algorithm {
         match name {
             "ffd" => Ok(Algorithm::Ffd),
             "kk" => Ok(Algorithm::Kk),
-            _ => Err(Error::new(ErrorKind::InvalidInput, format!("the algorithm {name:?} is not \"ffd\" or \"kk\""))),
+            _ => Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("the algorithm {name:?} is not \"ffd\" or \"kk\""),
+            )),
         }
     }
 }
@@ -64,22 +67,34 @@ impl MicroBatchSpec {
 
     /// How many consecutive rows stay together.
     pub fn granularity(self, granularity: usize) -> Self {
-        Self { granularity, ..self }
+        Self {
+            granularity,
+            ..self
+        }
     }
 
     /// The budget, which counts real tokens only.
     pub fn max_tokens_per_mb(self, max_tokens_per_mb: u64) -> Self {
-        Self { max_tokens_per_mb, ..self }
+        Self {
+            max_tokens_per_mb,
+            ..self
+        }
     }
 
     /// What the number of micro-batches is a multiple of.
     pub fn n_mbs_divisor(self, n_mbs_divisor: usize) -> Self {
-        Self { n_mbs_divisor, ..self }
+        Self {
+            n_mbs_divisor,
+            ..self
+        }
     }
 
     /// The allocator.
     pub fn packing_algorithm(self, packing_algorithm: Algorithm) -> Self {
-        Self { packing_algorithm, ..self }
+        Self {
+            packing_algorithm,
+            ..self
+        }
     }
 
     /// `split_padded_tensor_dict_into_mb_list` without a process group, on the rows' lengths.
@@ -89,14 +104,43 @@ impl MicroBatchSpec {
     pub fn split(&self, lens: &[impl Length]) -> Result<Plan> {
         let (lens, size) = (length::check_all(lens)?, self.granularity);
         let divides = size > 0 && lens.len().is_multiple_of(size);
-        ensure!(divides, InvalidInput, "{} rows do not divide into groups of {size}", lens.len());
-        let units: Vec<u64> = lens.chunks(size).map(|rows| rows.iter().map(|&len| len as u64).sum()).collect();
+        ensure!(
+            divides,
+            InvalidInput,
+            "{} rows do not divide into groups of {size}",
+            lens.len()
+        );
+        let units: Vec<u64> = lens
+            .chunks(size)
+            .map(|rows| rows.iter().map(|&len| len as u64).sum())
+            .collect();
         let groups = match self.packing_algorithm {
-            Algorithm::Ffd => ffd(&units, self.max_tokens_per_mb, self.n_mbs, self.n_mbs_divisor)?,
-            Algorithm::Kk => kk(&units, self.max_tokens_per_mb, self.n_mbs, self.n_mbs_divisor, false)?,
+            Algorithm::Ffd => ffd(
+                &units,
+                self.max_tokens_per_mb,
+                self.n_mbs,
+                self.n_mbs_divisor,
+            )?,
+            Algorithm::Kk => kk(
+                &units,
+                self.max_tokens_per_mb,
+                self.n_mbs,
+                self.n_mbs_divisor,
+                false,
+            )?,
         };
-        let rows = |group: &Vec<usize>| group.iter().flat_map(|unit| unit * size..(unit + 1) * size).collect();
-        Ok(Plan::new(lens, groups.iter().map(rows).collect(), groups.len(), Padding::NONE))
+        let rows = |group: &Vec<usize>| {
+            group
+                .iter()
+                .flat_map(|unit| unit * size..(unit + 1) * size)
+                .collect()
+        };
+        Ok(Plan::new(
+            lens,
+            groups.iter().map(rows).collect(),
+            groups.len(),
+            Padding::NONE,
+        ))
     }
 
     /// Every rank's split with a process group: all raise `n_mbs` to the largest count until they agree.
@@ -107,9 +151,15 @@ impl MicroBatchSpec {
         let mut spec = self.clone();
         loop {
             let split = |(rank, lens): (usize, &[L])| {
-                spec.split(lens).map_err(|error| Error::new(error.kind(), format!("rank {rank}: {error}")))
+                spec.split(lens)
+                    .map_err(|error| Error::new(error.kind(), format!("rank {rank}: {error}")))
             };
-            let plans: Vec<Plan> = ranks.iter().map(AsRef::as_ref).enumerate().map(split).collect::<Result<_>>()?;
+            let plans: Vec<Plan> = ranks
+                .iter()
+                .map(AsRef::as_ref)
+                .enumerate()
+                .map(split)
+                .collect::<Result<_>>()?;
             spec.n_mbs = plans.iter().map(Plan::len).max().unwrap_or(0);
             if plans.iter().all(|plan| plan.len() == spec.n_mbs) {
                 return Ok(plans);

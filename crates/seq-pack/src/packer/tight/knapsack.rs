@@ -17,22 +17,40 @@ pub(super) struct Knapsack {
 
 fn relax(into: &mut [f64], from: &[f64], value: f64) {
     for (best, &rest) in into.iter_mut().zip(from) {
-        *best = if rest + value > *best { rest + value } else { *best };
+        *best = if rest + value > *best {
+            rest + value
+        } else {
+            *best
+        };
     }
 }
 
 impl Knapsack {
     /// Solves for the room and the sequences that are left once any one class is in the pack. `lens` fall, and `slots`
     /// is the most sequences to add, if that can bind.
-    pub(super) fn solve(lens: &[u32], values: &[f64], capacity: u32, slots: Option<usize>) -> Knapsack {
+    pub(super) fn solve(
+        lens: &[u32],
+        values: &[f64],
+        capacity: u32,
+        slots: Option<usize>,
+    ) -> Knapsack {
         let width = (capacity - lens[lens.len() - 1]) as usize + 1;
-        let mut knapsack =
-            Knapsack { layers: vec![vec![0.0; width]], limited: slots.is_some(), useful: Vec::new(), work: 0 };
-        let classes = (0..lens.len()).rev().map(|class| (class, lens[class] as usize, values[class]));
+        let mut knapsack = Knapsack {
+            layers: vec![vec![0.0; width]],
+            limited: slots.is_some(),
+            useful: Vec::new(),
+            work: 0,
+        };
+        let classes = (0..lens.len())
+            .rev()
+            .map(|class| (class, lens[class] as usize, values[class]));
         for (class, len, value) in classes.take_while(|&(_, len, _)| len < width) {
             let best = &mut knapsack.layers[0];
-            let to_beat =
-                if slots.is_some() { knapsack.useful.last().map_or(0.0, |&(.., value)| value) } else { best[len] };
+            let to_beat = if slots.is_some() {
+                knapsack.useful.last().map_or(0.0, |&(.., value)| value)
+            } else {
+                best[len]
+            };
             if value <= to_beat {
                 continue;
             }
@@ -66,7 +84,8 @@ impl Knapsack {
 
     /// One sequence of `class`, and the best for the `room` that it leaves.
     pub(super) fn mix(&self, class: usize, room: u32) -> Mix {
-        let (mut classes, mut room, mut layer) = (vec![class], room as usize, self.layers.len() - 1);
+        let (mut classes, mut room, mut layer) =
+            (vec![class], room as usize, self.layers.len() - 1);
         let mut untried = &self.useful[..];
         while self.layers[layer][room] > 0.0 {
             let below = layer - usize::from(self.limited);
@@ -74,11 +93,16 @@ impl Knapsack {
                 len <= room && self.layers[below][room - len] + value == self.layers[layer][room]
             };
             // The longest first. None longer can follow, or it would have been found here.
-            let Some(found) = untried.iter().rposition(completes) else { break };
+            let Some(found) = untried.iter().rposition(completes) else {
+                break;
+            };
             classes.push(untried[found].0);
             (room, layer, untried) = (room - untried[found].1, below, &untried[..=found]);
         }
         classes.sort_unstable();
-        classes.chunk_by(usize::eq).map(|same| (same[0], same.len() as u32)).collect()
+        classes
+            .chunk_by(usize::eq)
+            .map(|same| (same[0], same.len() as u32))
+            .collect()
     }
 }

@@ -43,10 +43,19 @@ pub(super) fn solve(classes: &[Class], limits: Limits, work: &mut u64) -> Soluti
     let mut simplex = Simplex::first_fit(classes, limits);
     let mut bound = 0;
     while simplex.work < *work {
-        let values: Vec<f64> = simplex.duals.iter().map(|dual| (dual.clamp(0.0, 2.0) * SCALE).floor()).collect();
+        let values: Vec<f64> = simplex
+            .duals
+            .iter()
+            .map(|dual| (dual.clamp(0.0, 2.0) * SCALE).floor())
+            .collect();
         let knapsack = Knapsack::solve(&lens, &values, limits.capacity, slots);
         simplex.work += knapsack.work + (CANDIDATES * lens.len()) as u64;
-        let best_with = |class: usize| (values[class] + knapsack.value(limits.capacity - lens[class]), class);
+        let best_with = |class: usize| {
+            (
+                values[class] + knapsack.value(limits.capacity - lens[class]),
+                class,
+            )
+        };
         let mut ranked: Vec<(f64, usize)> = (0..lens.len()).map(best_with).collect();
         let count = CANDIDATES.min(ranked.len());
         let order = |a: &(f64, usize), b: &(f64, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
@@ -54,21 +63,40 @@ pub(super) fn solve(classes: &[Class], limits: Limits, work: &mut u64) -> Soluti
         ranked[..count].sort_unstable_by(order);
 
         // Whatever the values are, no pack holds more than the best, so the total over the best is a bound.
-        let total: u128 =
-            classes.iter().zip(&values).map(|(class, &value)| u128::from(class.count) * value as u128).sum();
+        let total: u128 = classes
+            .iter()
+            .zip(&values)
+            .map(|(class, &value)| u128::from(class.count) * value as u128)
+            .sum();
         let best = ranked[0].0.max(1.0);
         bound = bound.max(total.div_ceil(best as u128) as u64);
         if simplex.objective() - total as f64 / best < 0.05 {
             break;
         }
-        let candidates = ranked[..count].iter().map(|&(_, class)| knapsack.mix(class, limits.capacity - lens[class]));
+        let candidates = ranked[..count]
+            .iter()
+            .map(|&(_, class)| knapsack.mix(class, limits.capacity - lens[class]));
         if !simplex.improve(candidates.collect()) {
             break;
         }
     }
     *work = work.saturating_sub(simplex.work);
-    let packs = |(column, amount)| if let Column::Pack(mix) = column { Some((mix, amount)) } else { None };
-    Solution { mixes: simplex.basis.into_iter().zip(simplex.amounts).filter_map(packs).collect(), bound }
+    let packs = |(column, amount)| {
+        if let Column::Pack(mix) = column {
+            Some((mix, amount))
+        } else {
+            None
+        }
+    };
+    Solution {
+        mixes: simplex
+            .basis
+            .into_iter()
+            .zip(simplex.amounts)
+            .filter_map(packs)
+            .collect(),
+        bound,
+    }
 }
 
 impl Simplex {
@@ -76,13 +104,17 @@ impl Simplex {
     fn first_fit(classes: &[Class], limits: Limits) -> Simplex {
         let size = classes.len();
         // Slightly uneven demands keep the simplex from stalling on ties.
-        let jitter = |class: usize| 1.0 + f64::from((class as u32).wrapping_mul(0x9e37_79b1) >> 16) / 65536.0;
+        let jitter = |class: usize| {
+            1.0 + f64::from((class as u32).wrapping_mul(0x9e37_79b1) >> 16) / 65536.0
+        };
         let demand = |(index, class): (usize, &Class)| {
             class.count as f64 + jitter(index) * (class.count as f64 * 1e-12).max(1e-5)
         };
         let mut left: Vec<f64> = classes.iter().enumerate().map(demand).collect();
         let mut simplex = Simplex {
-            inverse: (0..size * size).map(|i| if i % (size + 1) == 0 { 1.0 } else { 0.0 }).collect(),
+            inverse: (0..size * size)
+                .map(|i| if i % (size + 1) == 0 { 1.0 } else { 0.0 })
+                .collect(),
             basis: (0..size).map(Column::Exchange).collect(),
             amounts: left.clone(),
             duals: vec![0.0; size],
@@ -90,17 +122,26 @@ impl Simplex {
         };
         let mut open: Vec<usize> = (0..size).collect();
         while !open.is_empty() {
-            let (mut room, mut slots, mut mix) = (limits.capacity, limits.max_sequences, Mix::new());
+            let (mut room, mut slots, mut mix) =
+                (limits.capacity, limits.max_sequences, Mix::new());
             for &class in &open {
                 if classes[class].len <= room && slots > 0 {
                     let copies = u64::from(room / classes[class].len).min(slots) as u32;
-                    (room, slots) = (room - copies * classes[class].len, slots - u64::from(copies));
+                    (room, slots) = (
+                        room - copies * classes[class].len,
+                        slots - u64::from(copies),
+                    );
                     mix.push((class, copies));
                 }
             }
             let lasts = |&(class, copies): &(usize, u32)| (left[class] / f64::from(copies), class);
-            let Some((amount, used_up)) = mix.iter().map(lasts).min_by(|a, b| a.0.total_cmp(&b.0)) else { break };
-            mix.iter().for_each(|&(class, copies)| left[class] = (left[class] - amount * f64::from(copies)).max(0.0));
+            let Some((amount, used_up)) = mix.iter().map(lasts).min_by(|a, b| a.0.total_cmp(&b.0))
+            else {
+                break;
+            };
+            mix.iter().for_each(|&(class, copies)| {
+                left[class] = (left[class] - amount * f64::from(copies)).max(0.0)
+            });
             open.retain(|&class| class != used_up);
             let column = Column::Pack(mix);
             simplex.pivot(used_up, simplex.direction(&column), column);
@@ -121,9 +162,14 @@ impl Simplex {
     fn gain(&self, column: &Column) -> f64 {
         match *column {
             Column::Pack(ref mix) => {
-                mix.iter().map(|&(class, copies)| self.duals[class] * f64::from(copies)).sum::<f64>() - 1.0
+                mix.iter()
+                    .map(|&(class, copies)| self.duals[class] * f64::from(copies))
+                    .sum::<f64>()
+                    - 1.0
             }
-            Column::Exchange(class) => self.duals.get(class + 1).unwrap_or(&0.0) - self.duals[class],
+            Column::Exchange(class) => {
+                self.duals.get(class + 1).unwrap_or(&0.0) - self.duals[class]
+            }
         }
     }
 
@@ -133,23 +179,38 @@ impl Simplex {
     /// costs all of them, and it takes several times fewer pivots.
     fn improve(&mut self, mixes: Vec<Mix>) -> bool {
         let size = self.duals.len();
-        let mut columns: Vec<Column> =
-            mixes.into_iter().map(Column::Pack).chain((0..size).map(Column::Exchange)).collect();
+        let mut columns: Vec<Column> = mixes
+            .into_iter()
+            .map(Column::Pack)
+            .chain((0..size).map(Column::Exchange))
+            .collect();
         let rising = |a: &(f64, usize), b: &(f64, usize)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
         for done in 0..PIVOTS {
-            let mut helpful: Vec<(f64, usize)> = columns.iter().map(|column| self.gain(column)).zip(0..).collect();
+            let mut helpful: Vec<(f64, usize)> = columns
+                .iter()
+                .map(|column| self.gain(column))
+                .zip(0..)
+                .collect();
             helpful.retain(|&(gain, _)| gain > TOLERANCE);
             helpful.sort_unstable_by(|a, b| rising(b, a));
             helpful.truncate(CANDIDATES);
             self.work += 4 * (helpful.len() * size) as u64;
             let slope = |&(gain, index): &(f64, usize)| {
-                (gain * gain / (1.0 + squared_length(&self.direction(&columns[index]))), index)
+                (
+                    gain * gain / (1.0 + squared_length(&self.direction(&columns[index]))),
+                    index,
+                )
             };
-            let Some((_, index)) = helpful.iter().map(slope).max_by(rising) else { return done > 0 };
+            let Some((_, index)) = helpful.iter().map(slope).max_by(rising) else {
+                return done > 0;
+            };
             let direction = self.direction(&columns[index]);
-            let ratios =
-                (0..size).filter(|&row| direction[row] > 1e-7).map(|row| (self.amounts[row] / direction[row], row));
-            let Some((_, row)) = ratios.min_by(rising) else { return done > 0 };
+            let ratios = (0..size)
+                .filter(|&row| direction[row] > 1e-7)
+                .map(|row| (self.amounts[row] / direction[row], row));
+            let Some((_, row)) = ratios.min_by(rising) else {
+                return done > 0;
+            };
             self.pivot(row, direction, columns.swap_remove(index));
         }
         true
@@ -160,10 +221,15 @@ impl Simplex {
         let size = self.duals.len();
         let mut direction = vec![0.0; size];
         let mut add = |class: usize, times: f64| {
-            direction.iter_mut().zip(&self.inverse[class * size..]).for_each(|(sum, entry)| *sum += times * entry);
+            direction
+                .iter_mut()
+                .zip(&self.inverse[class * size..])
+                .for_each(|(sum, entry)| *sum += times * entry);
         };
         match *column {
-            Column::Pack(ref mix) => mix.iter().for_each(|&(class, copies)| add(class, copies.into())),
+            Column::Pack(ref mix) => mix
+                .iter()
+                .for_each(|&(class, copies)| add(class, copies.into())),
             Column::Exchange(class) => {
                 add(class, -1.0);
                 add(class + 1, 1.0);
@@ -174,15 +240,24 @@ impl Simplex {
 
     fn pivot(&mut self, row: usize, direction: Vec<f64>, column: Column) {
         let (size, gain, pivot) = (direction.len(), self.gain(&column), direction[row]);
-        let changed: Vec<(usize, f64)> =
-            direction.iter().copied().enumerate().filter(|(_, entry)| entry.abs() > 1e-11).collect();
+        let changed: Vec<(usize, f64)> = direction
+            .iter()
+            .copied()
+            .enumerate()
+            .filter(|(_, entry)| entry.abs() > 1e-11)
+            .collect();
         let sparse = changed.len() < size / 3;
         let eliminate = |entries: &mut [f64]| {
             let factor = entries[row] / pivot;
             if sparse {
-                changed.iter().for_each(|&(i, entry)| entries[i] -= factor * entry);
+                changed
+                    .iter()
+                    .for_each(|&(i, entry)| entries[i] -= factor * entry);
             } else {
-                entries.iter_mut().zip(&direction).for_each(|(target, entry)| *target -= factor * entry);
+                entries
+                    .iter_mut()
+                    .zip(&direction)
+                    .for_each(|(target, entry)| *target -= factor * entry);
             }
             entries[row] = factor;
             factor
@@ -195,7 +270,9 @@ impl Simplex {
             }
         }
         eliminate(&mut self.amounts);
-        self.amounts.iter_mut().for_each(|amount| *amount = amount.max(0.0));
+        self.amounts
+            .iter_mut()
+            .for_each(|amount| *amount = amount.max(0.0));
         self.basis[row] = column;
     }
 }
@@ -204,7 +281,9 @@ impl Simplex {
 fn squared_length(vector: &[f64]) -> f64 {
     let mut sums = [0.0; 8];
     for chunk in vector.chunks(8) {
-        sums.iter_mut().zip(chunk).for_each(|(sum, entry)| *sum += entry * entry);
+        sums.iter_mut()
+            .zip(chunk)
+            .for_each(|(sum, entry)| *sum += entry * entry);
     }
     sums.iter().sum()
 }

@@ -22,8 +22,14 @@ type Result<T> = std::result::Result<T, String>;
 const SAMPLE_LEN: u64 = 1 << 18;
 const FOREIGN: [(&[u8], &str); 8] = [
     (b"\x1f\x8b", "compressed with gzip; pipe it through zcat"),
-    (b"\x28\xb5\x2f\xfd", "compressed with zstd; pipe it through zstdcat"),
-    (b"PK\x03\x04", "a zip archive, such as .xlsx or .npz; save it as CSV or .npy"),
+    (
+        b"\x28\xb5\x2f\xfd",
+        "compressed with zstd; pipe it through zstdcat",
+    ),
+    (
+        b"PK\x03\x04",
+        "a zip archive, such as .xlsx or .npz; save it as CSV or .npy",
+    ),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"),
     (b"PAR1", "Parquet; save its lengths as CSV or .npy"),
     (b"ARROW1", "Arrow; save its lengths as CSV or .npy"),
@@ -53,14 +59,24 @@ impl Lengths {
             Lengths::Listed(lens) => return Ok(lens),
             Lengths::Counted(counts) => counts,
         };
-        let (total, mut lens) = (counts.iter().map(|&(_, count)| u128::from(count)).sum::<u128>(), Vec::new());
+        let (total, mut lens) = (
+            counts
+                .iter()
+                .map(|&(_, count)| u128::from(count))
+                .sum::<u128>(),
+            Vec::new(),
+        );
         if u32::try_from(total).is_err() || lens.try_reserve_exact(total as usize).is_err() {
             return Err(format!(
                 "a plan for {total} sequences is over the limit of {} or does not fit in memory; leave out --output",
                 u32::MAX
             ));
         }
-        lens.extend(counts.into_iter().flat_map(|(len, count)| std::iter::repeat_n(len, count as usize)));
+        lens.extend(
+            counts
+                .into_iter()
+                .flat_map(|(len, count)| std::iter::repeat_n(len, count as usize)),
+        );
         Ok(lens)
     }
 
@@ -71,12 +87,19 @@ impl Lengths {
             return Ok(());
         }
         if len > MAX_TOKENS as u64 {
-            return Err(format!("the length {len} is over the limit of {MAX_TOKENS}"));
+            return Err(format!(
+                "the length {len} is over the limit of {MAX_TOKENS}"
+            ));
         }
-        if let Some((capacity, align)) =
-            reading.limit.filter(|&(capacity, align)| len as usize > capacity - capacity % align)
+        if let Some((capacity, align)) = reading
+            .limit
+            .filter(|&(capacity, align)| len as usize > capacity - capacity % align)
         {
-            let aligned = if align > 1 { format!(", aligned to {align},") } else { String::new() };
+            let aligned = if align > 1 {
+                format!(", aligned to {align},")
+            } else {
+                String::new()
+            };
             return Err(format!(
                 "the length {len}{aligned} is over the capacity of {capacity}; pass --oversize cut, truncate or drop"
             ));
@@ -86,7 +109,9 @@ impl Lengths {
         }
         match (self, count) {
             (Lengths::Listed(lens), None) => lens.try_reserve(1).map(|()| lens.push(len as u32)),
-            (Lengths::Counted(counts), Some(count)) => counts.try_reserve(1).map(|()| counts.push((len as u32, count))),
+            (Lengths::Counted(counts), Some(count)) => counts
+                .try_reserve(1)
+                .map(|()| counts.push((len as u32, count))),
             _ => return Err("some rows have a count and others do not; pass --no-counts".into()),
         }
         .map_err(|_| "the lengths do not fit in memory".into())
@@ -95,7 +120,10 @@ impl Lengths {
 
 fn sample(source: &mut impl Read) -> Result<Vec<u8>> {
     let mut sample = Vec::new();
-    source.take(SAMPLE_LEN).read_to_end(&mut sample).map_err(|cause| cause.to_string())?;
+    source
+        .take(SAMPLE_LEN)
+        .read_to_end(&mut sample)
+        .map_err(|cause| cause.to_string())?;
     Ok(sample)
 }
 
@@ -122,9 +150,15 @@ pub(crate) fn read(mut source: impl Read, extension: &str, reading: &Reading) ->
     let whole = BufReader::with_capacity(1 << 16, Cursor::new(&start).chain(text));
     match start.trim_ascii_start().first() {
         None if (start.len() as u64) < SAMPLE_LEN => Err("it is empty".into()),
-        _ if start.iter().take(16).any(|&byte| byte == 0) => Err("it is neither text nor .npy".into()),
+        _ if start.iter().take(16).any(|&byte| byte == 0) => {
+            Err("it is neither text nor .npy".into())
+        }
         Some(b'`' | b'/' | b'#') if extension.contains("json") => json::read(whole, reading),
         Some(b'[' | b'{') if !["csv", "tsv"].contains(&extension) => json::read(whole, reading),
-        _ => table::read(whole, &columns::find(&start, (start.len() as u64) < SAMPLE_LEN, reading)?, reading),
+        _ => table::read(
+            whole,
+            &columns::find(&start, (start.len() as u64) < SAMPLE_LEN, reading)?,
+            reading,
+        ),
     }
 }

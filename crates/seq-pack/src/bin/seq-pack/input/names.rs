@@ -23,26 +23,38 @@ impl Role {
 fn words(name: &str) -> Vec<String> {
     let (mut spaced, mut after_lower) = (String::new(), false);
     for c in name.chars() {
-        spaced.extend((after_lower && c.is_uppercase()).then_some(' ').into_iter().chain(c.to_lowercase()));
+        spaced.extend(
+            (after_lower && c.is_uppercase())
+                .then_some(' ')
+                .into_iter()
+                .chain(c.to_lowercase()),
+        );
         after_lower = c.is_lowercase();
     }
-    spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(String::from).collect()
+    spaced
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(String::from)
+        .collect()
 }
 
 pub(super) fn role(name: &str) -> Role {
     let words = words(name);
     match words.concat().as_str() {
         "inputids" | "tokens" | "tokenids" => Role::Tokens,
-        "ntokens" | "numtokens" | "tokencount" | "tokenscount" | "totaltokens" | "numberoftokens" | "seqlen"
-        | "seqlens" | "length" => Role::Length,
-        "count" | "counts" | "frequency" | "freq" | "occurrences" | "numsequences" | "n" | "cnt" | "countstar"
-        | "sequences" | "numberofsequences" => Role::Count,
+        "ntokens" | "numtokens" | "tokencount" | "tokenscount" | "totaltokens"
+        | "numberoftokens" | "seqlen" | "seqlens" | "length" => Role::Length,
+        "count" | "counts" | "frequency" | "freq" | "occurrences" | "numsequences" | "n"
+        | "cnt" | "countstar" | "sequences" | "numberofsequences" => Role::Count,
         "" | "index" | "idx" | "id" | "row" | "no" | "nr" | "unnamed0" => Role::Index,
-        "len" | "lens" | "lengths" | "seqlength" | "seqlengths" | "sequencelength" | "tokenlength" => Role::Length,
+        "len" | "lens" | "lengths" | "seqlength" | "seqlengths" | "sequencelength"
+        | "tokenlength" => Role::Length,
         _ if words.starts_with(&["count".into(), "of".into()]) => Role::Count,
         // A longer name with such a word is a title or a sentence.
         _ if words.len() <= 3
-            && words.iter().any(|word| ["len", "lens", "length", "lengths"].contains(&word.as_str())) =>
+            && words
+                .iter()
+                .any(|word| ["len", "lens", "length", "lengths"].contains(&word.as_str())) =>
         {
             Role::SomeLength
         }

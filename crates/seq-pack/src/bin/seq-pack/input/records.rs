@@ -26,9 +26,9 @@ impl Record {
     /// Empty past the last cell.
     #[inline]
     pub(super) fn cell(&self, index: usize) -> &[u8] {
-        self.ends
-            .get(index)
-            .map_or(&[], |&end| &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..end])
+        self.ends.get(index).map_or(&[], |&end| {
+            &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..end]
+        })
     }
 
     pub(super) fn text(&self, index: usize) -> String {
@@ -47,7 +47,10 @@ impl Record {
     #[inline]
     pub(super) fn width(&self) -> usize {
         let is_filled = |&index: &usize| {
-            self.cell(index).first().is_some_and(u8::is_ascii_alphanumeric) || !self.text(index).is_empty()
+            self.cell(index)
+                .first()
+                .is_some_and(u8::is_ascii_alphanumeric)
+                || !self.text(index).is_empty()
         };
         (0..self.len()).rfind(is_filled).map_or(0, |last| last + 1)
     }
@@ -73,7 +76,12 @@ pub(super) struct Records<R> {
 
 impl<R: BufRead> Records<R> {
     pub(super) fn new(source: R, delimiter: Option<u8>) -> Self {
-        Records { source, delimiter, line: 1, previous: 0 }
+        Records {
+            source,
+            delimiter,
+            line: 1,
+            previous: 0,
+        }
     }
 
     /// Reads the next record that is not empty, and returns whether there was one.
@@ -97,9 +105,14 @@ impl<R: BufRead> Records<R> {
         (record.line, record.has_quotes) = (self.line, false);
         let (mut state, mut ended) = (State::Start, false);
         while !ended {
-            let (buffer, mut used) =
-                (self.source.fill_buf().map_err(|cause| format!("line {}: {cause}", self.line))?, 0);
-            if (buffer.is_empty() && state == State::Quoted) || record.bytes.len() + record.ends.len() > MAX_RECORD_LEN
+            let (buffer, mut used) = (
+                self.source
+                    .fill_buf()
+                    .map_err(|cause| format!("line {}: {cause}", self.line))?,
+                0,
+            );
+            if (buffer.is_empty() && state == State::Quoted)
+                || record.bytes.len() + record.ends.len() > MAX_RECORD_LEN
             {
                 return Err(format!(
                     "line {}: a quoted cell or a row never ends; the file is truncated or has a stray quote",
@@ -132,7 +145,9 @@ impl<R: BufRead> Records<R> {
                     // Two stray quotes would swallow the rows between them.
                     (State::Quote, _) if self.line > record.line && byte != b' ' => {
                         let (start, end) = (record.line, self.line);
-                        return Err(format!("line {start}: a stray quote opens a cell that runs on to line {end}"));
+                        return Err(format!(
+                            "line {start}: a stray quote opens a cell that runs on to line {end}"
+                        ));
                     }
                     _ => {
                         record.bytes.push(byte);

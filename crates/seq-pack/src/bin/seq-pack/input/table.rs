@@ -7,15 +7,20 @@ use super::records::{Record, Records};
 use super::{Lengths, Reading, Result, number};
 
 pub(super) fn read(source: impl BufRead, columns: &Columns, reading: &Reading) -> Result<Lengths> {
-    let (mut records, mut record, mut lengths) =
-        (Records::new(source, columns.delimiter), Record::default(), Lengths::Listed(Vec::new()));
+    let (mut records, mut record, mut lengths) = (
+        Records::new(source, columns.delimiter),
+        Record::default(),
+        Lengths::Listed(Vec::new()),
+    );
     let mut sum = 0u64;
     while records.next(&mut record)? {
         if record.line < columns.first_line {
             continue;
         }
         match row(&record, columns, reading) {
-            Ok((len, _)) if is_total(&record, columns, len == sum) => Err("it is a row of totals; remove it".into()),
+            Ok((len, _)) if is_total(&record, columns, len == sum) => {
+                Err("it is a row of totals; remove it".into())
+            }
             Ok((len, count)) => {
                 sum = sum.wrapping_add(len);
                 lengths.push(len, count, reading)
@@ -30,7 +35,12 @@ pub(super) fn read(source: impl BufRead, columns: &Columns, reading: &Reading) -
 
 #[inline]
 fn row(record: &Record, columns: &Columns, reading: &Reading) -> Result<(u64, Option<u64>)> {
-    let Columns { width, length, count, .. } = *columns;
+    let Columns {
+        width,
+        length,
+        count,
+        ..
+    } = *columns;
     if record.len() > width && record.width() > width {
         return Err(format!(
             "it has {} cells, not {width}; a cell that holds the delimiter, such as 1,200, needs quotes",
@@ -38,9 +48,19 @@ fn row(record: &Record, columns: &Columns, reading: &Reading) -> Result<(u64, Op
         ));
     }
     let len = number::parse(record.cell(length), reading.decimal, "length")?;
-    let count = count.map(|column| number::parse(record.cell(column), reading.decimal, "count")).transpose()?;
-    if record.len() < width && columns.header.as_ref().is_none_or(|header| record.len() < header.width()) {
-        return Err(format!("it has {} cells, not {width}; the row is truncated", record.len()));
+    let count = count
+        .map(|column| number::parse(record.cell(column), reading.decimal, "count"))
+        .transpose()?;
+    if record.len() < width
+        && columns
+            .header
+            .as_ref()
+            .is_none_or(|header| record.len() < header.width())
+    {
+        return Err(format!(
+            "it has {} cells, not {width}; the row is truncated",
+            record.len()
+        ));
     }
     Ok((len, count))
 }
@@ -51,7 +71,9 @@ fn is_total(record: &Record, columns: &Columns, is_the_sum: bool) -> bool {
     let is_labelled = || {
         let label = record.cell(0).strip_suffix(b":").unwrap_or(record.cell(0));
         let words = ["total", "totals", "sum", "grand total", "mean", "average"];
-        words.iter().any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
+        words
+            .iter()
+            .any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
             || (label.is_empty() && is_the_sum && columns.has_numbered_rows)
     };
     columns.length > 0 && (is_the_sum || columns.has_numbered_rows) && is_labelled()
@@ -64,7 +86,8 @@ fn is_aside(record: &Record, columns: &Columns) -> bool {
         _ => record.cell(0).starts_with(b"# ") && record.len() < columns.width.max(2),
     };
     let is_header = |header: &Record| {
-        (0..header.len().max(record.len())).all(|cell| header.text(cell).eq_ignore_ascii_case(&record.text(cell)))
+        (0..header.len().max(record.len()))
+            .all(|cell| header.text(cell).eq_ignore_ascii_case(&record.text(cell)))
     };
     is_comment || columns.header.as_ref().is_some_and(is_header)
 }
