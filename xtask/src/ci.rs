@@ -18,9 +18,11 @@ const EXAMPLES: [&str; 7] = [
 
 /// Every feature but `cuda`, and `mpi` only if asked.
 pub(crate) fn features(mpi: bool) -> String {
-    let crates = CRATES
-        .into_iter()
-        .chain([("train", &["mpi"][..]), ("samestep-tests", &["mpi"])]);
+    let crates = CRATES.into_iter().chain([
+        ("train", &["mpi"][..]),
+        ("recipes", &["mpi"]),
+        ("samestep-tests", &["mpi"]),
+    ]);
     let all = crates.flat_map(|(name, features)| {
         features
             .iter()

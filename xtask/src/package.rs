@@ -128,7 +128,7 @@ fn check(outside: &Path) -> Result {
             ),
         )?;
         fs::copy(
-            root().join("tests/examples/sample_pack_resume.rs"),
+            root().join("examples/recipes/sample_pack_resume.rs"),
             project.join("src/main.rs"),
         )?;
         in_outside("run --quiet")
