@@ -1,9 +1,10 @@
 //! A fixed number of parts with even loads.
 
+use crate::binpack::even;
 use crate::error::ensure;
 use crate::length::{self, check_setting};
 use crate::plan::Padding;
-use crate::{Length, Plan, Result, even};
+use crate::{Length, Plan, Result};
 
 /// Deals rows into a fixed number of parts with even loads, as for data-parallel ranks. The same lengths give the same
 /// plan on every rank and platform, and in every later release.

@@ -6,17 +6,16 @@
 #![forbid(unsafe_code)]
 
 mod balancer;
+mod binpack;
 #[cfg(feature = "candle")]
 mod candle;
 pub mod compat;
 mod error;
-mod even;
 mod layout;
 mod length;
 mod packer;
 mod plan;
 mod splitter;
-mod zigzag;
 
 #[cfg(feature = "candle")]
 pub use candle_core;
@@ -26,11 +25,10 @@ pub use balancer::Balancer;
 #[cfg(feature = "candle")]
 pub use candle::{Attention, Loss, Packed, Pad, Rows, Side};
 pub use error::{Error, ErrorKind, Result};
-pub use layout::Layout;
+pub use layout::{Layout, ZigZag};
 pub use length::{Length, MAX_TOKENS};
 pub use packer::{
     Oversize, Pack, Packer, Packing, Pattern, Patterns, Piece, Strategy, StreamPacker, Summary,
 };
 pub use plan::Plan;
 pub use splitter::{Counting, Counts, Splitter};
-pub use zigzag::ZigZag;

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use det_rng::Permutation;
 
-use super::best_fit::Placement;
 use super::sort::{Index, MAX_PIECES, accumulate, zeros};
 use super::{Packer, Packing, Summary};
+use crate::binpack::best_fit::Placement;
 use crate::error::{ensure, reserve};
 use crate::{Length, Result};
 

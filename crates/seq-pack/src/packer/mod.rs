@@ -1,17 +1,14 @@
 //! Packing a dataset into packs of one capacity.
 
-pub(crate) mod best_fit;
-pub(crate) mod bound;
 mod deal;
 mod packing;
 mod patterns;
-mod rooms;
 mod sort;
 mod streaming;
 mod summary;
-mod tight;
 
-use best_fit::{Class, Limits, Placement};
+use crate::binpack::best_fit::{self, Class, Limits, Placement};
+use crate::binpack::{bound, tight};
 use det_rng::Key;
 pub use packing::{Pack, Packing, Piece};
 pub use patterns::{Pattern, Patterns};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::best_fit::Class;
 use super::{Packer, Summary};
+use crate::binpack::best_fit::Class;
 use crate::error::ensure;
 use crate::{Length, Result, length};
 

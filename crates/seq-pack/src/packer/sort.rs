@@ -1,8 +1,8 @@
 //! Counting a dataset's lengths, and sorting its rows by them.
 
-use super::best_fit::{Class, is_dense};
 use super::packing::Cut;
 use super::{Packer, Summary};
+use crate::binpack::best_fit::{Class, is_dense};
 use crate::error::{check_room, ensure, reserve};
 use crate::{Length, Result, length};
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use det_rng::frame::Format;
 use serde::{Deserialize, Serialize};
 
-use super::best_fit::Limits;
 use super::{Oversize, Packer, Piece, Strategy, Summary};
+use crate::binpack::best_fit::Limits;
 use crate::error::{check_room, ensure};
 use crate::{Error, ErrorKind, Length, MAX_TOKENS, Result, length};
 

@@ -1,8 +1,8 @@
 //! Micro-batches whose load is the sum of their items' costs.
 
-use crate::even;
-use crate::packer::best_fit::{self, Class, Limits, Placement};
-use crate::packer::bound;
+use crate::binpack::best_fit::{self, Class, Limits, Placement};
+use crate::binpack::bound;
+use crate::binpack::even;
 
 /// Up to this many items, an exhaustive search of at most `SEARCH_STEPS` steps backs up the heuristics.
 const SEARCH_ITEMS: usize = 64;

@@ -2,7 +2,7 @@
 
 use std::collections::BinaryHeap;
 
-use crate::even::descending;
+use crate::binpack::even::descending;
 
 /// Cuts `order` into the longest runs whose load is within `capacity`, which no single cost exceeds.
 fn runs<'a>(

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::Result;
+use crate::binpack::even::descending;
 use crate::error::ensure;
-use crate::even::descending;
 use crate::length::too_long;
 
 /// The checks that `ffd` and `kk` share. Returns the least number of groups.

@@ -1,5 +1,9 @@
 //! Where each sequence lies in a packed batch.
 
+mod zigzag;
+
+pub use zigzag::ZigZag;
+
 use std::ops::Range;
 
 use crate::error::{ensure, reserve};

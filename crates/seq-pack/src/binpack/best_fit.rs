@@ -36,7 +36,7 @@ pub(crate) struct Open {
 }
 
 /// Whether arrays indexed by length are in proportion to an input of this size.
-pub(super) fn is_dense(capacity: u32, size: u64) -> bool {
+pub(crate) fn is_dense(capacity: u32, size: u64) -> bool {
     u64::from(capacity) <= 4096 + size / 4
 }
 

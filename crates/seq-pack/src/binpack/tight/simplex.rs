@@ -5,7 +5,7 @@
 
 use super::Mix;
 use super::knapsack::{Knapsack, SCALE};
-use crate::packer::best_fit::{Class, Limits};
+use crate::binpack::best_fit::{Class, Limits};
 
 const TOLERANCE: f64 = 1e-9;
 /// The mixes taken from one pricing, and the most pivots made on them before pricing again.

@@ -19,7 +19,7 @@ const MAX_ROUNDED_CLASSES: usize = 1024;
 const MAX_CAPACITY: u32 = 16_384;
 
 /// Reports the placements in class order, and returns the number of packs and a lower bound of at least `bound`.
-pub(super) fn pack(
+pub(crate) fn pack(
     classes: &[Class],
     limits: Limits,
     mut bound: u64,
