@@ -1,6 +1,5 @@
 //! Each documented limit, at it and just past it, in a process of its own with 1 GiB of memory and a minute.
 
-use std::fmt::Display;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -14,6 +13,7 @@ use seq_pack::{
     Attention, Balancer, Layout, MAX_TOKENS, Oversize, Packer, Rows, Side, Splitter, Strategy,
 };
 use tensor_fuzz::{Description, Fuzzer, TensorSpec};
+use test_support::assert_refused;
 
 const CAPPED: &str = "SAMESTEP_CAPPED";
 
@@ -48,15 +48,6 @@ fn under_caps(name: &str, test: fn() -> Result<()>) -> Result<()> {
         "{output:?}"
     );
     Ok(())
-}
-
-#[track_caller]
-fn assert_refused<T>(result: Result<T, impl Display>, expected: &str) {
-    let message = result.err().expect("it should be refused").to_string();
-    assert!(
-        message.contains(expected),
-        "{message:?} does not mention {expected:?}"
-    );
 }
 
 fn samples() -> Result<()> {

@@ -1,8 +1,5 @@
 //! Collectives between real processes. Each test starts this same binary under mpirun, to run [`rank`].
 
-#[path = "../../xtask/src/mpirun.rs"]
-mod mpirun;
-
 use std::collections::BTreeMap;
 use std::process::{Command, Output};
 
@@ -10,6 +7,7 @@ use anyhow::{Result, bail};
 use candle_core::{DType, Device, Tensor, Var};
 use det_rng::Key;
 use replica_group::{Communicator, Error, Grouping, Mesh, Reduce, tree_sum};
+use test_support::mpirun;
 
 use crate::contents;
 

@@ -3,13 +3,14 @@
 mod api;
 mod ci;
 mod launch;
-mod mpirun;
 mod package;
 mod platforms;
 mod shell;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+
+use xtask::mpirun;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 

@@ -1,9 +1,9 @@
-//! How to start several ranks on this one machine. The tests that start ranks include this file too.
+//! How to start several ranks on this one machine.
 
 use std::process::Command;
 
 /// The words to put before a program, or what to install.
-pub(crate) fn words(ranks: usize) -> Result<Vec<String>, String> {
+pub fn words(ranks: usize) -> Result<Vec<String>, String> {
     let output = |program: &str, argument| {
         Command::new(program)
             .arg(argument)

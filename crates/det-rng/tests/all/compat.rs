@@ -5,8 +5,7 @@ use det_rng::compat::torch::{self, Rules};
 use det_rng::{ErrorKind, compat::Int};
 use proptest::prelude::*;
 use sha1::{Digest, Sha1};
-
-use crate::{assert_refused, seeded};
+use test_support::{assert_refused, seeded};
 
 proptest! {
     #![proptest_config(seeded())]

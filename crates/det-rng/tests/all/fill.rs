@@ -1,8 +1,7 @@
 use det_rng::half::{bf16, f16};
 use det_rng::{Element, Fill, Key};
 use proptest::prelude::*;
-
-use crate::{assert_refused, seeded};
+use test_support::{assert_refused, seeded};
 
 fn fills(key: Key) -> [Fill; 6] {
     let truncated = key.truncated_normal(0.0, 1.0, 0.5, 2.0);

@@ -1,7 +1,6 @@
 use det_rng::{Key, Permutation};
 use proptest::prelude::*;
-
-use crate::{assert_refused, seeded};
+use test_support::{assert_refused, seeded};
 
 #[test]
 fn every_value_comes_once() {

@@ -3,8 +3,7 @@ use std::collections::BTreeSet;
 use det_rng::rand_core::{Rng, SeedableRng};
 use det_rng::{ErrorKind, Key, Stream, Weights};
 use proptest::prelude::{any, prop_assert, prop_assert_eq, proptest};
-
-use crate::{assert_refused, seeded};
+use test_support::{assert_refused, seeded};
 
 proptest! {
     #![proptest_config(seeded())]

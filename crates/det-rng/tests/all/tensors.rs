@@ -1,8 +1,7 @@
 use det_rng::candle_core::{DType, Device, Tensor};
 use det_rng::{ErrorKind, Key, Variables, candle_nn};
 use proptest::prelude::*;
-
-use crate::{assert_refused, seeded};
+use test_support::{assert_refused, seeded};
 
 fn values(tensor: &Tensor) -> Vec<f64> {
     tensor

@@ -5,25 +5,6 @@ mod pinned;
 mod properties;
 mod settings;
 
-use proptest::test_runner::{Config, RngSeed};
-
-fn seeded() -> Config {
-    Config {
-        rng_seed: RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
-
-#[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: dyn_sampler::Result<T>, expected: &str) {
-    let message = result.unwrap_err().to_string();
-    assert!(
-        message.contains(expected),
-        "{message:?} does not mention {expected:?}"
-    );
-}
-
 /// Each shard's batch at a step.
 fn batches(step: &dyn_sampler::Step, shards: usize) -> Vec<dyn_sampler::Batch> {
     (0..shards)

@@ -1,13 +1,9 @@
 //! Orders that can never change. `pinned.txt` has the start of each, and a hash of the whole.
 
 use dyn_sampler::{Key, Pool, Result, Sampler, Sizing, Tail};
+use test_support::pinned_line;
 
 use crate::batches;
-
-fn line<T: std::fmt::Debug>(name: &str, values: impl IntoIterator<Item = T>) -> String {
-    let text = format!("{:?}", Vec::from_iter(values));
-    format!("{name}: {text:.150} … {:.16}\n", Key::new(0).child(&text))
-}
 
 #[test]
 fn every_native_order() -> Result<()> {
@@ -56,7 +52,7 @@ fn every_native_order() -> Result<()> {
             let all = sampler
                 .steps_until(&start, 2)?
                 .flat_map(|step| batches(&step, 7));
-            lines += &line(
+            lines += &pinned_line(
                 &format!("{name}, {variant}"),
                 all.map(|batch| (batch.indices().to_vec(), batch.features().to_vec())),
             );
@@ -66,8 +62,8 @@ fn every_native_order() -> Result<()> {
         .shards(64)
         .build()?;
     let step = vast.epoch(9).get(1 << 50).unwrap();
-    lines += &line("far into a vast epoch", step.batch(63)?.indices());
-    lines += &line(
+    lines += &pinned_line("far into a vast epoch", step.batch(63)?.indices());
+    lines += &pinned_line(
         "step and sample keys",
         [step.key(), vast.sample_key(1, 2)].map(|key| key.to_string()),
     );

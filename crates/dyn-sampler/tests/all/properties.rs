@@ -3,8 +3,9 @@ use std::collections::BTreeSet;
 use det_rng::Permutation;
 use dyn_sampler::{Cursor, Key, Pool, Sampler, SamplerBuilder, Sizing, Tail};
 use proptest::prelude::*;
+use test_support::seeded;
 
-use crate::{batches, samples, seeded, sorted};
+use crate::{batches, samples, sorted};
 
 const BUDGET: usize = 40;
 

@@ -2,8 +2,9 @@ use dyn_sampler::{
     BoundedSteps, Cursor, ErrorKind, Key, Pool, Result, Sampler, SamplerBuilder, Sizing, Steps,
     Tail,
 };
+use test_support::assert_refused;
 
-use crate::{assert_refused, samples};
+use crate::samples;
 
 fn builder(len: usize, sizing: Sizing) -> SamplerBuilder {
     Sampler::builder(Key::new(0), len, sizing)

@@ -1,7 +1,6 @@
 use replica_group::compat::popxl;
 use replica_group::{Grouping, Key, MAX_RANKS, Result};
-
-use crate::assert_refused;
+use test_support::assert_refused;
 
 /// Calls `check` on every canonical assignment that starts with `prefix`.
 fn each_assignment(

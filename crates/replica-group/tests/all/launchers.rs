@@ -1,6 +1,5 @@
 use replica_group::{Grouping, Launch, Launcher, Result};
-
-use crate::assert_refused;
+use test_support::assert_refused;
 
 const SRUN: &str = "SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=7 SLURM_LOCALID=0 SLURM_NODEID=3 SLURM_STEP_TASKS_PER_NODE=2(x3),1";
 

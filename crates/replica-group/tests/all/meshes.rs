@@ -1,8 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use replica_group::{Grouping, Key, MAX_RANKS, Mesh, Result};
-
-use crate::assert_refused;
+use test_support::assert_refused;
 
 const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
 

@@ -2,8 +2,7 @@ use std::collections::BTreeMap;
 
 use replica_group::candle_core::{DType, Device, Tensor, Var};
 use replica_group::{Communicator, Grouping, Key, Reduce, Result, Retrieval, tree_sum};
-
-use crate::assert_refused;
+use test_support::assert_refused;
 
 fn rows(tensors: &[Tensor]) -> Vec<Vec<i64>> {
     tensors

@@ -3,7 +3,7 @@ use seq_pack::candle_core::{D, DType, Device, Tensor, Var};
 use seq_pack::{Attention, Key, Layout, Result};
 
 use crate::rows::values;
-use crate::{assert_refused, seeded};
+use test_support::{assert_refused, seeded};
 
 /// One sequence alone, head by head, with no matrix product.
 fn alone([queries, keys, values]: [Tensor; 3], scale: f64, causal: bool) -> Result<Tensor> {

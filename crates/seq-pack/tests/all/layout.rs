@@ -1,7 +1,6 @@
 use seq_pack::compat::areal::PaddedBatch;
 use seq_pack::{Layout, MAX_TOKENS, Result};
-
-use crate::assert_refused;
+use test_support::assert_refused;
 
 #[test]
 fn aligning_adds_no_row() -> Result<()> {

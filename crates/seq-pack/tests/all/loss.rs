@@ -1,8 +1,7 @@
 use proptest::prelude::*;
 use seq_pack::candle_core::{DType, Device, Tensor, Var};
 use seq_pack::{Key, Layout, Loss, Result, Rows, Side};
-
-use crate::{assert_refused, seeded};
+use test_support::{assert_refused, seeded};
 
 const CPU: &Device = &Device::Cpu;
 

@@ -10,33 +10,12 @@ mod loss;
 mod packer;
 mod pinned;
 mod plans;
-#[cfg(all(feature = "cli", target_os = "linux"))]
-mod read_only;
 #[cfg(feature = "candle")]
 mod rows;
 mod streaming;
 mod tight;
 #[cfg(feature = "cli")]
 mod writing;
-
-use proptest::test_runner::{Config, RngSeed};
-
-fn seeded() -> Config {
-    Config {
-        rng_seed: RngSeed::Fixed(0),
-        failure_persistence: None,
-        ..Config::default()
-    }
-}
-
-#[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: seq_pack::Result<T>, expected: &str) {
-    let message = result.unwrap_err().to_string();
-    assert!(
-        message.contains(expected),
-        "{message:?} does not mention {expected:?}"
-    );
-}
 
 /// The fewest parts that `lens` can be dealt into, by trying every subset.
 fn fewest_parts(lens: &[usize], fits: impl Fn(&[usize]) -> bool) -> usize {

@@ -2,8 +2,9 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::{any, prop, prop_assert, prop_assert_eq, proptest};
 use seq_pack::{ErrorKind, Key, MAX_TOKENS, Oversize, Packer, Packing, Piece, Strategy};
+use test_support::{assert_refused, seeded};
 
-use crate::{assert_refused, fewest_parts, seeded};
+use crate::fewest_parts;
 
 pub(crate) const POLICIES: [Oversize; 3] = [Oversize::Cut, Oversize::Truncate, Oversize::Drop];
 

@@ -1,11 +1,7 @@
 //! Packs and plans that can never change. `pinned.txt` has the start of each, and a hash of the whole.
 
 use seq_pack::{Balancer, Counting, Key, Oversize, Packer, Plan, Result, Splitter};
-
-fn line<T: std::fmt::Debug>(name: &str, values: impl IntoIterator<Item = T>) -> String {
-    let text = format!("{:?}", Vec::from_iter(values));
-    format!("{name}: {text:.150} … {:.16}\n", Key::new(0).child(&text))
-}
+use test_support::pinned_line;
 
 fn lens(most: i64) -> Result<Vec<u32>> {
     let mut lens = vec![0; 2000];
@@ -25,11 +21,11 @@ fn every_default_packing_and_plan() -> Result<()> {
         ("long", Packer::new(3 << 19), &long),
         ("cut", cutting, &short),
     ] {
-        lines += &line(
+        lines += &pinned_line(
             &format!("{name} packing"),
             packer.pack(lens)?.iter().map(|pack| pack.rows()),
         );
-        lines += &line(
+        lines += &pinned_line(
             "shuffled",
             packer
                 .clone()
@@ -41,7 +37,7 @@ fn every_default_packing_and_plan() -> Result<()> {
         let mut stream = packer.streaming(60, 100)?;
         let mut packs = Vec::from_iter(lens.iter().flat_map(|&len| stream.push(len).unwrap()));
         packs.extend(stream.flush());
-        lines += &line(
+        lines += &pinned_line(
             "streamed",
             packs
                 .iter()
@@ -74,20 +70,20 @@ fn every_default_packing_and_plan() -> Result<()> {
             Splitter::new(400).counting(Counting::Padded).min_count(9),
         ),
     ] {
-        lines += &line(name, batches().flat_map(|lens| parts(splitter.plan(lens))));
+        lines += &pinned_line(name, batches().flat_map(|lens| parts(splitter.plan(lens))));
     }
     for equal in [false, true] {
         let balancer = Balancer::new(12).equal_counts(equal);
-        lines += &line(
+        lines += &pinned_line(
             "balancer",
             batches().flat_map(|lens| parts(balancer.plan(lens))),
         );
-        lines += &line(
+        lines += &pinned_line(
             "by cost",
             batches().flat_map(|lens| parts(balancer.plan_by_cost(lens, |_, len| len * len))),
         );
         // So many parts that the bound on the work ends the search.
-        lines += &line(
+        lines += &pinned_line(
             "many parts",
             parts(Balancer::new(400).equal_counts(equal).plan(&long)),
         );

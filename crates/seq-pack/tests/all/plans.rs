@@ -1,8 +1,9 @@
 use proptest::prelude::*;
 use seq_pack::compat::areal;
 use seq_pack::{Balancer, Counting, Counts, ErrorKind, MAX_TOKENS, Plan, Splitter};
+use test_support::{assert_refused, seeded};
 
-use crate::{assert_refused, fewest_parts, seeded};
+use crate::fewest_parts;
 
 fn parts(plan: seq_pack::Result<Plan>) -> Vec<Vec<usize>> {
     plan.unwrap().iter().map(<[usize]>::to_vec).collect()

@@ -2,7 +2,7 @@ use proptest::prelude::{prop, prop_assert, prop_assert_eq, proptest};
 use seq_pack::{Key, Packer, Strategy, StreamPacker};
 
 use crate::packer::{POLICIES, check};
-use crate::{assert_refused, seeded};
+use test_support::{assert_refused, seeded};
 
 proptest! {
     #![proptest_config(seeded())]

@@ -75,7 +75,7 @@ fn a_full_disk_or_a_read_only_folder_is_named() -> std::io::Result<()> {
     fs::write(folder.path().join("in"), "6\n4\n")?;
     fs::write(folder.path().join("plan"), "earlier")?;
     let read_only =
-        crate::read_only::ReadOnly::new(folder.path(), env!("CARGO_BIN_EXE_seq-pack").as_ref())?;
+        test_support::ReadOnly::new(folder.path(), env!("CARGO_BIN_EXE_seq-pack").as_ref())?;
     for (flags, expected) in [
         ("--output plan", "plan: Permission denied"),
         ("--output new", "cannot write new: Permission denied"),

@@ -4,8 +4,9 @@ use tensor_fuzz::candle_core::{self, CpuStorage, CustomOp1, Device, Shape, Tenso
 use tensor_fuzz::{
     Check, DType, Description, Fuzzer, Report, Result, Special, TensorData, TensorSpec, Verdict,
 };
+use test_support::assert_refused;
 
-use crate::{assert_refused, fuzzer};
+use crate::fuzzer;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Square {

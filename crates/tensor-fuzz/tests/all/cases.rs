@@ -5,8 +5,9 @@ use tensor_fuzz::{
     DType, Description, Fuzzer, Key, Layout, Parameter, Result, Special, TensorData, TensorSpec,
     Value,
 };
+use test_support::assert_refused;
 
-use crate::{assert_refused, fuzzer};
+use crate::fuzzer;
 
 const DTYPES: [DType; 9] = [
     DType::F16,

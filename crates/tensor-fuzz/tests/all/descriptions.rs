@@ -1,8 +1,9 @@
 use tensor_fuzz::{
     DType, Description, ErrorKind, Fuzzer, Key, Parameter, Parameters, Result, TensorSpec, Value,
 };
+use test_support::assert_refused;
 
-use crate::{assert_refused, fuzzer};
+use crate::fuzzer;
 
 fn drawn(description: Description, count: usize) -> Vec<Parameters> {
     fuzzer(description)

@@ -6,15 +6,6 @@ mod cases;
 mod descriptions;
 mod pinned;
 
-#[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: tensor_fuzz::Result<T>, expected: &str) {
-    let message = result.unwrap_err().to_string();
-    assert!(
-        message.contains(expected),
-        "{message:?} does not mention {expected:?}"
-    );
-}
-
 fn fuzzer(description: tensor_fuzz::Description) -> tensor_fuzz::Fuzzer {
     tensor_fuzz::Fuzzer::new(tensor_fuzz::Key::new(0), description).unwrap()
 }

@@ -3,11 +3,7 @@
 use tensor_fuzz::{
     Case, DType, Description, Fuzzer, Key, Parameter, Result, Special, TensorSpec, Value,
 };
-
-fn line<T: std::fmt::Debug>(name: &str, values: impl IntoIterator<Item = T>) -> String {
-    let text = format!("{:?}", Vec::from_iter(values));
-    format!("{name}: {text:.150} … {:.16}\n", Key::new(0).child(&text))
-}
+use test_support::pinned_line;
 
 fn fuzzer() -> Result<Fuzzer> {
     let x = TensorSpec::new("x", ["a", "b", "3"])
@@ -63,13 +59,13 @@ fn every_native_case() -> Result<()> {
     let (fuzzer, mut lines) = (fuzzer()?, String::new());
     let cases = fuzzer.cases().take(300).collect::<Result<Vec<_>>>()?;
     let tensors = || cases.iter().flat_map(|case| case.tensors());
-    lines += &line(
+    lines += &pinned_line(
         "parameters",
         cases
             .iter()
             .map(|case| case.parameters().real("rate").unwrap()),
     );
-    lines += &line(
+    lines += &pinned_line(
         "layouts",
         tensors().map(|x| {
             (
@@ -79,14 +75,14 @@ fn every_native_case() -> Result<()> {
             )
         }),
     );
-    lines += &line("values", tensors().map(|x| x.storage().to_f64()));
-    lines += &line("tokens", cases.iter().flat_map(|case| case.token()));
+    lines += &pinned_line("values", tensors().map(|x| x.storage().to_f64()));
+    lines += &pinned_line("tokens", cases.iter().flat_map(|case| case.token()));
     // What shrinking tries may improve, but what its tokens replay as may not.
     let shrunk = include_str!("shrunk.v1.txt")
         .lines()
         .map(|token| fuzzer.replay(token))
         .collect::<Result<Vec<_>>>()?;
-    lines += &line(
+    lines += &pinned_line(
         "shrunk values",
         shrunk
             .iter()
@@ -99,7 +95,7 @@ fn every_native_case() -> Result<()> {
             .flat_map(|token| fuzzer.replay(&token)),
     );
     let xs = lowered.iter().map(|case| &case.tensors()[1]);
-    lines += &line(
+    lines += &pinned_line(
         "lowered",
         xs.map(|x| {
             (
@@ -114,7 +110,7 @@ fn every_native_case() -> Result<()> {
         Description::binary(DType::F32),
         Description::spectral(DType::F32, 0.5),
     ] {
-        lines += &line(
+        lines += &pinned_line(
             "a preset's rejections",
             [Fuzzer::new(Key::new(42), description)?.rejection_rate(200)?],
         );

@@ -1,9 +1,7 @@
-#[path = "../../../../xtask/src/mpirun.rs"]
-mod mpirun;
-
 use std::process::Command;
 
 use tempfile::TempDir;
+use test_support::mpirun;
 
 use crate::{RUN, TRAIN, UNBROKEN, last_line, run_until, saved_step, text, workspace};
 

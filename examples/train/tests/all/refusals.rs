@@ -1,7 +1,3 @@
-#[cfg(target_os = "linux")]
-#[path = "../../../../crates/seq-pack/tests/all/read_only.rs"]
-mod read_only;
-
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -127,7 +123,7 @@ fn a_read_only_folder_is_refused_before_any_step_but_can_be_read() -> std::io::R
         &folder,
         &format!("{RUN} --checkpoint saved --stop-after 1"),
     ));
-    let read_only = read_only::ReadOnly::new(folder.path(), TRAIN.as_ref())?;
+    let read_only = test_support::ReadOnly::new(folder.path(), TRAIN.as_ref())?;
     assert_refused(
         read_only.command(&format!("{RUN} --checkpoint saved")),
         "cannot save in saved: Permission denied",

@@ -1,4 +1,4 @@
-//! Running a program in a folder that it may read but not write. The trainer's tests include this file too.
+//! Running a program in a folder that it may read but not write.
 
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
@@ -9,12 +9,13 @@ use std::{fs, io};
 const NOBODY: u32 = 65_534;
 
 /// The folder is read-only until this is dropped.
-pub(crate) struct ReadOnly<'a>(&'a Path);
+#[derive(Debug)]
+pub struct ReadOnly<'a>(&'a Path);
 
 impl<'a> ReadOnly<'a> {
     /// Copies the program in, where any user can reach it. `cp` does that, since a file that this process had open for
     /// writing could be busy in another thread's child.
-    pub(crate) fn new(folder: &'a Path, program: &Path) -> io::Result<Self> {
+    pub fn new(folder: &'a Path, program: &Path) -> io::Result<Self> {
         assert!(
             Command::new("cp")
                 .arg(program)
@@ -32,8 +33,9 @@ impl<'a> ReadOnly<'a> {
         Ok(ReadOnly(folder))
     }
 
-    /// root may write anywhere, so it runs the program as another user.
-    pub(crate) fn command(&self, arguments: &str) -> Command {
+    /// The copied program with `arguments`. root may write anywhere, so it runs the program as
+    /// another user.
+    pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(self.0.join("program"));
         command
             .current_dir(self.0)

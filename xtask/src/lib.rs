@@ -1,0 +1,3 @@
+//! What the workspace's commands share with its tests.
+
+pub mod mpirun;
