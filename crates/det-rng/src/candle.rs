@@ -6,8 +6,9 @@ use candle_core::{DType, Device, Shape, Tensor, WithDType};
 use half::{bf16, f16};
 use rayon::prelude::*;
 
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
 use crate::fill::kernel::{Kernel, Scratch, TASK_LEN};
+use crate::memory::reserve;
 use crate::{Element, Error, ErrorKind, Fill, Result};
 
 /// Part of a row-major array: `count` runs of `len` elements, the first at `start` and each `stride` after the last.

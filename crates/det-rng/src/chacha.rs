@@ -93,7 +93,7 @@ mod tests {
     fn published_vector() {
         let bytes = block(&input(&[0; 8], 0, 0, Domain::Stream)).map(u32::to_le_bytes);
         assert_eq!(
-            crate::hex::encode(&bytes.as_flattened()[..32]),
+            hex::encode(&bytes.as_flattened()[..32]),
             "3e00ef2f895f40d67f5bb8e81f09a5a12c840ec3ce9a7f3b181be188ef711a1e"
         );
     }

@@ -7,7 +7,7 @@ use rand_core::TryRng;
 use crate::chacha::{self, Domain};
 use crate::error::ensure;
 use crate::frame::Format;
-use crate::{Error, ErrorKind, Result, Stream, hex};
+use crate::{Error, ErrorKind, Result, Stream};
 
 const FORMAT: Format = Format::new("key", 1);
 
@@ -100,11 +100,22 @@ impl Key {
     }
 }
 
-crate::__serde_through_frame!(Key);
+impl serde::Serialize for Key {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        crate::frame::serialize(&self.to_bytes(), serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Key {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Key, D::Error> {
+        let bytes = crate::frame::deserialize(deserializer)?;
+        Key::from_bytes(&bytes).map_err(serde::de::Error::custom)
+    }
+}
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&hex::encode(&self.raw()))
+        f.pad(&hex::encode(self.raw()))
     }
 }
 
@@ -131,6 +142,7 @@ impl FromStr for Key {
             "a key is 64 hexadecimal digits, but {text:?} has {count} characters"
         );
         hex::decode(digits)
+            .ok()
             .and_then(|bytes| bytes.try_into().ok())
             .map(Key::from_raw)
             .ok_or_else(|| {

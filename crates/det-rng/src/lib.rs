@@ -1,8 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-#[doc(hidden)]
-#[path = "embed.rs"]
-pub mod __embed;
 #[cfg(feature = "candle")]
 mod candle;
 mod chacha;
@@ -10,10 +7,9 @@ pub mod compat;
 mod error;
 mod fill;
 pub mod frame;
-mod hex;
 mod integer;
 mod key;
-mod macros;
+mod memory;
 #[cfg(feature = "nn")]
 mod nn;
 mod permutation;

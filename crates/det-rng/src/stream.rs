@@ -8,10 +8,11 @@ use std::ops::RangeBounds;
 use rand_core::{Rng, TryRng};
 
 use crate::chacha::{self, BATCH_WORDS, BLOCK_WORDS, Batch, Domain};
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
 use crate::fill::rule::check_normal;
 use crate::frame::Format;
 use crate::integer::{Span, up_to_u32, up_to_u64};
+use crate::memory::reserve;
 use crate::simd::Isa;
 use crate::{Integer, Key, Real, Result, Weights, weights};
 
@@ -325,7 +326,18 @@ impl TryRng for Stream {
     }
 }
 
-crate::__serde_through_frame!(Stream);
+impl serde::Serialize for Stream {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        crate::frame::serialize(&self.to_bytes(), serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Stream {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Stream, D::Error> {
+        let bytes = crate::frame::deserialize(deserializer)?;
+        Stream::from_bytes(&bytes).map_err(serde::de::Error::custom)
+    }
+}
 
 impl PartialEq for Stream {
     fn eq(&self, other: &Stream) -> bool {

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use det_rng::Key;
 
-use crate::error::{check_room, ensure};
+use crate::error::ensure;
+use crate::memory::check_room;
 use crate::{Error, ErrorKind, Result};
 
 /// How far a length may be stretched for sorting. More mixes the batches better and pads them more.

@@ -89,4 +89,15 @@ impl Cursor {
     }
 }
 
-det_rng::__serde_through_frame!(Cursor);
+impl serde::Serialize for Cursor {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        det_rng::frame::serialize(&self.to_bytes(), serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Cursor {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Cursor, D::Error> {
+        let bytes = det_rng::frame::deserialize(deserializer)?;
+        Cursor::from_bytes(&bytes).map_err(serde::de::Error::custom)
+    }
+}

@@ -1,5 +1,24 @@
 //! The crate's error type.
 
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+
+/// A result whose error is this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. The message names the value and the cause; [`Error::kind`] is for branching.
+///
+/// Two errors are equal if their kinds and messages are.
+#[derive(Debug, Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    /// Another library's error, where this one passes it on. It is shared so that errors can be
+    /// cloned.
+    wrapped: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
 /// The kinds of [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -22,4 +41,97 @@ pub enum ErrorKind {
     Tensor,
 }
 
-det_rng::__error_type!(sibling);
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error {
+            kind,
+            message: message.into(),
+            wrapped: None,
+        }
+    }
+
+    /// Passes on another library's error, in its own words.
+    pub(crate) fn wrap(
+        kind: ErrorKind,
+        cause: impl std::error::Error + Send + Sync + 'static,
+    ) -> Error {
+        Error {
+            kind,
+            message: cause.to_string(),
+            wrapped: Some(Arc::new(cause)),
+        }
+    }
+
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        // The message already says what the wrapped error says. The chain goes on behind that
+        // one, so a report that prints every link repeats nothing.
+        self.wrapped.as_ref()?.source()
+    }
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Error) -> bool {
+        self.kind == other.kind && self.message == other.message
+    }
+}
+
+impl Eq for Error {}
+
+// The compiler cannot see into the wrapped error. It is only ever read, so a panic cannot leave
+// it half changed.
+impl UnwindSafe for Error {}
+impl RefUnwindSafe for Error {}
+
+impl From<det_rng::Error> for Error {
+    fn from(cause: det_rng::Error) -> Error {
+        let kind = match cause.kind() {
+            det_rng::ErrorKind::TooLarge => ErrorKind::TooLarge,
+            det_rng::ErrorKind::Tensor => ErrorKind::Tensor,
+            det_rng::ErrorKind::NotSavedState => ErrorKind::NotSavedState,
+            det_rng::ErrorKind::Damaged => ErrorKind::Damaged,
+            det_rng::ErrorKind::LaterVersion => ErrorKind::LaterVersion,
+            _ => ErrorKind::InvalidInput,
+        };
+        Error::wrap(kind, cause)
+    }
+}
+
+#[cfg(feature = "candle")]
+impl From<candle_core::Error> for Error {
+    fn from(cause: candle_core::Error) -> Error {
+        Error::wrap(ErrorKind::Tensor, cause)
+    }
+}
+
+/// Lets `?` work inside a model's own functions.
+#[cfg(feature = "candle")]
+impl From<Error> for candle_core::Error {
+    fn from(error: Error) -> candle_core::Error {
+        candle_core::Error::wrap(error)
+    }
+}
+
+/// Returns an error of the given kind and message unless the condition holds. A comparison with
+/// NaN does not hold.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($message)+)));
+        }
+    };
+}
+pub(crate) use ensure;

@@ -9,6 +9,7 @@ mod cursor;
 mod epoch;
 mod error;
 mod identity;
+mod memory;
 mod pool;
 mod sampler;
 mod schedule;

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use det_rng::Integer;
 
 use crate::budget::{Budget, Counting};
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::pool::Feature;
 use crate::schedule::Rates;
 use crate::{Error, ErrorKind, Pool, Result};

@@ -7,7 +7,8 @@ use det_rng::Key;
 
 use crate::cursor::Position;
 use crate::epoch::{Plan, Source};
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::schedule::Block;
 use crate::sizing::Sizes;
 use crate::{Batch, Cursor, Result, Tail};

@@ -8,6 +8,7 @@ pub mod compat;
 mod error;
 mod grouping;
 mod launch;
+mod memory;
 mod mesh;
 mod radix;
 mod refinement;

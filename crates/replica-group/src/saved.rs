@@ -182,5 +182,28 @@ impl Mesh {
     }
 }
 
-det_rng::__serde_through_frame!(Grouping);
-det_rng::__serde_through_frame!(Mesh);
+impl serde::Serialize for Grouping {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        det_rng::frame::serialize(&self.to_bytes(), serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Grouping {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Grouping, D::Error> {
+        let bytes = det_rng::frame::deserialize(deserializer)?;
+        Grouping::from_bytes(&bytes).map_err(serde::de::Error::custom)
+    }
+}
+
+impl serde::Serialize for Mesh {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        det_rng::frame::serialize(&self.to_bytes(), serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Mesh {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Mesh, D::Error> {
+        let bytes = det_rng::frame::deserialize(deserializer)?;
+        Mesh::from_bytes(&bytes).map_err(serde::de::Error::custom)
+    }
+}

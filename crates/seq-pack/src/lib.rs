@@ -13,6 +13,7 @@ pub mod compat;
 mod error;
 mod layout;
 mod length;
+mod memory;
 mod packer;
 mod plan;
 mod splitter;

@@ -167,7 +167,7 @@ impl Plan {
     /// # Errors
     /// As [`Plan::reorder`].
     pub fn deal<T>(&self, items: impl IntoIterator<Item = T>) -> Result<Vec<Vec<T>>> {
-        let mut parts = crate::error::reserve(self.count as u64)?;
+        let mut parts = crate::memory::reserve(self.count as u64)?;
         let mut ordered = self.reorder(items)?.into_iter();
         parts.extend(
             self.iter()

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::storage::with_values;
 use crate::{DType, Element, Layout, Result, Storage};
 

@@ -2,7 +2,8 @@
 
 use det_rng::{Fill, Key};
 
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::spec::Source;
 use crate::storage::with_values;
 use crate::{DType, Element, Layout, Parameters, Result, Storage, TensorSpec};

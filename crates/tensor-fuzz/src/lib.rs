@@ -19,6 +19,7 @@ mod elements;
 mod error;
 mod fuzzer;
 mod layout;
+mod memory;
 mod parameter;
 mod portable;
 mod presets;

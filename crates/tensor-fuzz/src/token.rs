@@ -1,6 +1,5 @@
 //! A case as text that replays it: its recipe, and a fingerprint of what the recipe's numbers mean.
 
-use det_rng::__embed::{from_hex, to_hex};
 use det_rng::Key;
 use det_rng::frame::Format;
 use det_rng::rand_core::Rng;
@@ -8,7 +7,7 @@ use det_rng::rand_core::Rng;
 use crate::error::{ensure, invalid};
 use crate::parameter::Domain;
 use crate::spec::Source;
-use crate::{Case, Description, Fuzzer, Result};
+use crate::{Case, Description, Error, ErrorKind, Fuzzer, Result};
 
 const FORMAT: Format = Format::new("case", 1);
 
@@ -66,7 +65,7 @@ impl Case {
         FORMAT
             .write(&(self.fingerprint, self.recipe.as_ref()?))
             .ok()
-            .map(|frame| to_hex(&frame))
+            .map(hex::encode)
     }
 }
 
@@ -76,8 +75,11 @@ impl Fuzzer {
     /// # Errors
     /// If the token is damaged or comes from another description. A change inside a closure cannot be seen.
     pub fn replay(&self, token: &str) -> Result<Case> {
-        let (fingerprint, recipe): (u32, Vec<u64>) =
-            FORMAT.read(&from_hex(token.trim())?)?.body()?;
+        let frame = hex::decode(token.trim()).map_err(|_| {
+            let message = "the saved state is not pairs of hexadecimal digits";
+            Error::new(ErrorKind::NotSavedState, message)
+        })?;
+        let (fingerprint, recipe): (u32, Vec<u64>) = FORMAT.read(&frame)?.body()?;
         let fits = (fingerprint, recipe.len()) == (self.0.fingerprint, self.0.limits.len())
             && recipe
                 .iter()

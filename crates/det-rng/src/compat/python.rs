@@ -13,8 +13,9 @@ use super::mt19937::{LEN, Mt19937};
 use super::shuffle::Words;
 use super::{Int, numpy};
 use crate::Result;
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
 use crate::integer::Span;
+use crate::memory::reserve;
 
 /// What `getstate()` returns: `(3, 624 words and the position, gauss_next)`.
 pub type RandomTuple = (u32, Vec<u32>, Option<f64>);

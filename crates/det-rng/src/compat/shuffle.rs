@@ -1,6 +1,7 @@
 //! Exact shuffles that do not wait for memory: draw a block of swap targets, prefetch them, then swap.
 
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::simd::prefetch;
 use crate::{Integer, Result};
 

@@ -19,7 +19,8 @@ use std::collections::BTreeMap;
 
 use det_rng::compat::{numpy, torch};
 
-use crate::error::{check_room, ensure};
+use crate::error::ensure;
+use crate::memory::check_room;
 use crate::{Batch, Error, ErrorKind, Result};
 
 /// `feature_to_batch_size_map`. Sizes below 1 count as 1.

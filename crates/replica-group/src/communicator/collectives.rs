@@ -2,7 +2,8 @@
 
 use super::{Communicator, Element, Reduce};
 use crate::Result;
-use crate::error::{check_room, ensure};
+use crate::error::ensure;
+use crate::memory::check_room;
 
 /// The elements in one MPI call, over all ranks. It also bounds the scratch memory.
 const PIECE: usize = 1 << 20;

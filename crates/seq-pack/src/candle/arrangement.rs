@@ -6,7 +6,8 @@ use candle_core::{Device, Tensor, WithDType};
 
 use super::gather::{Run, flatten, gather, product};
 use super::{Pad, Side};
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::{Layout, Result};
 
 /// A row's places, counted over the leading axes together. Holes in a mask make it several spans.

@@ -7,7 +7,8 @@ use candle_core::{DType, Device, Tensor};
 use super::Pad;
 use super::gather::{Run, flatten, gather};
 use super::softmax::MaskedSoftmax;
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::{Layout, Result};
 
 /// Differentiable attention on a packed batch that never crosses a sequence's boundary, on any device.

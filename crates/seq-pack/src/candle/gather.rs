@@ -7,7 +7,8 @@
 use candle_core::{CpuStorage, CustomOp1, Device, Layout, Shape, Storage, Tensor, WithDType};
 
 use super::Pad;
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::{Error, ErrorKind, Result};
 
 /// `len` entries of a source, from `from` on, go to the output from `to` on.

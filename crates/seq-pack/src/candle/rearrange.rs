@@ -7,7 +7,8 @@ use super::arrangement::Arrangement;
 use super::gather::{Run, flatten, gather};
 use super::rows::{Field, Kind, in_field};
 use super::{Packed, Pad, Rows};
-use crate::error::{check_room, ensure};
+use crate::error::ensure;
+use crate::memory::check_room;
 use crate::{Error, ErrorKind, Layout, Plan, Result};
 
 /// The side of a row that padding goes on.

@@ -6,8 +6,9 @@ pub use zigzag::ZigZag;
 
 use std::ops::Range;
 
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
 use crate::length::{self, check_setting};
+use crate::memory::reserve;
 use crate::{Length, MAX_TOKENS, Result};
 
 /// Where each sequence lies in a packed batch of `total` places. Padding, whether it aligns a sequence or fills up the

@@ -7,7 +7,8 @@ use det_rng::Permutation;
 use super::sort::{Index, MAX_PIECES, accumulate, zeros};
 use super::{Packer, Packing, Summary};
 use crate::binpack::best_fit::Placement;
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::{Length, Result};
 
 /// The placements in order, in at most one word for each piece: a pack's number, or `RUN` and three words for more.

@@ -3,7 +3,8 @@
 use super::packing::Cut;
 use super::{Packer, Summary};
 use crate::binpack::best_fit::{Class, is_dense};
-use crate::error::{check_room, ensure, reserve};
+use crate::error::ensure;
+use crate::memory::{check_room, reserve};
 use crate::{Length, Result, length};
 
 pub(super) const MAX_PIECES: u64 = u32::MAX as u64;

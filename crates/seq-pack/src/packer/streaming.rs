@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Oversize, Packer, Piece, Strategy, Summary};
 use crate::binpack::best_fit::Limits;
-use crate::error::{check_room, ensure};
+use crate::error::ensure;
+use crate::memory::check_room;
 use crate::{Error, ErrorKind, Length, MAX_TOKENS, Result, length};
 
 const FORMAT: Format = Format::new("packer", 1);
@@ -376,4 +377,15 @@ impl StreamPacker {
     }
 }
 
-det_rng::__serde_through_frame!(StreamPacker);
+impl serde::Serialize for StreamPacker {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        det_rng::frame::serialize(&self.to_bytes(), serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for StreamPacker {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<StreamPacker, D::Error> {
+        let bytes = det_rng::frame::deserialize(deserializer)?;
+        StreamPacker::from_bytes(&bytes).map_err(serde::de::Error::custom)
+    }
+}

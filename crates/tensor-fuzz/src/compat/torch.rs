@@ -21,8 +21,9 @@ use det_rng::compat::numpy::RandomState;
 use det_rng::compat::torch::{Generator, Rules};
 
 use crate::elements::scatter;
-use crate::error::{check_room, ensure, invalid, reserve};
+use crate::error::{ensure, invalid};
 use crate::layout::{allocated, strides_in_order};
+use crate::memory::{check_room, reserve};
 use crate::parameter::Distribution;
 use crate::spec::{Resolved, Source};
 use crate::storage::with_values;

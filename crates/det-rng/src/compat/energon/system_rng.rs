@@ -7,7 +7,7 @@ use crate::compat::numpy::{RandomState, RandomStateTuple};
 use crate::compat::python::{Random, RandomTuple};
 use crate::compat::torch::{Generator, Rules};
 use crate::frame::Format;
-use crate::{Error, ErrorKind, Result, hex};
+use crate::{Error, ErrorKind, Result};
 
 const FORMAT: Format = Format::new("sys-rng", 1);
 
@@ -106,7 +106,18 @@ impl SystemRng {
     }
 }
 
-crate::__serde_through_frame!(SystemRng);
+impl serde::Serialize for SystemRng {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        crate::frame::serialize(&self.to_bytes(), serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for SystemRng {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<SystemRng, D::Error> {
+        let bytes = crate::frame::deserialize(deserializer)?;
+        SystemRng::from_bytes(&bytes).map_err(serde::de::Error::custom)
+    }
+}
 
 impl fmt::Display for SystemRng {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

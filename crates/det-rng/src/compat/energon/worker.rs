@@ -176,7 +176,7 @@ impl WorkerRng {
     /// # Errors
     /// If the order does not fit in memory.
     pub fn shuffle<T: Clone>(&mut self, items: &[T]) -> Result<Vec<T>> {
-        let mut copy = crate::error::reserve(items.len() as u64)?;
+        let mut copy = crate::memory::reserve(items.len() as u64)?;
         copy.extend(
             self.generator
                 .randperm::<usize>(items.len() as u64)?

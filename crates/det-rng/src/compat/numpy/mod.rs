@@ -16,7 +16,8 @@ pub use generator::{Generator, GeneratorState, Pcg64State, default_rng};
 pub use random_state::{RandomState, RandomStateTuple};
 pub use seed_sequence::SeedSequence;
 
-use crate::error::{ensure, reserve};
+use crate::error::ensure;
+use crate::memory::reserve;
 use crate::{Result, weights};
 
 /// `choice(len(p), size, p=p)`: how many running sums, scaled to end at 1, lie at or below each draw.

@@ -2,7 +2,8 @@
 
 use crate::Result;
 use crate::compat::Int;
-use crate::error::{check_room, ensure};
+use crate::error::ensure;
+use crate::memory::check_room;
 
 /// `numpy.random.SeedSequence`, with the default pool of four words.
 ///

@@ -2,8 +2,8 @@
 
 use super::MicroBatchSpec;
 use super::spec::NO_BUDGET;
-use crate::error::reserve;
 use crate::length::check_setting;
+use crate::memory::reserve;
 use crate::{Layout, Length, Plan, Result};
 
 /// AReaL pads every total to a multiple of this.

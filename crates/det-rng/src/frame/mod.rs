@@ -22,7 +22,11 @@
 //! # Ok::<(), det_rng::Error>(())
 //! ```
 
+mod embed;
+
 use serde::{Deserialize, Serialize};
+
+pub use embed::{deserialize, serialize};
 
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
