@@ -128,7 +128,9 @@ fn gradients_are_summed_in_the_tree_with_empty_shards_as_zeros() -> Result<()> {
         "has the shape [], not [50]",
     );
     assert_refused(
-        Communicator::alone().sum_shards(3, |shard| Ok(vec![0u8; shard / 2])),
+        Communicator::alone().sum_shards(3, |shard| {
+            Ok::<_, replica_group::Error>(vec![0u8; shard / 2])
+        }),
         "one shard has 0 values, and a later one 1",
     );
     Ok(())
