@@ -1,12 +1,16 @@
-//! Everything that has to pass, with only a Rust toolchain.
+//! `cargo xtask ci`: everything that has to pass, with only a Rust toolchain.
 
+use std::path::PathBuf;
 use std::process::Command;
 
-use crate::shell::{CRATES, Run, cargo, target};
-use crate::{Result, mpirun};
+use xtask::mpirun;
+
+use crate::shell::{Run, cargo};
+use crate::workspace::{self, CRATES};
+use crate::{Result, features};
 
 /// Each ends in checks of its own. The two that only take timings are left out.
-const EXAMPLES: [&str; 7] = [
+const RECIPES: [&str; 7] = [
     "data_and_tensor_parallel",
     "fine_tune",
     "fuzz_custom_op",
@@ -16,79 +20,57 @@ const EXAMPLES: [&str; 7] = [
     "sample_pack_resume",
 ];
 
-/// Every feature but `cuda`, and `mpi` only if asked.
-pub(crate) fn features(mpi: bool) -> String {
-    let crates = CRATES.into_iter().chain([
-        ("train", &["mpi"][..]),
-        ("recipes", &["mpi"]),
-        ("samestep-tests", &["mpi"]),
-    ]);
-    let all = crates.flat_map(|(name, features)| {
-        features
-            .iter()
-            .map(move |feature| format!("{name}/{feature}"))
-    });
-    format!(
-        "--features {}",
-        Vec::from_iter(all.filter(|feature| mpi || !feature.ends_with("/mpi"))).join(",")
-    )
-}
-
 pub(crate) fn run(mpi: bool) -> Result {
     if mpi {
+        // Say what to install now, and not in a build script's words some minutes later.
         mpirun::words(1)?;
     }
-    let (features, published) = (
-        features(mpi),
-        CRATES
-            .map(|(name, _)| format!("--package {name}"))
-            .join(" "),
-    );
     cargo("fmt --all --check").run()?;
-    cargo(&format!(
-        "clippy --locked --workspace --all-targets {features} -- --deny warnings"
-    ))
-    .run()?;
-    cargo(&format!("test --locked --workspace {features}")).run()?;
-    examples(mpi)?;
-    cargo(&format!(
-        "doc --locked --workspace --no-deps --lib {features}"
-    ))
-    .env("RUSTDOCFLAGS", "--deny warnings")
-    .run()?;
+    features::check_candle_is_built_once()?;
 
-    // Each crate with no features. None turns on another's, so one run of the tests serves for all.
-    for (name, _) in CRATES {
-        cargo(&format!(
-            "clippy --locked --package {name} --all-targets -- --deny warnings"
-        ))
+    let everything = workspace::everything(mpi);
+    lint(&everything)?;
+    cargo(&format!("test --locked {everything}")).run()?;
+    run_recipes(mpi)?;
+    cargo(&format!("doc --locked --no-deps --lib {everything}"))
+        .env("RUSTDOCFLAGS", "--deny warnings")
         .run()?;
+
+    // Each crate with no features. None turns on another's, so one run of the tests serves all.
+    for published in CRATES {
+        lint(&format!("--package {}", published.name))?;
     }
-    cargo(&format!("test --locked {published}")).run()?;
-    eprintln!(
-        "All passed{}.",
-        if mpi {
-            ""
-        } else {
-            "; `cargo xtask ci --mpi` runs the tests on several ranks too"
-        }
-    );
+    cargo(&format!("test --locked {}", workspace::published())).run()?;
+
+    if mpi {
+        eprintln!("All passed.");
+    } else {
+        eprintln!("All passed; `cargo xtask ci --mpi` runs the tests over MPI too.");
+    }
     Ok(())
 }
 
-/// Runs what `cargo test` has just built.
-fn examples(mpi: bool) -> Result {
-    let built = |name| target().join("debug/examples").join(name);
-    EXAMPLES
-        .iter()
-        .try_for_each(|name| Command::new(built(name)).read().map(drop))?;
+fn lint(packages: &str) -> Result {
+    let mut clippy = cargo(&format!("clippy --locked --all-targets {packages}"));
+    clippy.args(["--", "--deny", "warnings"]).run()
+}
+
+/// Runs the programs that `cargo test` has just built.
+fn run_recipes(mpi: bool) -> Result {
+    for name in RECIPES {
+        Command::new(built_recipe(name)).read()?;
+    }
     if mpi {
-        let words = mpirun::words(8)?;
-        Command::new(&words[0])
-            .args(&words[1..])
-            .arg(built(&EXAMPLES[0]))
+        let launcher = mpirun::words(8)?;
+        Command::new(&launcher[0])
+            .args(&launcher[1..])
+            .arg(built_recipe("data_and_tensor_parallel"))
             .env("RAYON_NUM_THREADS", "1")
             .run()?;
     }
     Ok(())
+}
+
+fn built_recipe(name: &str) -> PathBuf {
+    workspace::target().join("debug/examples").join(name)
 }

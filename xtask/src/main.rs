@@ -1,16 +1,21 @@
-//! The workspace's commands. This links no workspace crate, so it builds in a second and builds only what is asked for.
+//! The workspace's commands.
+//!
+//! This program links no other crate, so it builds in a second, and each command then builds only
+//! what it needs.
 
 mod api;
 mod ci;
-mod launch;
+mod cuda;
+mod demo;
+mod features;
 mod package;
-mod platforms;
+mod programs;
+mod release;
 mod shell;
+mod workspace;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-
-use xtask::mpirun;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -18,46 +23,62 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
   demo [--ranks N] [OPTIONS]   train a small transformer; --help lists the options
-  ci [--mpi]                   format, lints, tests and docs; with --mpi, the tests on real ranks too
+  ci [--mpi]                   format, lints, tests and docs; with --mpi, the tests over MPI too
   conformance [DIR]            replay the recorded outputs of the Python originals
   bench [PREFIX] [OPTIONS]     time the crates beside their peers; --help lists the options
   hunt [--cases N] [--seed S]  fuzz candle's own operations
-  api [--write]                compare the public API with the listings in docs/api, or rewrite them
+  api [--write | --exact]      check that the released API is whole; list, or require, what is new
   cuda                         type-check the cuda feature, with no toolkit
-  arm                          check the pinned values and the vectors on Arm, under qemu
+  release                      the slow checks before a release: the oldest Rust, arm and package
+  arm                          check the promised values on Arm, under qemu
   package                      build the five .crate files, and use them from outside the checkout";
 
 fn main() -> ExitCode {
-    if std::env::var_os(platforms::STAND_IN).is_some() {
-        return ExitCode::from(u8::from(
-            platforms::stand_in_for_nvcc(&Vec::from_iter(std::env::args_os())).is_err(),
-        ));
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+
+    // Two commands have cargo call this program in place of another tool.
+    let result = if std::env::var_os(cuda::STAND_IN).is_some() {
+        cuda::stand_in_for_nvcc(&arguments)
+    } else if std::env::var_os(api::STAND_IN).is_some() {
+        api::stand_in_for_rustdoc(&arguments)
+    } else if let Some(result) = run_command(&arguments) {
+        result
+    } else {
+        eprintln!("{USAGE}");
+        return ExitCode::from(2);
+    };
+
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
     }
-    let mut arguments = std::env::args_os().skip(1);
-    let (command, rest): (_, Vec<OsString>) =
-        (arguments.next().unwrap_or_default(), arguments.collect());
-    let is = |flag: &str| rest == [flag];
-    let result = match command.to_str().unwrap_or_default() {
-        "demo" => launch::demo(rest),
-        "bench" => launch::bench(rest),
-        "hunt" => launch::run(&["--release", "--package", "hunt"], &rest),
-        "conformance" => launch::run(&["--package", "samestep-tests"], &rest),
-        "ci" if rest.is_empty() || is("--mpi") => ci::run(is("--mpi")),
-        "api" if rest.is_empty() || is("--write") => api::run(is("--write")),
-        "cuda" if rest.is_empty() => platforms::check_cuda(),
-        "arm" if rest.is_empty() => platforms::test_on_arm(),
+}
+
+/// Runs the command that `arguments` name, or returns `None` if they name none.
+fn run_command(arguments: &[OsString]) -> Option<Result> {
+    let (command, rest) = arguments.split_first()?;
+    let result = match command.to_str()? {
+        // These hand their arguments to a program, which checks them.
+        "demo" => demo::run(rest),
+        "bench" => programs::bench(rest),
+        "hunt" => programs::run(&["--release", "--package", "hunt"], rest),
+        "conformance" => programs::run(&["--package", "samestep-tests"], rest),
+
+        "ci" if rest.is_empty() => ci::run(false),
+        "ci" if rest == ["--mpi"] => ci::run(true),
+        "api" if rest.is_empty() || rest == ["--write"] || rest == ["--exact"] => api::run(rest),
+        "cuda" if rest.is_empty() => cuda::type_check(),
+        "release" if rest.is_empty() => release::run(),
+        "arm" if rest.is_empty() => release::test_on_arm(),
         "package" if rest.is_empty() => package::run(),
         "help" | "--help" | "-h" => {
             println!("{USAGE}");
             Ok(())
         }
-        _ => {
-            eprintln!("{USAGE}");
-            return ExitCode::from(2);
-        }
+        _ => return None,
     };
-    if let Err(error) = &result {
-        eprintln!("error: {error}");
-    }
-    ExitCode::from(u8::from(result.is_err()))
+    Some(result)
 }

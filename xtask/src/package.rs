@@ -1,162 +1,184 @@
-//! Builds the five `.crate` files, and uses them, and a git URL, as somebody outside the checkout would.
+//! `cargo xtask package`: builds the five `.crate` files, and then uses them, and a git URL, as
+//! somebody outside the checkout would.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::shell::{CRATES, Run, cargo, root, target};
-use crate::{Result, mpirun};
+use xtask::mpirun;
+
+use crate::Result;
+use crate::shell::{Run, cargo};
+use crate::workspace::{self, CRATES, root, target};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(crate) fn run() -> Result {
-    // A fresh folder each time: cargo would reuse an earlier run's siblings, which have the same version.
-    let outside = std::env::temp_dir().join(format!("samestep-package-{}", std::process::id()));
-    fs::create_dir(&outside)?;
-    let result = check(&outside);
-    fs::remove_dir_all(&outside)?;
+    // A fresh folder each time: cargo would reuse an earlier run's siblings, which have the same
+    // version.
+    let name = format!("samestep-package-{}", std::process::id());
+    let outside = Outside {
+        folder: std::env::temp_dir().join(name),
+    };
+    fs::create_dir(&outside.folder)?;
+    let result = outside.check_everything();
+    fs::remove_dir_all(&outside.folder)?;
     result
 }
 
-fn check(outside: &Path) -> Result {
-    let (packaged, kept) = (outside.join("target"), target().join("package"));
-    let packages = CRATES
-        .map(|(name, _)| format!("--package {name}"))
-        .join(" ");
-    cargo(&format!("package --locked --allow-dirty {packages}"))
-        .env("CARGO_TARGET_DIR", &packaged)
-        .run()?;
-    fs::create_dir_all(&kept)?;
-    for (name, _) in CRATES {
-        let file = format!("{name}-{VERSION}.crate");
-        fs::copy(packaged.join("package").join(&file), kept.join(&file))?;
-        Command::new("tar")
-            .arg("xzf")
-            .arg(kept.join(&file))
-            .current_dir(outside)
-            .run()?;
-    }
-    let unpacked = |name: &str| outside.join(format!("{name}-{VERSION}"));
-    let patch = format!("patch.crates-io.det-rng.path = {:?}", unpacked("det-rng"));
-    let in_outside = |arguments: &str| {
-        let mut command = cargo(arguments);
-        command
-            .current_dir(outside)
-            .env("CARGO_TARGET_DIR", &packaged);
-        command
-    };
+/// A folder outside the checkout, where the workspace's settings do not reach.
+struct Outside {
+    folder: PathBuf,
+}
 
-    // From its own file, each crate alone: with no features, and with each that this machine can build.
-    let has_mpi = mpirun::words(1)
-        .inspect_err(|cause| eprintln!("Leaving out the mpi feature: {cause}"))
-        .is_ok();
-    for (name, features) in CRATES {
-        for part in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
-            unpacked(name)
-                .join(part)
-                .is_file()
-                .then_some(())
-                .ok_or(format!("{name} is packaged without {part}"))?;
+/// Where a user gets the crates from.
+enum Origin {
+    /// The unpacked `.crate` files.
+    Packages,
+    /// A git repository, by its URL.
+    Git(String),
+}
+
+impl Outside {
+    fn check_everything(&self) -> Result {
+        let kept = target().join("package");
+        self.package_and_unpack(&kept)?;
+        self.lint_each_alone()?;
+
+        let url = self.commit_working_tree()?;
+        self.use_as_a_user("user-of-packages", &Origin::Packages)?;
+        self.use_as_a_user("user-of-git", &Origin::Git(url))?;
+        eprintln!("The five packages are in {}.", kept.display());
+        Ok(())
+    }
+
+    /// Builds the `.crate` files, leaves a copy of each in `kept`, and unpacks them here.
+    fn package_and_unpack(&self, kept: &Path) -> Result {
+        let packages = workspace::published();
+        cargo(&format!("package --locked --allow-dirty {packages}"))
+            .env("CARGO_TARGET_DIR", self.target())
+            .run()?;
+
+        fs::create_dir_all(kept)?;
+        for name in CRATES.map(|published| published.name) {
+            let file = format!("{name}-{VERSION}.crate");
+            fs::copy(self.target().join("package").join(&file), kept.join(&file))?;
+            let mut tar = Command::new("tar");
+            tar.current_dir(&self.folder);
+            tar.arg("xzf").arg(kept.join(&file)).run()?;
+
+            for part in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
+                if !self.unpacked(name).join(part).is_file() {
+                    return Err(format!("{name} is packaged without {part}").into());
+                }
+            }
         }
-        for feature in [""]
-            .iter()
-            .chain(features)
-            .filter(|&&feature| has_mpi || feature != "mpi")
-        {
-            in_outside("clippy --quiet")
-                .args([
-                    "--config",
-                    &patch,
-                    "--features",
-                    feature,
-                    "--",
-                    "--deny",
-                    "warnings",
-                ])
-                .current_dir(unpacked(name))
+        Ok(())
+    }
+
+    /// Each crate from its own file: with no features, and with each that this machine can build.
+    fn lint_each_alone(&self) -> Result {
+        let has_mpi = mpirun::words(1)
+            .inspect_err(|cause| eprintln!("Leaving out the mpi feature: {cause}"))
+            .is_ok();
+
+        for published in CRATES {
+            let mut choices = vec![""];
+            choices.extend(published.features);
+            for feature in choices {
+                if feature == "mpi" && !has_mpi {
+                    continue;
+                }
+                self.cargo("clippy --quiet", &Origin::Packages)
+                    .args(["--features", feature, "--", "--deny", "warnings"])
+                    .current_dir(self.unpacked(published.name))
+                    .run()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a repository of the working tree as it stands, so that a checkout with no history
+    /// will do, and returns its URL.
+    fn commit_working_tree(&self) -> Result<String> {
+        let repository = self.folder.join("repository");
+        let mut init = Command::new("git");
+        init.args(["init", "--quiet"]).arg(&repository).run()?;
+
+        let commit = "-c user.name=package -c user.email=package@localhost \
+            -c commit.gpgsign=false commit --quiet --message package";
+        for arguments in ["add --all", commit] {
+            Command::new("git")
+                .current_dir(root())
+                .arg("--git-dir")
+                .arg(repository.join(".git"))
+                .arg("--work-tree")
+                .arg(root())
+                .args(arguments.split_whitespace())
                 .run()?;
         }
+        Ok(format!("file://{}", repository.display()))
     }
 
-    // A repository of the working tree as it stands, so that a checkout with no history will do.
-    let repository = outside.join("repository");
-    let git = |arguments: &str| {
-        let mut command = Command::new("git");
-        command
-            .arg("--git-dir")
-            .arg(repository.join(".git"))
-            .arg("--work-tree")
-            .arg(root())
-            .current_dir(root())
-            .args(arguments.split(' '))
-            .run()
-    };
-    Command::new("git")
-        .args(["init", "--quiet"])
-        .arg(&repository)
-        .run()?;
-    git("add --all")?;
-    git(
-        "-c user.name=package -c user.email=package@localhost -c commit.gpgsign=false commit --quiet --message package",
-    )?;
-    let url = format!("file://{}", repository.display());
-
-    for from_git in [false, true] {
-        let source = |name| {
-            if from_git {
-                format!("git = {url:?}")
-            } else {
-                format!("path = {:?}", unpacked(name))
-            }
-        };
-        let (project, patches) = (
-            outside.join(format!("user-{from_git}")),
-            if from_git {
-                vec![]
-            } else {
-                vec!["--config", &patch]
-            },
-        );
-        let dependencies = CRATES
-            .map(|(name, _)| format!("{name} = {{ {} }}\n", source(name)))
-            .concat();
+    /// In a new project, runs a recipe that depends on all five crates, and installs the command.
+    fn use_as_a_user(&self, name: &str, origin: &Origin) -> Result {
+        let project = self.folder.join(name);
         fs::create_dir_all(project.join("src"))?;
-        fs::write(
-            project.join("Cargo.toml"),
-            format!(
-                "[package]\nname = \"user\"\nedition = \"2024\"\n\n[dependencies]\n{dependencies}"
-            ),
-        )?;
-        fs::copy(
-            root().join("examples/recipes/sample_pack_resume.rs"),
-            project.join("src/main.rs"),
-        )?;
-        in_outside("run --quiet")
-            .args(&patches)
-            .current_dir(&project)
-            .run()?;
+        fs::write(project.join("Cargo.toml"), self.user_manifest(origin))?;
+        let recipe = root().join("examples/recipes/sample_pack_resume.rs");
+        fs::copy(recipe, project.join("src/main.rs"))?;
+        let mut run = self.cargo("run --quiet", origin);
+        run.current_dir(&project).run()?;
 
-        let origin = if from_git {
-            ["--git".into(), url.clone(), "seq-pack".into()].to_vec()
-        } else {
-            vec!["--path".into(), unpacked("seq-pack").display().to_string()]
+        let mut install = self.cargo("install --quiet --debug --features cli", origin);
+        match origin {
+            Origin::Packages => install.arg("--path").arg(self.unpacked("seq-pack")),
+            Origin::Git(url) => install.args(["--git", url, "seq-pack"]),
         };
-        in_outside("install --quiet --debug --features cli")
-            .args(origin)
-            .args(&patches)
-            .arg("--root")
-            .arg(&project)
-            .run()?;
+        install.arg("--root").arg(&project).run()?;
+
         fs::write(project.join("lengths.txt"), "7\n2\n5\n3\n3\n")?;
         let report = Command::new(project.join("bin/seq-pack"))
             .args(["lengths.txt", "--capacity", "10", "--json"])
             .current_dir(&project)
             .read()?;
-        report
-            .contains("\"packs\":2,")
-            .then_some(())
-            .ok_or(format!("the installed command printed {report}"))?;
+        if !report.contains("\"packs\":2,") {
+            return Err(format!("the installed command printed {report}").into());
+        }
+        Ok(())
     }
-    eprintln!("The five packages are in {}.", kept.display());
-    Ok(())
+
+    fn user_manifest(&self, origin: &Origin) -> String {
+        let mut manifest = String::from("[package]\nname = \"user\"\nedition = \"2024\"\n");
+        manifest += "\n[dependencies]\n";
+        for name in CRATES.map(|published| published.name) {
+            manifest += &match origin {
+                Origin::Packages => format!("{name}.path = {:?}\n", self.unpacked(name)),
+                Origin::Git(url) => format!("{name}.git = {url:?}\n"),
+            };
+        }
+        manifest
+    }
+
+    /// cargo, working in this folder.
+    fn cargo(&self, arguments: &str, origin: &Origin) -> Command {
+        let mut command = cargo(arguments);
+        command.current_dir(&self.folder);
+        command.env("CARGO_TARGET_DIR", self.target());
+        if let Origin::Packages = origin {
+            // The packaged siblings ask crates.io for det-rng, which may not have this version.
+            let det_rng = self.unpacked("det-rng");
+            let patch = format!("patch.crates-io.det-rng.path = {det_rng:?}");
+            command.args(["--config", &patch]);
+        }
+        command
+    }
+
+    fn target(&self) -> PathBuf {
+        self.folder.join("target")
+    }
+
+    fn unpacked(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}-{VERSION}"))
+    }
 }

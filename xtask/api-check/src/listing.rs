@@ -1,0 +1,118 @@
+//! Turns rustdoc's JSON into lines that change only when the API does.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+/// An API, a line for each part of it.
+pub(crate) type Listing = BTreeSet<String>;
+
+/// The compiler implements these by itself, and no stable program can name them.
+const UNSTABLE_TRAITS: [&str; 3] = ["::Freeze ", "::StructuralPartialEq ", "::UnsafeUnpin "];
+
+/// The API of `crates` together.
+pub(crate) fn of_crates(root: &Path, json_folder: &Path, crates: &[String]) -> Result<Listing> {
+    let mut items = Vec::new();
+    let mut listing = Listing::new();
+    for name in crates {
+        let json = json_folder.join(format!("{}.json", name.replace('-', "_")));
+        let api = public_api::Builder::from_rustdoc_json(&json)
+            .omit_blanket_impls(true)
+            .build()
+            .with_context(|| format!("cannot read {}", json.display()))?;
+        items.extend(api.items().map(ToString::to_string));
+
+        let manifest = fs::read_to_string(root.join("crates").join(name).join("Cargo.toml"))?;
+        for feature in features(&manifest) {
+            listing.insert(format!("feature {name}/{feature}"));
+        }
+    }
+
+    let public_modules: BTreeSet<&str> = items
+        .iter()
+        .filter_map(|item| item.strip_prefix("pub mod "))
+        .collect();
+    for item in &items {
+        if is_promised(item) {
+            listing.insert(without_private_modules(item, &public_modules));
+        }
+    }
+    Ok(listing)
+}
+
+/// The names in a manifest's `[features]` table.
+fn features(manifest: &str) -> Vec<&str> {
+    let mut names = Vec::new();
+    let mut in_table = false;
+    for line in manifest.lines() {
+        if line.starts_with('[') {
+            in_table = line == "[features]";
+        } else if in_table && let Some((name, _)) = line.split_once(" = [") {
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// Whether a program could depend on `item`. None can on a type's not being `Send`, say.
+fn is_promised(item: &str) -> bool {
+    let is_negative = item.starts_with("impl") && item.contains(" !");
+    let is_unstable = UNSTABLE_TRAITS.iter().any(|name| item.contains(name));
+    !is_negative && !is_unstable
+}
+
+/// `item`, with each path cut down to its crate, our public modules, and the name.
+///
+/// rustdoc names a type from another crate by where it is defined, as in `det_rng::key::Key`.
+/// Moving it between private modules changes nothing for users, so it must not change the line.
+fn without_private_modules(item: &str, public_modules: &BTreeSet<&str>) -> String {
+    let mut line = String::new();
+    // Each piece is a path or a word, if anything, and then one other character.
+    for piece in item.split_inclusive(|character| !is_in_path(character)) {
+        let path = piece.trim_end_matches(|character| !is_in_path(character));
+        line += &shorten(path, public_modules);
+        line += &piece[path.len()..];
+    }
+    line
+}
+
+fn is_in_path(character: char) -> bool {
+    character.is_alphanumeric() || character == '_' || character == ':'
+}
+
+fn shorten(path: &str, public_modules: &BTreeSet<&str>) -> String {
+    let segments: Vec<&str> = path.split("::").collect();
+    let mut kept = Vec::new();
+    for (index, &segment) in segments.iter().enumerate() {
+        let is_inner = index > 0 && index + 1 < segments.len();
+        let is_module = is_inner && segment.starts_with(char::is_lowercase);
+        if !is_module || public_modules.contains(segments[..=index].join("::").as_str()) {
+            kept.push(segment);
+        }
+    }
+    kept.join("::")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_public_modules_stay_in_a_path() {
+        let public = BTreeSet::from(["a", "a::compat"]);
+        let item = "pub fn a::compat::T::f(b::key::Key) -> core::option::Option<a::x::y::U>";
+        assert_eq!(
+            without_private_modules(item, &public),
+            "pub fn a::compat::T::f(b::Key) -> core::Option<a::U>"
+        );
+    }
+
+    #[test]
+    fn features_come_from_their_own_table() {
+        let manifest = "keywords = [\"x\"]\n[features]\n# Why.\na = []\nb = [\n  \"a\",\n]\n\
+            [lib]\ncrate-type = [\"lib\"]\n";
+        assert_eq!(features(manifest), ["a", "b"]);
+    }
+}

@@ -1,0 +1,87 @@
+//! Compares the crates' public API with the released one. `cargo xtask api` runs this.
+//!
+//! An API is a set of lines, one for each item, variant, field, trait implementation and feature.
+//! `tests/api/CRATE.txt` has the released lines, all of which have to stay. What has been added
+//! since is in `tests/api/unreleased.txt`, where it can be reviewed, and may still change.
+//!
+//! This is a package of its own so that `xtask` itself needs no dependencies.
+
+mod breaks;
+mod listing;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+use crate::listing::Listing;
+
+/// What to do about additions that `unreleased.txt` does not have.
+enum Mode {
+    Mention,
+    Write,
+    Refuse,
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (mode, rest) = match arguments.first().map(String::as_str) {
+        Some("--write") => (Mode::Write, &arguments[1..]),
+        Some("--exact") => (Mode::Refuse, &arguments[1..]),
+        _ => (Mode::Mention, &arguments[..]),
+    };
+    let [root, json_folder, crates @ ..] = rest else {
+        bail!("usage: api-check [--write | --exact] WORKSPACE JSON_FOLDER CRATE...");
+    };
+    let root = Path::new(root);
+    let listings = root.join("tests/api");
+
+    let current = listing::of_crates(root, Path::new(json_folder), crates)?;
+    let mut released = Listing::new();
+    for name in crates {
+        released.extend(read(&listings.join(format!("{name}.txt")))?);
+    }
+
+    let breaks = breaks::between(&released, &current);
+    if !breaks.is_empty() {
+        bail!(
+            "these changes break released programs:\n{}",
+            breaks.join("\n")
+        );
+    }
+    let additions = &current - &released;
+    settle_additions(&additions, &listings.join("unreleased.txt"), mode)
+}
+
+fn settle_additions(additions: &Listing, path: &Path, mode: Mode) -> Result<()> {
+    let listed = read(path)?;
+    if listed == *additions {
+        println!("The released API is whole, and what is new is listed.");
+        return Ok(());
+    }
+
+    println!("The released API is whole. What is new since differs from its listing:");
+    for line in listed.difference(additions) {
+        println!("- {line}");
+    }
+    for line in additions.difference(&listed) {
+        println!("+ {line}");
+    }
+
+    let advice = "`cargo xtask api --write` brings the listing up to date";
+    match mode {
+        Mode::Mention => println!("{advice}."),
+        Mode::Refuse => bail!("{advice}"),
+        Mode::Write => {
+            let text: String = additions.iter().map(|line| format!("{line}\n")).collect();
+            fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<Listing> {
+    let text =
+        fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.lines().map(String::from).collect())
+}

@@ -1,0 +1,117 @@
+//! `cargo xtask release`: the checks that are too slow for every change, and that few can break.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use xtask::mpirun;
+
+use crate::shell::{Run, cargo, is_installed};
+use crate::workspace::{self, root, target};
+use crate::{Result, package};
+
+/// The manifest's `rust-version`.
+const OLDEST_RUST: &str = env!("CARGO_PKG_RUST_VERSION");
+
+const ARM: &str = "aarch64-unknown-linux-gnu";
+const ARM_LINKER: &str = "aarch64-linux-gnu-gcc";
+const ARM_EMULATOR: &str = "qemu-aarch64";
+
+pub(crate) fn run() -> Result {
+    // Whatever is missing is named before the first long build.
+    mpirun::words(1)?;
+    check_arm_tools()?;
+    let tools = install_oldest_rust()?;
+
+    let everything = workspace::everything(true);
+    oldest_cargo(
+        &tools,
+        &format!("check --locked --all-targets {everything}"),
+    )?
+    .run()?;
+    oldest_cargo(&tools, "xtask arm")?.run()?;
+    package::run()?;
+    eprintln!("All passed.");
+    Ok(())
+}
+
+/// The pinned values, the differential tests and the vectors, on 64-bit Arm.
+pub(crate) fn test_on_arm() -> Result {
+    check_arm_tools()?;
+    let mut tests = arm_cargo(&format!("test --test all {}", workspace::published()));
+    tests.args(["--", "pinned", "differential"]).run()?;
+    arm_cargo("run --package samestep-tests").run()
+}
+
+fn check_arm_tools() -> Result {
+    for tool in [ARM_LINKER, ARM_EMULATOR] {
+        if !is_installed(tool) {
+            let packages = "qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross";
+            let message = format!("{tool} is missing. On Debian or Ubuntu, install {packages}");
+            return Err(message.into());
+        }
+    }
+    Ok(())
+}
+
+/// cargo, building for Arm and running what it builds under the emulator.
+fn arm_cargo(arguments: &str) -> Command {
+    let runner = format!("{ARM_EMULATOR} -L /usr/aarch64-linux-gnu");
+    let mut command = cargo(&format!("{arguments} --locked --target {ARM}"));
+    command
+        .env("CARGO_TARGET_DIR", target().join("arm"))
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", ARM_LINKER)
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", runner);
+    command
+}
+
+/// The folder of the oldest Rust's programs, with Arm's standard library beside them. It is
+/// rustup's if rustup has that version, and otherwise comes from conda-forge.
+fn install_oldest_rust() -> Result<PathBuf> {
+    let mut which = Command::new("rustup");
+    which.args(["which", "--toolchain", OLDEST_RUST, "cargo"]);
+    if let Ok(found) = which.output()
+        && found.status.success()
+    {
+        Command::new("rustup")
+            .args(["target", "add", "--toolchain", OLDEST_RUST, ARM])
+            .run()?;
+        let mut tools = PathBuf::from(String::from_utf8(found.stdout)?.trim());
+        tools.pop();
+        return Ok(tools);
+    }
+
+    let prefix = target().join(format!("rust-{OLDEST_RUST}"));
+    if !prefix.join("lib/rustlib").join(ARM).exists() {
+        if !is_installed("micromamba") {
+            let advice = format!("run `rustup toolchain install {OLDEST_RUST}`");
+            return Err(format!("Rust {OLDEST_RUST} is missing: {advice}").into());
+        }
+        Command::new("micromamba")
+            .args(["create", "--quiet", "--yes", "--channel", "conda-forge"])
+            .arg("--prefix")
+            .arg(&prefix)
+            .arg(format!("rust={OLDEST_RUST}.0"))
+            .arg(format!("rust-std-{ARM}={OLDEST_RUST}.0"))
+            .run()?;
+    }
+    Ok(prefix.join("bin"))
+}
+
+/// The cargo in `tools`, with its own compiler and its own target folder.
+fn oldest_cargo(tools: &Path, arguments: &str) -> Result<Command> {
+    let mut folders = vec![tools.to_path_buf()];
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    folders.extend(std::env::split_paths(&inherited));
+
+    let mut command = Command::new(tools.join("cargo"));
+    command
+        .current_dir(root())
+        .args(arguments.split_whitespace())
+        .env("PATH", std::env::join_paths(folders)?)
+        .env("RUSTC", tools.join("rustc"))
+        .env("CARGO_TARGET_DIR", target().join("oldest"))
+        // These name the toolchain that is running this program.
+        .env_remove("CARGO")
+        .env_remove("LD_LIBRARY_PATH");
+    Ok(command)
+}
