@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use public_api::PublicApi;
 
 /// An API, a line for each part of it.
 pub(crate) type Listing = BTreeSet<String>;
@@ -22,7 +23,7 @@ pub(crate) fn of_crates(root: &Path, json_folder: &Path, crates: &[String]) -> R
             .omit_blanket_impls(true)
             .build()
             .with_context(|| format!("cannot read {}", json.display()))?;
-        items.extend(api.items().map(ToString::to_string));
+        items.extend(without_trait_methods(&api));
 
         let manifest = fs::read_to_string(root.join("crates").join(name).join("Cargo.toml"))?;
         for feature in features(&manifest) {
@@ -42,6 +43,31 @@ pub(crate) fn of_crates(root: &Path, json_folder: &Path, crates: &[String]) -> R
     Ok(listing)
 }
 
+/// The items as text. That a type implements a trait says all that there is to say of its methods,
+/// so those are left out: an implementation may start or stop overriding one.
+fn without_trait_methods(api: &PublicApi) -> Vec<String> {
+    let mut trait_implementations = BTreeSet::new();
+    for item in api.items() {
+        if is_trait_implementation(&item.to_string()) {
+            trait_implementations.insert(Some(item.id()));
+        }
+    }
+
+    let mut items = Vec::new();
+    for item in api.items() {
+        let text = item.to_string();
+        let is_of_a_trait = trait_implementations.contains(&item.parent_id());
+        if !(is_of_a_trait && text.starts_with("pub fn ")) {
+            items.push(text);
+        }
+    }
+    items
+}
+
+fn is_trait_implementation(item: &str) -> bool {
+    item.starts_with("impl") && item.contains(" for ")
+}
+
 /// The names in a manifest's `[features]` table.
 fn features(manifest: &str) -> Vec<&str> {
     let mut names = Vec::new();
@@ -56,11 +82,15 @@ fn features(manifest: &str) -> Vec<&str> {
     names
 }
 
-/// Whether a program could depend on `item`. None can on a type's not being `Send`, say.
+/// Whether a program could depend on `item`.
 fn is_promised(item: &str) -> bool {
-    let is_negative = item.starts_with("impl") && item.contains(" !");
+    if !item.starts_with("impl") {
+        return true;
+    }
+    // None can depend on how methods are grouped into blocks, or on a type's not being `Send`.
+    let is_negative = item.contains(" !");
     let is_unstable = UNSTABLE_TRAITS.iter().any(|name| item.contains(name));
-    !is_negative && !is_unstable
+    is_trait_implementation(item) && !is_negative && !is_unstable
 }
 
 /// `item`, with each path cut down to its crate, our public modules, and the name.
