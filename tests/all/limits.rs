@@ -1,4 +1,5 @@
-//! Each documented limit, at it and just past it, in a process of its own with 1 GiB of memory and a minute.
+//! Each documented limit, at it and just past it, in a process of its own with 1 GiB of memory and
+//! a minute.
 
 use std::process::Command;
 
@@ -7,14 +8,15 @@ use candle_core::{DType, Device};
 use det_rng::compat::{numpy, python, torch};
 use det_rng::{Key, Permutation};
 use dyn_sampler::compat::map_anything::{BatchSampler, SizeMap};
-use dyn_sampler::{Cursor, Pool, Sampler, Sizing, Tail};
+use dyn_sampler::{Cursor, Pool, Sampler, SamplerBuilder, Sizing, Tail};
 use replica_group::{Communicator, Grouping, Launch, MAX_RANKS, Mesh};
 use seq_pack::{
     Attention, Balancer, Layout, MAX_TOKENS, Oversize, Packer, Rows, Side, Splitter, Strategy,
 };
-use tensor_fuzz::{Description, Fuzzer, TensorSpec};
+use tensor_fuzz::{Case, Description, Fuzzer, TensorSpec};
 use test_support::assert_refused;
 
+/// Set in the process that runs under the caps.
 const CAPPED: &str = "SAMESTEP_CAPPED";
 
 /// Makes a test of each function, which starts this binary again under the caps to run it.
@@ -28,82 +30,76 @@ macro_rules! capped {
         )*}
     };
 }
-capped!(samples sequences tokens ranks fuzzed_storage memory);
+capped!(samples batch_size sequences tokens ranks fuzzed_storage memory);
 
 fn under_caps(name: &str, test: fn() -> Result<()>) -> Result<()> {
     if std::env::var_os(CAPPED).is_some() {
         return test();
     }
     let script = "ulimit -d 1048576; ulimit -t 60; exec \"$0\" --exact $1 --nocapture";
-    let mut command = Command::new("sh");
-    command
+    let output = Command::new("sh")
         .args(["-c", script])
         .arg(std::env::current_exe()?)
-        .arg(name);
-    let output = command
-        .envs([(CAPPED, "1"), ("RAYON_NUM_THREADS", "2")])
+        .arg(name)
+        .env(CAPPED, "1")
+        // Threads' stacks count against the cap, so their number must not follow the machine.
+        .env("RAYON_NUM_THREADS", "2")
         .output()?;
-    assert!(
-        String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"),
-        "{output:?}"
-    );
+
+    // The status alone would not do: it is also 0 if the name matches no test.
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    assert!(stdout.contains("ok. 1 passed"), "{output:?}");
     Ok(())
 }
 
-fn samples() -> Result<()> {
-    let (key, most) = (Key::new(0), 1 << 63);
-    let order = Permutation::new(key, most)?;
-    assert_eq!(
-        order
-            .get(most - 1)
-            .and_then(|value| order.position_of(value)),
-        Some(most - 1)
-    );
-    assert_refused(
-        Permutation::new(key, most + 1),
-        "9223372036854775809 values",
-    );
+/// A sampler that draws among the batch sizes from 1 to `sizes`.
+fn drawing(samples: u64, sizes: usize) -> SamplerBuilder {
+    Sampler::builder(Key::new(0), samples as usize, Sizing::by_feature(1..=sizes))
+}
 
-    let builder =
-        |len, sizes: usize| Sampler::builder(key, len as usize, Sizing::by_feature(1..=sizes));
+fn samples() -> Result<()> {
+    let most = 1 << 63;
+    let order = Permutation::new(Key::new(0), most)?;
+    let last_value = order.get(most - 1).context("no value")?;
+    assert_eq!(order.position_of(last_value), Some(most - 1));
+    let over = Permutation::new(Key::new(0), most + 1);
+    assert_refused(over, "9223372036854775809 values");
+
+    // Resume before the last step of the last epoch, with everything else at its limit too.
+    let shards = 1 << 24;
     for per_shard in [false, true] {
-        let sampler = builder(most, 4096)
-            .shards(1 << 24)
+        let sampler = drawing(most, 4096)
+            .shards(shards)
             .features_per_shard(per_shard)
             .tail(Tail::Fill)
             .build()?;
         let epoch = sampler.epoch(u64::MAX);
-        let cursor = epoch.get(epoch.len() - 2).context("no step")?.resume_at();
-        let rest = Vec::from_iter(sampler.steps(&Cursor::from_bytes(&cursor.to_bytes())?)?);
-        assert!(matches!(&rest[..], [last] if !last.batch((1 << 24) - 1)?.is_empty()));
+        let saved = epoch.get(epoch.len() - 2).context("no step")?.resume_at();
+        let rest = Vec::from_iter(sampler.steps(&Cursor::from_bytes(&saved.to_bytes())?)?);
+        assert_eq!(rest.len(), 1);
+        assert!(!rest[0].batch(shards - 1)?.is_empty());
     }
-    assert_refused(builder(most + 1, 1).build(), "9223372036854775809 samples");
-    assert_refused(
-        builder(9, 1).shards((1 << 24) + 1).build(),
-        "16777217 shards",
-    );
-    assert_refused(builder(9, 4097).build(), "4097 entries");
 
-    let fixed = |size| {
-        Sampler::builder(key, 9, Sizing::fixed(size))
-            .pool(Pool::uniform(usize::MAX))
-            .build()
-    };
-    assert_eq!(
-        fixed(u32::MAX as usize)?
-            .epoch(0)
-            .get(0)
-            .context("no step")?
-            .batch(0)?
-            .len(),
-        9
-    );
-    assert_refused(fixed(1 << 32), "4294967296");
+    assert_refused(drawing(most + 1, 1).build(), "9223372036854775809 samples");
+    assert_refused(drawing(9, 1).shards(shards + 1).build(), "16777217 shards");
+    assert_refused(drawing(9, 4097).build(), "4097 entries");
     Ok(())
 }
 
-/// Cutting is the way to 2^32 pieces from a small input.
+fn batch_size() -> Result<()> {
+    fn nine_samples(batch_size: usize) -> dyn_sampler::Result<Sampler> {
+        Sampler::builder(Key::new(0), 9, Sizing::fixed(batch_size))
+            .pool(Pool::uniform(usize::MAX))
+            .build()
+    }
+    let epoch = nine_samples(u32::MAX as usize)?.epoch(0);
+    assert_eq!(epoch.get(0).context("no step")?.batch(0)?.len(), 9);
+    assert_refused(nine_samples(1 << 32), "4294967296");
+    Ok(())
+}
+
 fn sequences() -> Result<()> {
+    // Cutting is the way to 2^32 pieces from a small input.
     let packer = Packer::new(1).oversize(Oversize::Cut);
     assert_refused(
         packer.pack(&[MAX_TOKENS, MAX_TOKENS, 1]),
@@ -113,67 +109,39 @@ fn sequences() -> Result<()> {
         packer.pack(&[MAX_TOKENS, MAX_TOKENS, 2]),
         "4294967296 pieces are over the limit",
     );
-    assert_eq!(
-        packer
-            .pack_histogram(&[(MAX_TOKENS, 1 << 32)])?
-            .summary()
-            .packs,
-        (MAX_TOKENS as u64) << 32
-    );
+
+    // A histogram holds no pieces, so only its counters limit it.
+    let patterns = packer.pack_histogram(&[(MAX_TOKENS, 1 << 32)])?;
+    assert_eq!(patterns.summary().packs, (MAX_TOKENS as u64) << 32);
     assert_refused(packer.pack_histogram(&[(MAX_TOKENS, 1 << 33)]), "pass 2^64");
+
     assert_eq!(packer.streaming(1 << 27, u64::MAX)?.push(1)?.len(), 0);
     assert_refused(packer.streaming((1 << 27) + 1, 0), "134217729");
     Ok(())
 }
 
 fn tokens() -> Result<()> {
-    let (lens, over) = ([MAX_TOKENS, MAX_TOKENS - 1, 1], "2147483648");
+    let lens = [MAX_TOKENS, MAX_TOKENS - 1, 1];
     for strategy in [Strategy::BestFit, Strategy::Tight] {
-        assert_eq!(
-            Packer::new(MAX_TOKENS)
-                .strategy(strategy)
-                .pack(&lens)?
-                .len(),
-            2
-        );
+        let packer = Packer::new(MAX_TOKENS).strategy(strategy);
+        assert_eq!(packer.pack(&lens)?.len(), 2);
     }
-    assert_eq!(
-        Packer::new(MAX_TOKENS)
-            .streaming(9, 0)?
-            .push(MAX_TOKENS)?
-            .len(),
-        1
-    );
-    assert!(
-        Splitter::new(MAX_TOKENS)
-            .plan(&lens)?
-            .loads()
-            .eq([MAX_TOKENS as u64; 2])
-    );
-    assert_eq!(
-        Splitter::new(9)
-            .min_count(MAX_TOKENS)
-            .fillers(true)
-            .plan(&[1])?
-            .len(),
-        MAX_TOKENS
-    );
-    assert_eq!(
-        Balancer::new(MAX_TOKENS).fillers(true).plan(&lens)?.len(),
-        MAX_TOKENS
-    );
-    assert_eq!(
-        Layout::new(&lens[1..])?.cu_seqlens(),
-        [0, i32::MAX as u32 - 1, i32::MAX as u32]
-    );
+    let mut streaming = Packer::new(MAX_TOKENS).streaming(9, 0)?;
+    assert_eq!(streaming.push(MAX_TOKENS)?.len(), 1);
 
+    let loads = Vec::from_iter(Splitter::new(MAX_TOKENS).plan(&lens)?.loads());
+    assert_eq!(loads, [MAX_TOKENS as u64; 2]);
+    let splitter = Splitter::new(9).min_count(MAX_TOKENS).fillers(true);
+    assert_eq!(splitter.plan(&[1])?.len(), MAX_TOKENS);
+    let balancer = Balancer::new(MAX_TOKENS).fillers(true);
+    assert_eq!(balancer.plan(&lens)?.len(), MAX_TOKENS);
+    let offsets = Layout::new(&lens[1..])?.cu_seqlens();
+    assert_eq!(offsets, [0, i32::MAX as u32 - 1, i32::MAX as u32]);
+
+    let over = "2147483648";
+    let dropping = Packer::new(9).oversize(Oversize::Drop);
     assert_refused(Packer::new(MAX_TOKENS + 1).pack(&[1]), over);
-    assert_refused(
-        Packer::new(9)
-            .oversize(Oversize::Drop)
-            .pack(&[MAX_TOKENS + 1]),
-        over,
-    );
+    assert_refused(dropping.pack(&[MAX_TOKENS + 1]), over);
     assert_refused(Splitter::new(MAX_TOKENS + 1).plan(&[1]), over);
     assert_refused(Balancer::new(1).plan(&[MAX_TOKENS + 1]), over);
     assert_refused(Layout::new(&[MAX_TOKENS, 1]), over);
@@ -182,162 +150,120 @@ fn tokens() -> Result<()> {
     Ok(())
 }
 
+fn launch_of(world_size: usize) -> replica_group::Result<Launch> {
+    Launch::from_vars([("RANK", "0"), ("WORLD_SIZE", &world_size.to_string())])
+}
+
 fn ranks() -> Result<()> {
-    let (mesh, over) = (Mesh::new([("dp", MAX_RANKS / 8), ("tp", 8)])?, "16777216");
-    assert_eq!(
-        mesh.along(["dp"])?.shards_of(MAX_RANKS - 1, MAX_RANKS)?,
-        MAX_RANKS - 8..MAX_RANKS
-    );
+    let mesh = Mesh::new([("dp", MAX_RANKS / 8), ("tp", 8)])?;
+    let last_shards = mesh.along(["dp"])?.shards_of(MAX_RANKS - 1, MAX_RANKS)?;
+    assert_eq!(last_shards, MAX_RANKS - 8..MAX_RANKS);
+
+    // One swap leaves no regular form, so the grouping has to list every rank.
     let mut assignment = Grouping::strided(MAX_RANKS, 1, 2)?.assignment();
     assignment.swap(1, 2);
-    let listed =
-        Grouping::from_bytes(&Grouping::from_assignment(MAX_RANKS, &assignment)?.to_bytes())?;
-    assert_eq!(listed.group_of(1)?, 1);
-    let launch =
-        |size: usize| Launch::from_vars([("RANK", "0"), ("WORLD_SIZE", &size.to_string())]);
-    assert_eq!(launch(MAX_RANKS)?.world_size(), MAX_RANKS);
+    let saved = Grouping::from_assignment(MAX_RANKS, &assignment)?.to_bytes();
+    assert_eq!(Grouping::from_bytes(&saved)?.group_of(1)?, 1);
+    assert_eq!(launch_of(MAX_RANKS)?.world_size(), MAX_RANKS);
 
-    assert_refused(Mesh::new([("dp", MAX_RANKS + 1)]), over);
-    assert_refused(mesh.with_offset(1), over);
-    assert_refused(Grouping::strided(MAX_RANKS + 1, 1, 1), over);
-    assert_refused(Communicator::alone().own_shards(MAX_RANKS + 1), over);
-    assert_refused(launch(MAX_RANKS + 1), over);
+    let limit = "16777216";
+    assert_refused(Mesh::new([("dp", MAX_RANKS + 1)]), limit);
+    assert_refused(mesh.with_offset(1), limit);
+    assert_refused(Grouping::strided(MAX_RANKS + 1, 1, 1), limit);
+    assert_refused(Communicator::alone().own_shards(MAX_RANKS + 1), limit);
+    assert_refused(launch_of(MAX_RANKS + 1), limit);
     Ok(())
+}
+
+fn vector(len: usize) -> TensorSpec {
+    TensorSpec::new("x", [len])
+}
+
+fn first_case(tensor: TensorSpec) -> tensor_fuzz::Result<Case> {
+    Fuzzer::new(Key::new(0), Description::new().tensor(tensor))?.case(0)
 }
 
 fn fuzzed_storage() -> Result<()> {
-    let fuzzer = |x| Fuzzer::new(Key::new(0), Description::new().tensor(x));
-    let x = |len: usize| TensorSpec::new("x", [len]);
     // A whole gibibyte is allowed, but is more than this process has.
-    assert_refused(fuzzer(x(1 << 28))?.case(0), "do not fit in memory");
-    assert_refused(fuzzer(x((1 << 28) + 1))?.case(0), "20000 by the byte limit");
-    assert_eq!(
-        fuzzer(x(100).max_bytes(400))?
-            .case(0)?
-            .tensor("x")?
-            .storage()
-            .len(),
-        100
-    );
-    assert_refused(fuzzer(x(101).max_bytes(400))?.case(0), "byte limit");
-    assert_eq!(
-        fuzzer(x(1).rank(32))?
-            .case(0)?
-            .tensor("x")?
-            .layout()
-            .shape()
-            .len(),
-        32
-    );
-    assert_refused(fuzzer(x(1).rank(33)), "33 axes");
+    assert_refused(first_case(vector(1 << 28)), "do not fit in memory");
+    assert_refused(first_case(vector((1 << 28) + 1)), "20000 by the byte limit");
+
+    let at_limit = first_case(vector(100).max_bytes(400))?;
+    assert_eq!(at_limit.tensor("x")?.storage().len(), 100);
+    assert_refused(first_case(vector(101).max_bytes(400)), "byte limit");
+
+    let most_axes = first_case(vector(1).rank(32))?;
+    assert_eq!(most_axes.tensor("x")?.layout().shape().len(), 32);
+    assert_refused(first_case(vector(1).rank(33)), "33 axes");
     Ok(())
 }
 
-/// Whatever size is asked for, the process lives. The middle sizes matter most: there the list itself fits, and what
-/// its entries own may not.
+/// What every failure to allocate says.
+const NO_ROOM: &str = "fit in memory";
+
+/// Whatever size is asked for, the process lives. The middle sizes matter most: there the list
+/// itself fits, and what its entries own may not.
 fn memory() -> Result<()> {
-    let key = Key::new(0);
-    let requests: &[&dyn Fn(usize) -> Result<()>] = &[
-        &|n| {
-            Ok(numpy::default_rng(0)?
-                .permutation::<u128>(n as u64 * 4)
-                .map(drop)?)
-        },
-        &|n| {
-            Ok(torch::Generator::new(0, torch::Rules::V2_13)
-                .randperm::<u128>(n as u64 * 4)
-                .map(drop)?)
-        },
-        &|n| {
-            Ok(numpy::default_rng(0)?
-                .choice_with_p(&[1.0], n * 8)
-                .map(drop)?)
-        },
-        &|n| Ok(numpy::default_rng(0)?.spawn(n / 2).map(drop)?),
-        &|n| Ok(key.stream().distinct(n as u64 * 2, u64::MAX).map(drop)?),
-        &|n| {
-            Ok(key
-                .normal(0.0, 1.0)
-                .tensor((n, 16), DType::F32, &Device::Cpu)
-                .map(drop)?)
-        },
-        &|n| {
-            Ok(
-                BatchSampler::new(n as u64 * 3 / 4, &[1], 0, SizeMap::Table(vec![1]))?
-                    .batches(0)
-                    .map(drop)?,
-            )
-        },
-        &|n| {
-            let sampler = Sampler::builder(key, 9, Sizing::fixed(n * 8))
-                .tail(Tail::Fill)
-                .build()?;
-            Ok(sampler
-                .epoch(0)
-                .get(0)
-                .context("no step")?
-                .batch(0)
-                .map(drop)?)
-        },
-        &|n| {
-            Ok(Packer::new(1)
-                .oversize(Oversize::Cut)
-                .pack(&[n * 3])
-                .map(drop)?)
-        },
-        &|n| {
-            Ok(Packer::new(1)
-                .oversize(Oversize::Cut)
-                .streaming(1, 1)?
-                .push(n)
-                .map(drop)?)
-        },
-        &|n| {
-            Ok(Balancer::new(n * 4)
-                .fillers(true)
-                .plan(&[1])?
-                .deal([0])
-                .map(drop)?)
-        },
-        &|n| {
-            Ok(Layout::new(&[n * 15])?
-                .positions()
-                .and_then(|_| Layout::new(&[1])?.cu_seqlens_in(n * 16))
-                .map(drop)?)
-        },
-        &|n| {
-            Ok(Attention::causal()
-                .mask(&Layout::new(&[n])?, &Device::Cpu)
-                .map(drop)?)
-        },
-        &|n| {
-            Ok(Rows::from_lists("x", &[[1i64]], 0, &Device::Cpu)?
-                .pad_to(n * 8, Side::Left)
-                .map(drop)?)
-        },
-        &|n| {
-            let rows = Rows::from_lists("x", &[[1i64]], 0, &Device::Cpu)?;
-            Ok(rows
-                .pack(&Balancer::new(n / 4).fillers(true).plan(rows.lens())?)
-                .map(drop)?)
-        },
-        &|n| {
-            let mut fuzzer = tensor_fuzz::compat::torch::Fuzzer::new(
-                0,
-                Description::new().tensor(TensorSpec::new("x", [1])),
-            )?;
-            Ok(fuzzer.take(n / 2).map(drop)?)
-        },
-    ];
-    for (index, request) in requests.iter().enumerate() {
-        for size in [1 << 24, 1 << 26] {
-            eprintln!("request {index} of size {size}");
-            assert_refused(request(size), "fit in memory");
-        }
+    // Each request scales the size so that it needs a gibibyte or more.
+    for size in [1 << 24, 1 << 26] {
+        eprintln!("size {size}");
+        too_many_draws(size)?;
+        too_many_samples(size)?;
+        too_many_tokens(size)?;
     }
-    assert!(
-        python::Random::new(0).getrandbits(1 << 20).is_ok(),
-        "the process has its memory back"
-    );
+    let still_works = python::Random::new(0).getrandbits(1 << 20);
+    assert!(still_works.is_ok(), "the process has its memory back");
+    Ok(())
+}
+
+fn too_many_draws(size: usize) -> Result<()> {
+    let count = size as u64;
+    let mut numpy = numpy::default_rng(0)?;
+    assert_refused(numpy.permutation::<u128>(count * 4), NO_ROOM);
+    assert_refused(numpy.choice_with_p(&[1.0], size * 8), NO_ROOM);
+    assert_refused(numpy.spawn(size / 2), NO_ROOM);
+    let mut torch = torch::Generator::new(0, torch::Rules::V2_13);
+    assert_refused(torch.randperm::<u128>(count * 4), NO_ROOM);
+
+    let key = Key::new(0);
+    assert_refused(key.stream().distinct(count * 2, u64::MAX), NO_ROOM);
+    let normal = key.normal(0.0, 1.0);
+    assert_refused(normal.tensor((size, 16), DType::F32, &Device::Cpu), NO_ROOM);
+
+    let description = Description::new().tensor(vector(1));
+    let mut fuzzer = tensor_fuzz::compat::torch::Fuzzer::new(0, description)?;
+    assert_refused(fuzzer.take(size / 2), NO_ROOM);
+    Ok(())
+}
+
+fn too_many_samples(size: usize) -> Result<()> {
+    let one_by_one = BatchSampler::new(size as u64 * 3 / 4, &[1], 0, SizeMap::Table(vec![1]))?;
+    assert_refused(one_by_one.batches(0), NO_ROOM);
+
+    let filling = Sampler::builder(Key::new(0), 9, Sizing::fixed(size * 8))
+        .tail(Tail::Fill)
+        .build()?;
+    let step = filling.epoch(0).get(0).context("no step")?;
+    assert_refused(step.batch(0), NO_ROOM);
+    Ok(())
+}
+
+fn too_many_tokens(size: usize) -> Result<()> {
+    let cutting = Packer::new(1).oversize(Oversize::Cut);
+    assert_refused(cutting.pack(&[size * 3]), NO_ROOM);
+    assert_refused(cutting.streaming(1, 1)?.push(size), NO_ROOM);
+
+    let fillers = Balancer::new(size * 4).fillers(true).plan(&[1])?;
+    assert_refused(fillers.deal([0]), NO_ROOM);
+
+    assert_refused(Layout::new(&[size * 16])?.positions(), NO_ROOM);
+    assert_refused(Layout::new(&[1])?.cu_seqlens_in(size * 16), NO_ROOM);
+    let long = Layout::new(&[size])?;
+    assert_refused(Attention::causal().mask(&long, &Device::Cpu), NO_ROOM);
+
+    let rows = Rows::from_lists("x", &[[1i64]], 0, &Device::Cpu)?;
+    assert_refused(rows.pad_to(size * 8, Side::Left), NO_ROOM);
+    let fillers = Balancer::new(size / 4).fillers(true).plan(rows.lens())?;
+    assert_refused(rows.pack(&fillers), NO_ROOM);
     Ok(())
 }

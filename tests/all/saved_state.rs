@@ -1,21 +1,133 @@
 //! Every kind of saved state: its golden file, and each way of being broken.
 
 use std::fmt::Display;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use det_rng::compat::{energon::SystemRng, torch::Rules};
+use anyhow::{Context, Result};
+use det_rng::compat::energon::SystemRng;
+use det_rng::compat::torch::Rules;
 use det_rng::frame::Format;
 use det_rng::{ErrorKind, Key, Stream};
 use dyn_sampler::{Cursor, Sampler, Sizing};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use replica_group::{Grouping, Mesh};
 use seq_pack::{Oversize, Packer, StreamPacker};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::ser::SerializeTuple;
+use serde::{Serialize, Serializer};
 use tensor_fuzz::{Description, Fuzzer, TensorSpec};
+use test_support::{assert_refused, seeded};
 
+/// The bytes of a frame before its body, and after it.
+const HEADER_LEN: usize = 22;
+const CHECKSUM_LEN: usize = 4;
+
+fn golden_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("golden")
+}
+
+/// `name` is the kind, its version and perhaps a variant, as in "grouping.v1.listed".
+fn golden(name: &str) -> Vec<u8> {
+    fs::read(golden_folder().join(format!("{name}.bin"))).unwrap()
+}
+
+fn kind_of(name: &str) -> &str {
+    name.split('.').next().unwrap()
+}
+
+fn body(frame: &[u8]) -> &[u8] {
+    &frame[HEADER_LEN..frame.len() - CHECKSUM_LEN]
+}
+
+/// Bytes that postcard writes as they are, with no length before them.
+struct Verbatim<'a>(&'a [u8]);
+
+impl Serialize for Verbatim<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Verbatim(bytes) = *self;
+        let mut tuple = serializer.serialize_tuple(bytes.len())?;
+        for byte in bytes {
+            tuple.serialize_element(byte)?;
+        }
+        tuple.end()
+    }
+}
+
+/// A frame whose checksums are right, whatever it holds.
+fn framed(kind: &'static str, version: u16, body: &[u8]) -> Vec<u8> {
+    Format::new(kind, version).write(&Verbatim(body)).unwrap()
+}
+
+/// Checks everything that a saved type promises, given the value that its golden file holds.
+fn check<T: Serialize + DeserializeOwned, E: Display>(
+    name: &'static str,
+    value: T,
+    save: fn(&T) -> Vec<u8>,
+    load: fn(&[u8]) -> Result<T, E>,
+) {
+    let bytes = golden(name);
+    assert_eq!(save(&value), bytes, "{name}");
+    let loaded = load(&bytes).unwrap_or_else(|error| panic!("{name}: {error}"));
+    assert_eq!(save(&loaded), bytes, "{name}");
+
+    // Inside somebody else's checkpoint it is the same frame, as text or as bytes.
+    let text = serde_json::to_string(&value).unwrap();
+    assert_eq!(text, format!("\"{}\"", hex::encode(&bytes)));
+    assert_eq!(save(&serde_json::from_str(&text).unwrap()), bytes);
+    let binary = postcard::to_allocvec(&value).unwrap();
+    assert!(binary.ends_with(&bytes), "{name}");
+    assert_eq!(save(&postcard::from_bytes(&binary).unwrap()), bytes);
+
+    check_refusals(kind_of(name), &bytes, load);
+}
+
+/// Each way of breaking the frame `bytes` has its own message.
+fn check_refusals<T, E: Display>(
+    kind: &'static str,
+    bytes: &[u8],
+    load: fn(&[u8]) -> Result<T, E>,
+) {
+    for len in 0..bytes.len() {
+        assert_refused(load(&bytes[..len]), "is truncated");
+    }
+    let mut flipped = bytes.to_vec();
+    for bit in 0..8 * bytes.len() {
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        assert_refused(load(&flipped), "fails its checksum");
+        flipped[bit / 8] ^= 1 << (bit % 8);
+    }
+    let followed = [bytes, &[0]].concat();
+    assert_refused(load(&followed), "followed by 1 trailing bytes");
+
+    let other_kind = framed("other", 1, body(bytes));
+    let expected = format!("expected a saved {kind}, but this is a saved other");
+    assert_refused(load(&other_kind), &expected);
+
+    let later = framed(kind, 2, body(bytes));
+    assert_refused(load(&later), "version 2, from a later release");
+
+    let longer_body = framed(kind, 1, &[body(bytes), &[0]].concat());
+    assert_refused(load(&longer_body), "1 unread bytes");
+
+    assert_refused(load(b"{\"step\": 1}"), "is not a saved");
+}
+
+#[test]
+fn keys_and_generators() {
+    check("key.v1", Key::new(42), Key::to_bytes, Key::from_bytes);
+
+    let mut stream = Key::new(42).stream();
+    stream.seek(1_000_000);
+    check("stream.v1", stream, Stream::to_bytes, Stream::from_bytes);
+
+    let mut system = SystemRng::new(42, Rules::V2_7);
+    system.torch.rand_f32();
+    let save = SystemRng::to_bytes;
+    check("sys-rng.v1", system, save, SystemRng::from_bytes);
+}
+
+/// The sampler of the golden cursor.
 fn sampler() -> Sampler {
     Sampler::builder(Key::new(42), 1000, Sizing::by_feature([2, 5]))
         .shards(3)
@@ -23,198 +135,121 @@ fn sampler() -> Sampler {
         .unwrap()
 }
 
-/// A frame whose checksums are right, whatever it holds.
-fn framed(kind: &'static str, version: u16, body: &[u8]) -> Vec<u8> {
-    struct Raw<'a>(&'a [u8]);
-    impl Serialize for Raw<'_> {
-        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-            use serde::ser::SerializeTuple;
-            let mut tuple = serializer.serialize_tuple(self.0.len())?;
-            self.0
-                .iter()
-                .try_for_each(|byte| tuple.serialize_element(byte))?;
-            tuple.end()
-        }
-    }
-    Format::new(kind, version).write(&Raw(body)).unwrap()
-}
-
-fn golden(name: &str) -> Vec<u8> {
-    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("golden/{name}.bin"))).unwrap()
-}
-
-fn body(frame: &[u8]) -> &[u8] {
-    &frame[22..frame.len() - 4]
-}
-
-/// `name` is the golden file's: the kind, its version, and perhaps a variant.
-fn check<T: Serialize + DeserializeOwned, E: Display>(
-    name: &'static str,
-    value: T,
-    save: fn(&T) -> Vec<u8>,
-    load: fn(&[u8]) -> Result<T, E>,
-) {
-    let (bytes, kind) = (golden(name), name.split('.').next().unwrap());
-    let refusal = |bytes: &[u8]| load(bytes).err().expect("it should be refused").to_string();
-    assert_eq!(
-        (save(&value), load(&bytes).ok().as_ref().map(save)),
-        (bytes.clone(), Some(bytes.clone())),
-        "{name}"
-    );
-
-    // Inside somebody else's checkpoint it is the same frame.
-    let text = serde_json::to_string(&value).unwrap();
-    assert!(
-        text.starts_with("\"534d5354")
-            && text.len() == 2 * bytes.len() + 2
-            && save(&serde_json::from_str(&text).unwrap()) == bytes
-    );
-    let binary = postcard::to_allocvec(&value).unwrap();
-    assert!(binary.ends_with(&bytes) && save(&postcard::from_bytes(&binary).unwrap()) == bytes);
-
-    assert!(
-        (0..bytes.len()).all(|len| refusal(&bytes[..len]).contains("is truncated")),
-        "{name}"
-    );
-    let mut flipped = bytes.clone();
-    for bit in 0..8 * bytes.len() {
-        flipped[bit / 8] ^= 1 << (bit % 8);
-        assert!(
-            refusal(&flipped).contains("fails its checksum"),
-            "{name}, bit {bit}"
-        );
-        flipped[bit / 8] ^= 1 << (bit % 8);
-    }
-    assert!(refusal(&[&bytes[..], &[0]].concat()).contains("followed by 1 trailing bytes"));
-    assert!(
-        refusal(&framed("other", 1, body(&bytes))).contains(&format!(
-            "expected a saved {kind}, but this is a saved other"
-        ))
-    );
-    assert!(refusal(&framed(kind, 2, body(&bytes))).contains("version 2, from a later release"));
-    assert!(refusal(&framed(kind, 1, &[body(&bytes), &[0]].concat())).contains("1 unread bytes"));
-    assert!(refusal(b"{\"step\": 1}").contains("is not a saved"));
+#[test]
+fn a_cursor() -> Result<()> {
+    let cursor = sampler().epoch(3).get(20).context("no step")?.resume_at();
+    check("cursor.v1", cursor, Cursor::to_bytes, Cursor::from_bytes);
+    Ok(())
 }
 
 #[test]
-fn golden_files_load_and_broken_ones_are_refused_each_in_its_own_words() -> Result<()> {
-    let mut stream = Key::new(42).stream();
-    stream.seek(1_000_000);
-    let mut system = SystemRng::new(42, Rules::V2_7);
-    system.torch.rand_f32();
+fn a_streaming_packer() -> Result<()> {
     let mut packer = Packer::new(16)
         .align(2)
         .max_sequences(5)
         .oversize(Oversize::Cut)
         .streaming(4, 9)?;
-    [5, 40, 0, 9, 7]
-        .into_iter()
-        .try_for_each(|len| packer.push(len).map(drop))?;
+    for len in [5, 40, 0, 9, 7] {
+        packer.push(len)?;
+    }
+    let save = StreamPacker::to_bytes;
+    check("packer.v1", packer, save, StreamPacker::from_bytes);
+    Ok(())
+}
+
+#[test]
+fn groupings_and_a_mesh() -> Result<()> {
     let mesh = Mesh::new([("pp", 2), ("dp", 3), ("tp", 4)])?.submesh(5, ["pp", "tp"])?;
+    let regular = mesh.along(["pp"])?;
+    let listed = Grouping::from_assignment(4, &[0, 1, 1, 0])?;
 
-    check("key.v1", Key::new(42), Key::to_bytes, Key::from_bytes);
-    check("stream.v1", stream, Stream::to_bytes, Stream::from_bytes);
-    check(
-        "sys-rng.v1",
-        system,
-        SystemRng::to_bytes,
-        SystemRng::from_bytes,
-    );
-    check(
-        "cursor.v1",
-        sampler().epoch(3).get(20).unwrap().resume_at(),
-        Cursor::to_bytes,
-        Cursor::from_bytes,
-    );
-    check(
-        "packer.v1",
-        packer,
-        StreamPacker::to_bytes,
-        StreamPacker::from_bytes,
-    );
-    check(
-        "grouping.v1.regular",
-        mesh.along(["pp"])?,
-        Grouping::to_bytes,
-        Grouping::from_bytes,
-    );
-    check(
-        "grouping.v1.listed",
-        Grouping::from_assignment(4, &[0, 1, 1, 0])?,
-        Grouping::to_bytes,
-        Grouping::from_bytes,
-    );
+    let save = Grouping::to_bytes;
+    check("grouping.v1.regular", regular, save, Grouping::from_bytes);
+    check("grouping.v1.listed", listed, save, Grouping::from_bytes);
     check("mesh.v1", mesh, Mesh::to_bytes, Mesh::from_bytes);
+    Ok(())
+}
 
+#[test]
+fn a_replay_token() -> Result<()> {
     let description = Description::new()
         .sizes(["n"], 1..=9)
         .tensor(TensorSpec::new("x", ["n", "3"]).awkward());
     let fuzzer = Fuzzer::new(Key::new(42), description)?;
-    assert_eq!(
-        fuzzer
-            .replay(&std::fs::read_to_string("golden/case.v1.txt")?)?
-            .to_rust(),
-        fuzzer.case(7)?.to_rust()
-    );
+    let token = fs::read_to_string(golden_folder().join("case.v1.txt"))?;
+    assert_eq!(fuzzer.replay(&token)?.to_rust(), fuzzer.case(7)?.to_rust());
     Ok(())
 }
 
 #[test]
 fn a_length_field_allocates_nothing() {
-    // A list that claims 2^62 entries.
-    let claim = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x3f];
-    assert_eq!(
-        SystemRng::from_bytes(&framed("sys-rng", 1, &[&[0], &claim[..]].concat()))
-            .unwrap_err()
-            .kind(),
-        ErrorKind::Damaged
-    );
-    assert!(Grouping::from_bytes(&framed("grouping", 1, &[&[0], &claim[..]].concat())).is_err());
+    // A first variant, and then a list that claims 2^62 entries.
+    let body = [0, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x3f];
+    let error = SystemRng::from_bytes(&framed("sys-rng", 1, &body)).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Damaged);
+    assert!(Grouping::from_bytes(&framed("grouping", 1, &body)).is_err());
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
+/// One or two bytes to overwrite, by index and value. Small values are the likeliest to be valid.
+fn edits() -> impl Strategy<Value = Vec<(usize, u8)>> {
+    let byte = prop_oneof![0..9u8, any::<u8>()];
+    prop::collection::vec((any::<usize>(), byte), 1..3)
+}
 
-    /// The checksums stop accidents. A body that was altered and framed again has to be refused, or else be usable.
-    #[test]
-    fn a_forged_body_is_refused_or_works(
-        edits in prop::collection::vec((any::<usize>(), prop_oneof![0..9u8, any::<u8>()]), 1..3),
-    ) {
-        let forged = |name: &'static str| {
-            let mut body = body(&golden(name)).to_vec();
-            let len = body.len();
-            edits.iter().for_each(|&(at, byte)| body[at % len] = byte);
-            framed(name.split('.').next().unwrap(), 1, &body)
-        };
-        if let Ok(epoch) = Cursor::from_bytes(&forged("cursor.v1")).and_then(|cursor| sampler().rest_of_epoch(&cursor))
-        {
-            prop_assert!(
-                epoch
-                    .iter()
-                    .all(|step| step.batch(2).is_ok_and(|batch| batch.indices().iter().all(|&sample| sample < 1000)))
-            );
+/// A golden file whose body has been edited, and then framed again.
+fn forged(name: &'static str, edits: &[(usize, u8)]) -> Vec<u8> {
+    let mut body = body(&golden(name)).to_vec();
+    let len = body.len();
+    for &(index, byte) in edits {
+        body[index % len] = byte;
+    }
+    framed(kind_of(name), 1, &body)
+}
+
+fn assert_is_consistent(grouping: &Grouping) {
+    for (group, ranks) in grouping.groups().enumerate() {
+        for rank in ranks {
+            assert_eq!(grouping.group_of(rank), Ok(group));
         }
-        if let Ok(mut packer) = StreamPacker::from_bytes(&forged("packer.v1")) {
+    }
+}
+
+// The checksums stop accidents. A body that gets past them has to be refused, or else be usable.
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 5000, ..seeded() })]
+
+    #[test]
+    fn a_forged_cursor_is_refused_or_works(edits in edits()) {
+        if let Ok(cursor) = Cursor::from_bytes(&forged("cursor.v1", &edits))
+            && let Ok(epoch) = sampler().rest_of_epoch(&cursor)
+        {
+            for step in epoch {
+                let batch = step.batch(2)?;
+                prop_assert!(batch.indices().iter().all(|&sample| sample < 1000));
+            }
+        }
+    }
+
+    #[test]
+    fn a_forged_packer_is_refused_or_works(edits in edits()) {
+        if let Ok(mut packer) = StreamPacker::from_bytes(&forged("packer.v1", &edits)) {
             let waiting = packer.waiting().len();
             prop_assert_eq!(packer.flush().concat().len(), waiting);
             prop_assert!(packer.summary().efficiency() >= 0.0);
         }
-        let from_mesh =
-            Mesh::from_bytes(&forged("mesh.v1")).and_then(|mesh| mesh.along(mesh.axes().take(1).map(|(name, _)| name)));
-        for grouping in [
-            from_mesh,
-            Grouping::from_bytes(&forged("grouping.v1.regular")),
-            Grouping::from_bytes(&forged("grouping.v1.listed")),
-        ]
-        .into_iter()
-        .flatten()
+    }
+
+    #[test]
+    fn a_forged_mesh_or_grouping_is_refused_or_works(edits in edits()) {
+        if let Ok(mesh) = Mesh::from_bytes(&forged("mesh.v1", &edits))
+            && let Ok(grouping) = mesh.along(mesh.axes().take(1).map(|(name, _)| name))
         {
-            prop_assert!(
-                grouping
-                    .groups()
-                    .enumerate()
-                    .all(|(group, ranks)| ranks.iter().all(|&rank| grouping.group_of(rank) == Ok(group)))
-            );
+            assert_is_consistent(&grouping);
+        }
+        for name in ["grouping.v1.regular", "grouping.v1.listed"] {
+            if let Ok(grouping) = Grouping::from_bytes(&forged(name, &edits)) {
+                assert_is_consistent(&grouping);
+            }
         }
     }
 }

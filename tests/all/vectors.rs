@@ -1,7 +1,10 @@
+//! The recorded outputs of the Python originals, and the runner that replays them.
+
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 #[test]
 fn every_recorded_output_is_reproduced() {
@@ -9,52 +12,60 @@ fn every_recorded_output_is_reproduced() {
     assert!(tally.failures.is_empty() && tally.passed >= 780, "{tally}");
 }
 
+/// A case that rounds 7 up to a multiple. `outcome` is "expect" or "error".
+fn rounding(multiple: u64, outcome: &str, value: Value) -> Value {
+    let input = json!({ "total": 7, "multiple": multiple, "up": true });
+    json!({ "op": "round_by", "input": input, outcome: value })
+}
+
+/// A case that draws 17 zeros, which is enough for them to be recorded as a head and a hash.
+fn zeros(expected: Value) -> Value {
+    let input = json!({ "seed": "0", "calls": [{ "fn": "getrandbits", "k": 0, "size": 17 }] });
+    json!({ "op": "py_random", "input": input, "expect": { "results": [expected] } })
+}
+
 #[test]
 fn the_runner_fails_just_the_cases_that_are_wrong() -> std::io::Result<()> {
-    let round = |input: serde_json::Value, outcome: &str, value| json!({ "op": "round_by", "input": input, outcome: value });
-    let (fine, zero) = (
-        || json!({ "total": 7, "multiple": 2, "up": true }),
-        || json!({ "total": 7, "multiple": 0 }),
-    );
-    let draws = |result| json!({ "op": "py_random", "input": { "seed": "0", "calls": [{ "fn": "getrandbits", "k": 0, "size": 17 }] }, "expect": { "results": [result] } });
     let right = [
-        round(fine(), "expect", json!({ "value": 8 })),
-        round(zero(), "error", json!(true)),
-        draws(json!({ "head": ["0", "0", "0"] })),
+        rounding(2, "expect", json!({ "value": 8 })),
+        rounding(0, "error", json!(true)),
+        zeros(json!({ "head": ["0", "0", "0"] })),
     ];
+    let vast_shuffle = json!({ "seed": "0", "calls": [{ "fn": "shuffle", "n": u64::MAX }] });
     let wrong = [
-        round(fine(), "expect", json!({ "value": 6 })),
-        round(fine(), "expect", json!({ "value": 8, "another": 1 })),
-        round(fine(), "expect", json!({})),
-        round(fine(), "error", json!(true)),
-        round(zero(), "expect", json!({ "value": 8 })),
-        round(json!({ "total": "seven" }), "error", json!(true)),
-        draws(json!({ "head": ["0", "0", "0"], "sha1": "0" })),
-        draws(json!({ "head": ["0", "0"] })),
+        rounding(2, "expect", json!({ "value": 6 })),
+        rounding(2, "expect", json!({ "value": 8, "another": 1 })),
+        rounding(2, "expect", json!({})),
+        rounding(2, "error", json!(true)),
+        rounding(0, "expect", json!({ "value": 8 })),
+        zeros(json!({ "head": ["0", "0", "0"], "sha1": "0" })),
+        zeros(json!({ "head": ["0", "0"] })),
+        // A malformed case, an unknown op and a panic are not the refusal that these expect.
+        json!({ "op": "round_by", "input": { "total": "seven" }, "error": true }),
         json!({ "op": "unknown", "input": {}, "error": true }),
-        json!({ "op": "py_random", "input": { "seed": "0", "calls": [{ "fn": "shuffle", "n": u64::MAX }] }, "error": true }),
+        json!({ "op": "py_random", "input": vast_shuffle, "error": true }),
         json!(17),
     ];
+
     let folder = tempfile::tempdir()?;
-    std::fs::create_dir(folder.path().join("any"))?;
-    std::fs::write(
-        folder.path().join("any/name.json"),
-        json!({ "cases": ([&wrong[..], &right].concat()) }).to_string(),
-    )?;
-    std::fs::write(folder.path().join("broken.json"), "{")?;
+    let file = json!({ "cases": ([&wrong[..], &right].concat()) });
+    fs::create_dir(folder.path().join("any"))?;
+    fs::write(folder.path().join("any/name.json"), file.to_string())?;
+    // The twelfth failure.
+    fs::write(folder.path().join("broken.json"), "{")?;
+
     let output = Command::new(env!("CARGO_BIN_EXE_conformance"))
         .arg(folder.path())
         .output()?;
-    assert!(
-        output.status.code() == Some(1) && output.stdout.ends_with(b"\n3 passed, 12 failed\n"),
-        "{output:?}"
-    );
-    assert_eq!(
-        samestep_tests::replay(tempfile::tempdir()?.path())
-            .failures
-            .len(),
-        1,
-        "no cases is a failure"
-    );
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    let last_line = b"\n3 passed, 12 failed\n";
+    assert!(output.stdout.ends_with(last_line), "{output:?}");
+    Ok(())
+}
+
+#[test]
+fn finding_no_case_is_a_failure() -> std::io::Result<()> {
+    let empty = tempfile::tempdir()?;
+    assert_eq!(samestep_tests::replay(empty.path()).failures.len(), 1);
     Ok(())
 }
