@@ -4,6 +4,7 @@
 mod attention;
 #[cfg(feature = "cli")]
 mod command;
+mod differential;
 mod layout;
 #[cfg(feature = "candle")]
 mod loss;
