@@ -1,4 +1,8 @@
 //! A fixed number of parts with even loads.
+//!
+//! This module only checks the input and turns it into costs. The method is in [`even`].
+
+use std::ops::RangeInclusive;
 
 use crate::binpack::even;
 use crate::error::ensure;
@@ -6,8 +10,9 @@ use crate::length::{self, check_setting};
 use crate::plan::Padding;
 use crate::{Length, Plan, Result};
 
-/// Deals rows into a fixed number of parts with even loads, as for data-parallel ranks. The same lengths give the same
-/// plan on every rank and platform, and in every later release.
+/// Deals rows into a fixed number of parts with even loads, as for data-parallel ranks.
+///
+/// The same lengths give the same plan on every rank and platform, and in every later release.
 ///
 /// ```
 /// let plan = seq_pack::Balancer::new(2).plan(&[10, 1, 1, 1, 1, 1])?;
@@ -33,16 +38,15 @@ impl Balancer {
     }
 
     /// Gives every part the same number of rows, or one more where they do not divide evenly.
-    pub fn equal_counts(self, equal_counts: bool) -> Balancer {
-        Balancer {
-            equal_counts,
-            ..self
-        }
+    pub fn equal_counts(mut self, equal_counts: bool) -> Balancer {
+        self.equal_counts = equal_counts;
+        self
     }
 
     /// Allows empty parts when there are fewer rows than parts.
-    pub fn fillers(self, fillers: bool) -> Balancer {
-        Balancer { fillers, ..self }
+    pub fn fillers(mut self, fillers: bool) -> Balancer {
+        self.fillers = fillers;
+        self
     }
 
     /// Evens out the tokens.
@@ -53,7 +57,16 @@ impl Balancer {
         self.plan_by_cost(lens, |_, len| len)
     }
 
-    /// Evens out `cost(row, len)`, such as `len * (len + 6 * hidden)` for a transformer, whose attention is quadratic.
+    /// Evens out `cost(row, len)`, such as `len * (len + 6 * hidden)` for a transformer, whose
+    /// attention is quadratic.
+    ///
+    /// ```
+    /// // Squared, one row of 4 tokens costs as much as four rows of 2.
+    /// let lens = [4, 2, 2, 2, 2];
+    /// let plan = seq_pack::Balancer::new(2).plan_by_cost(&lens, |_row, len| len * len)?;
+    /// assert!(plan.iter().eq([vec![0], vec![1, 2, 3, 4]]));
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Balancer::plan`], or if the costs' sum overflows.
@@ -62,34 +75,42 @@ impl Balancer {
         lens: &[impl Length],
         mut cost: impl FnMut(usize, u64) -> u64,
     ) -> Result<Plan> {
-        let (lens, rows, parts) = (length::check_all(lens)?, lens.len(), self.parts);
-        check_setting("number of parts", parts)?;
+        let lens = length::check_all(lens)?;
+        let rows = lens.len();
+        check_setting("number of parts", self.parts)?;
         ensure!(
-            self.fillers || rows >= parts,
+            self.fillers || rows >= self.parts,
             TooFewRows,
-            "{rows} rows cannot fill {parts} parts; allow fillers"
+            "{rows} rows cannot fill {} parts; allow fillers",
+            self.parts
         );
-        let costs: Vec<u64> = lens
-            .iter()
-            .enumerate()
-            .map(|(row, &len)| cost(row, len as u64))
-            .collect();
+
+        let mut costs = Vec::with_capacity(rows);
+        for (row, &len) in lens.iter().enumerate() {
+            costs.push(cost(row, len as u64));
+        }
+
+        // If the whole sum fits, so does every load.
         let total: u128 = costs.iter().map(|&cost| u128::from(cost)).sum();
         ensure!(
-            total <= u64::MAX.into(),
+            total <= u128::from(u64::MAX),
             TooLarge,
             "the costs sum to {total}, which is over 64 bits"
         );
-        let sizes = if self.equal_counts {
-            (rows / parts).max(1)..=rows.div_ceil(parts)
-        } else {
-            1..=rows
-        };
-        Ok(Plan::new(
-            lens,
-            even::deal(&costs, parts.min(rows), sizes),
-            parts,
-            Padding::NONE,
-        ))
+
+        // Fillers are left to the plan, where they take no memory.
+        let filled = self.parts.min(rows);
+        let parts = even::deal(&costs, filled, self.part_sizes(rows));
+        Ok(Plan::new(lens, parts, self.parts, Padding::NONE))
+    }
+
+    /// How many of `rows` rows a part may get, unless it is a filler.
+    fn part_sizes(&self, rows: usize) -> RangeInclusive<usize> {
+        if !self.equal_counts {
+            return 1..=rows;
+        }
+        let fewest = (rows / self.parts).max(1);
+        let most = rows.div_ceil(self.parts);
+        fewest..=most
     }
 }

@@ -1,26 +1,35 @@
 //! Sequence lengths and their limit.
+//!
+//! Lengths come in whatever integer type the caller has, so that millions of them need not be
+//! converted first. They are checked where they are read, and an error names the row.
 
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
-/// The most tokens in one packed batch, and so the longest sequence: 2^31 − 1. Attention kernels read 32-bit offsets.
+/// The most tokens in one packed batch, and so the longest sequence: 2^31 − 1.
+///
+/// Attention kernels read 32-bit offsets.
 pub const MAX_TOKENS: usize = i32::MAX as usize;
 
 /// An integer type that lengths can come in: `u16`, `u32`, `u64`, `usize`, `i32` or `i64`. Sealed.
 pub trait Length: sealed::Length {}
+
 impl<T: sealed::Length> Length for T {}
 
 mod sealed {
+    /// What the crate needs of a length. No other crate can name this trait, or implement it.
     pub trait Length: Copy + std::fmt::Display {
         const SIGNED: bool;
-        /// The value, with a negative one wrapped to something far over any limit.
+
+        /// The value, with a negative one wrapped to something far over any limit. One comparison
+        /// then checks both ends of a range.
         fn wrapped(self) -> u64;
     }
 
-    macro_rules! lengths {
-        ($($type:ty)*) => {$(
-            impl Length for $type {
-                const SIGNED: bool = <$type>::MIN != 0;
+    macro_rules! impl_length {
+        ($($integer:ty),*) => {$(
+            impl Length for $integer {
+                const SIGNED: bool = <$integer>::MIN != 0;
 
                 #[inline]
                 fn wrapped(self) -> u64 {
@@ -29,45 +38,28 @@ mod sealed {
             }
         )*};
     }
-    lengths!(u16 u32 u64 usize i32 i64);
+    impl_length!(u16, u32, u64, usize, i32, i64);
 }
 
 /// The length of `row`, if it is neither negative nor over the limit.
 #[inline]
 pub(crate) fn check<L: Length>(row: u64, len: L) -> Result<usize> {
-    if len.wrapped() <= MAX_TOKENS as u64 {
-        Ok(len.wrapped() as usize)
-    } else {
-        Err(out_of_range(row, len))
+    if len.wrapped() > MAX_TOKENS as u64 {
+        return Err(out_of_range(row, len));
     }
+    Ok(len.wrapped() as usize)
 }
 
-pub(crate) fn is_negative<L: Length>(len: L) -> bool {
-    L::SIGNED && (len.wrapped() as i64) < 0
-}
-
-#[cold]
-pub(crate) fn out_of_range(row: u64, len: impl Length) -> Error {
-    if is_negative(len) {
-        return Error::new(
-            ErrorKind::InvalidInput,
-            format!("row {row} has the negative length {len}"),
-        );
-    }
-    Error::new(
-        ErrorKind::TooLarge,
-        format!("row {row} has {len} tokens, over the limit of {MAX_TOKENS}"),
-    )
-}
-
+/// The lengths of all the rows, if none is negative or over the limit.
 pub(crate) fn check_all(lens: &[impl Length]) -> Result<Vec<usize>> {
-    lens.iter()
-        .zip(0..)
-        .map(|(&len, row)| check(row, len))
-        .collect()
+    let mut checked = Vec::with_capacity(lens.len());
+    for (row, &len) in lens.iter().enumerate() {
+        checked.push(check(row as u64, len)?);
+    }
+    Ok(checked)
 }
 
-/// Refuses a setting that is zero or over the limit.
+/// Refuses the setting called `name` if it is zero or over the limit.
 pub(crate) fn check_setting(name: &str, value: usize) -> Result<()> {
     ensure!(
         value > 0,
@@ -82,16 +74,30 @@ pub(crate) fn check_setting(name: &str, value: usize) -> Result<()> {
     Ok(())
 }
 
-/// The error for a row that does not fit the `limit` called `name`.
-pub(crate) fn too_long(row: u64, len: u64, align: usize, name: &str, limit: usize) -> Error {
-    let aligned = len.checked_next_multiple_of(align as u64).unwrap_or(len);
-    let needs = if aligned == len {
-        String::new()
+/// Tells a negative length from a huge unsigned one, which wraps to the same bits.
+pub(crate) fn is_negative<L: Length>(len: L) -> bool {
+    L::SIGNED && len.wrapped().cast_signed() < 0
+}
+
+/// The error for a row whose length is negative or over the limit.
+#[cold]
+pub(crate) fn out_of_range(row: u64, len: impl Length) -> Error {
+    if is_negative(len) {
+        let message = format!("row {row} has the negative length {len}");
+        Error::new(ErrorKind::InvalidInput, message)
     } else {
-        format!(" and needs {aligned} when aligned to {align}")
+        let message = format!("row {row} has {len} tokens, over the limit of {MAX_TOKENS}");
+        Error::new(ErrorKind::TooLarge, message)
+    }
+}
+
+/// The error for a row that, once it is aligned, does not fit the `limit` called `name`.
+pub(crate) fn too_long(row: u64, len: u64, align: usize, name: &str, limit: usize) -> Error {
+    // Without this, a row that only its alignment pushes over would seem to fit.
+    let alignment = match len.checked_next_multiple_of(align as u64) {
+        Some(aligned) if aligned > len => format!(" and needs {aligned} when aligned to {align}"),
+        _ => String::new(),
     };
-    Error::new(
-        ErrorKind::TooLong,
-        format!("row {row} has {len} tokens{needs}, over the {name} of {limit}"),
-    )
+    let message = format!("row {row} has {len} tokens{alignment}, over the {name} of {limit}");
+    Error::new(ErrorKind::TooLong, message)
 }
