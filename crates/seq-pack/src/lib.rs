@@ -31,5 +31,5 @@ pub use length::{Length, MAX_TOKENS};
 pub use packer::{
     Oversize, Pack, Packer, Packing, Pattern, Patterns, Piece, Strategy, StreamPacker, Summary,
 };
-pub use plan::Plan;
-pub use splitter::{Counting, Counts, Splitter};
+pub use plan::{Counting, Plan};
+pub use splitter::{Counts, Splitter};

@@ -1,15 +1,65 @@
 //! Which rows go together, and the way back.
 
 use crate::error::ensure;
-use crate::{Counting, Layout, Result};
+use crate::memory::reserve;
+use crate::{Layout, Result};
 
-/// A batch's rows dealt into parts: the micro-batches of a [`Splitter`](crate::Splitter), or the parts of a
-/// [`Balancer`](crate::Balancer). Rows rise within a part, parts are in the order of their first rows, and fillers come
-/// last.
+/// What a token budget counts.
+///
+/// ```
+/// use seq_pack::{Counting, Splitter};
+///
+/// // Packed, these are 14 tokens. Padded to the longest, they would be 32.
+/// let lens = [8, 2, 2, 2];
+/// assert!(Splitter::new(16).plan(&lens)?.loads().eq([14]));
+/// assert!(Splitter::new(16).counting(Counting::Padded).plan(&lens)?.loads().eq([8, 6]));
+/// # Ok::<(), seq_pack::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Counting {
+    /// The sum of the lengths, for a model that takes packed input.
+    #[default]
+    Packed,
+    /// The number of rows times the longest, for a model that takes padded input.
+    Padded,
+}
+
+/// How a plan's parts are padded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Padding {
+    pub(crate) counting: Counting,
+    /// Each sequence is padded to a multiple of this.
+    pub(crate) align: usize,
+    /// A packed part's total is padded to a multiple of this.
+    pub(crate) multiple: usize,
+}
+
+impl Padding {
+    /// Sequences lie end to end.
+    pub(crate) const NONE: Padding = Padding {
+        counting: Counting::Packed,
+        align: 1,
+        multiple: 1,
+    };
+
+    /// The least total of a packed part, which is that of one aligned token. It keeps a filler from
+    /// being an empty tensor, which no model runs on.
+    fn least_total(self) -> usize {
+        self.align
+    }
+}
+
+/// A batch's rows dealt into parts: the micro-batches of a [`Splitter`](crate::Splitter), or the
+/// parts of a [`Balancer`](crate::Balancer).
+///
+/// Rows rise within a part, parts are in the order of their first rows, and fillers come last.
 ///
 /// ```
 /// let plan = seq_pack::Splitter::new(9).plan(&[2, 3, 6, 7])?;
 /// assert!(plan.iter().eq([[0, 3], [1, 2]]));
+///
+/// // Anything with one value for each row can follow the rows, and come back.
 /// let rewards = plan.reorder([10, 20, 30, 40])?;
 /// assert_eq!(rewards, [10, 40, 20, 30]);
 /// assert_eq!(plan.restore(rewards)?, [10, 20, 30, 40]);
@@ -17,55 +67,47 @@ use crate::{Counting, Layout, Result};
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Plan {
+    /// The length of each row, in the batch's order.
     lens: Vec<usize>,
+    /// The rows, with the parts end to end.
     forward: Vec<usize>,
+    /// Each row's position in `forward`.
     backward: Vec<usize>,
-    /// Where each part that has rows starts in `forward`, and then its length. Fillers take no memory.
+    /// Where each part that has rows starts in `forward`, and then where the last one ends. Fillers
+    /// have no entry, so any number of them takes no memory.
     offsets: Vec<usize>,
+    /// The number of parts, fillers included.
     count: usize,
     padding: Padding,
 }
 
-/// How a plan's parts are padded.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Padding {
-    pub(crate) counting: Counting,
-    pub(crate) align: usize,
-    pub(crate) multiple: usize,
-    /// The least total. It keeps a filler from being an empty tensor, which no model runs on.
-    pub(crate) least: usize,
-}
-
-impl Padding {
-    pub(crate) const NONE: Padding = Padding {
-        counting: Counting::Packed,
-        align: 1,
-        multiple: 1,
-        least: 1,
-    };
-}
-
 impl Plan {
-    /// `parts` holds each row once. Fillers are added up to `count`.
+    /// `parts` holds each row once, in any order. Fillers are added up to `count`.
     pub(crate) fn new(
         lens: Vec<usize>,
         mut parts: Vec<Vec<usize>>,
         count: usize,
         padding: Padding,
     ) -> Plan {
+        // A plan shows only which rows go together, and not the order that an algorithm left.
         parts.retain(|part| !part.is_empty());
-        parts.iter_mut().for_each(|part| part.sort_unstable());
+        for part in &mut parts {
+            part.sort_unstable();
+        }
         parts.sort_unstable_by_key(|part| part[0]);
+
+        let mut forward = Vec::with_capacity(lens.len());
         let mut offsets = vec![0];
-        parts
-            .iter()
-            .for_each(|part| offsets.push(offsets[offsets.len() - 1] + part.len()));
-        let forward = parts.concat();
+        for part in &parts {
+            forward.extend_from_slice(part);
+            offsets.push(forward.len());
+        }
+
         let mut backward = vec![0; forward.len()];
-        forward
-            .iter()
-            .enumerate()
-            .for_each(|(position, &row)| backward[row] = position);
+        for (position, &row) in forward.iter().enumerate() {
+            backward[row] = position;
+        }
+
         Plan {
             lens,
             forward,
@@ -88,7 +130,10 @@ impl Plan {
 
     /// The rows of a part; none for a filler. `None` past the last part.
     pub fn get(&self, part: usize) -> Option<&[usize]> {
-        (part < self.count).then(|| self.rows(part))
+        if part >= self.count {
+            return None;
+        }
+        Some(self.rows(part))
     }
 
     /// The rows of each part.
@@ -104,33 +149,30 @@ impl Plan {
     /// The real tokens of each part.
     pub fn tokens(&self) -> impl ExactSizeIterator<Item = u64> {
         self.iter()
-            .map(|rows| rows.iter().map(|&row| self.lens[row] as u64).sum())
+            .map(|rows| self.lens_of(rows).map(|len| len as u64).sum())
     }
 
     /// What each part takes from the budget, with alignment and padding.
     pub fn loads(&self) -> impl ExactSizeIterator<Item = u64> {
-        let Padding {
-            counting,
-            align,
-            multiple,
-            least,
-        } = self.padding;
-        self.iter().map(move |rows| match counting {
-            Counting::Padded => rows.len().max(1) as u64 * self.width(rows) as u64,
-            Counting::Packed => {
-                let aligned: u64 = rows
-                    .iter()
-                    .map(|&row| self.lens[row].next_multiple_of(align) as u64)
-                    .sum();
-                aligned.max(least as u64).next_multiple_of(multiple as u64)
-            }
+        self.iter().map(|rows| match self.padding.counting {
+            Counting::Packed => self.packed_load(rows),
+            Counting::Padded => self.padded_load(rows),
         })
     }
 
     /// The layout of a part when packed, with the splitter's alignment and padding.
     ///
+    /// ```
+    /// let plan = seq_pack::Splitter::new(16).align(4).pad_to_multiple(16).plan(&[5, 3])?;
+    /// let layout = plan.layout(0)?;
+    /// assert!(layout.spans().eq([0..5, 8..11]));
+    /// assert_eq!(layout.total(), 16);
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
+    ///
     /// # Errors
-    /// If there is no such part, or it holds over [`MAX_TOKENS`](crate::MAX_TOKENS), as a balancer's can.
+    /// If there is no such part, or it holds over [`MAX_TOKENS`](crate::MAX_TOKENS), as a
+    /// balancer's can.
     pub fn layout(&self, part: usize) -> Result<Layout> {
         ensure!(
             part < self.count,
@@ -138,9 +180,10 @@ impl Plan {
             "there is no part {part} among {}",
             self.count
         );
-        let lens: Vec<usize> = self.rows(part).iter().map(|&row| self.lens[row]).collect();
+
+        let lens: Vec<usize> = self.lens_of(self.rows(part)).collect();
         let layout = Layout::new(&lens)?.align(self.padding.align)?;
-        let total = layout.total().max(self.padding.least);
+        let total = layout.total().max(self.padding.least_total());
         layout.pad_to(total)?.pad_to_multiple(self.padding.multiple)
     }
 
@@ -162,17 +205,24 @@ impl Plan {
         permute(items, &self.forward)
     }
 
-    /// Deals one item for each row into the parts, for what cannot be a tensor, such as a row's images.
+    /// Deals one item for each row into the parts, for what cannot be a tensor, such as a row's
+    /// images.
+    ///
+    /// ```
+    /// let plan = seq_pack::Splitter::new(9).plan(&[2, 3, 6, 7])?;
+    /// assert_eq!(plan.deal(["a", "b", "c", "d"])?, [["a", "d"], ["b", "c"]]);
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Plan::reorder`].
     pub fn deal<T>(&self, items: impl IntoIterator<Item = T>) -> Result<Vec<Vec<T>>> {
-        let mut parts = crate::memory::reserve(self.count as u64)?;
+        // Here fillers do take memory, and there may be billions of them.
+        let mut parts = reserve(self.count as u64)?;
         let mut ordered = self.reorder(items)?.into_iter();
-        parts.extend(
-            self.iter()
-                .map(|rows| ordered.by_ref().take(rows.len()).collect()),
-        );
+        for rows in self.iter() {
+            parts.push(ordered.by_ref().take(rows.len()).collect());
+        }
         Ok(parts)
     }
 
@@ -184,20 +234,44 @@ impl Plan {
         permute(items, &self.backward)
     }
 
-    /// The width of a part when padded: its longest row, aligned.
+    /// The width of a part when padded: its longest row, aligned. A filler has that of one token.
     pub(crate) fn width(&self, rows: &[usize]) -> usize {
-        let longest = rows.iter().map(|&row| self.lens[row]).max();
-        longest.unwrap_or(1).next_multiple_of(self.padding.align)
+        let longest = self.lens_of(rows).max().unwrap_or(1);
+        longest.next_multiple_of(self.padding.align)
     }
 
+    /// The total of [`Plan::layout`], without building it and without its limit.
+    fn packed_load(&self, rows: &[usize]) -> u64 {
+        let mut aligned = 0;
+        for len in self.lens_of(rows) {
+            aligned += len.next_multiple_of(self.padding.align) as u64;
+        }
+        let total = aligned.max(self.padding.least_total() as u64);
+        total.next_multiple_of(self.padding.multiple as u64)
+    }
+
+    fn padded_load(&self, rows: &[usize]) -> u64 {
+        // A filler is one empty row.
+        let height = rows.len().max(1);
+        height as u64 * self.width(rows) as u64
+    }
+
+    /// The rows of `part`, or none if it is a filler.
     fn rows(&self, part: usize) -> &[usize] {
-        self.offsets
-            .get(part..part + 2)
-            .map_or(&[], |ends| &self.forward[ends[0]..ends[1]])
+        match self.offsets.get(part..part + 2) {
+            Some(&[start, end]) => &self.forward[start..end],
+            _ => &[],
+        }
+    }
+
+    fn lens_of(&self, rows: &[usize]) -> impl Iterator<Item = usize> {
+        rows.iter().map(|&row| self.lens[row])
     }
 }
 
+/// The items at the indices in `order`, which has each index once.
 fn permute<T>(items: impl IntoIterator<Item = T>, order: &[usize]) -> Result<Vec<T>> {
+    // As options, the items can be moved out in any order, so `T` need not be `Clone`.
     let mut items: Vec<Option<T>> = items.into_iter().map(Some).collect();
     ensure!(
         items.len() == order.len(),
@@ -206,8 +280,10 @@ fn permute<T>(items: impl IntoIterator<Item = T>, order: &[usize]) -> Result<Vec
         items.len(),
         order.len()
     );
-    Ok(order
-        .iter()
-        .filter_map(|&index| items[index].take())
-        .collect())
+
+    let mut permuted = Vec::with_capacity(order.len());
+    for &index in order {
+        permuted.extend(items[index].take());
+    }
+    Ok(permuted)
 }

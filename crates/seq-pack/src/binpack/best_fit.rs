@@ -1,166 +1,260 @@
-//! Best-fit decreasing over a histogram. Packs that hold the same lengths so far are handled as one range of pack
-//! numbers, so the work follows the number of different packs and not the number of sequences.
+//! Best-fit decreasing, on a histogram.
+//!
+//! The textbook method takes the pieces longest first. It puts each into the pack with the least
+//! room that is still enough, or into a new pack if there is none. This module makes packs with the
+//! same loads, but takes two short cuts:
+//!
+//! - A pack that fits a piece best has even less room once it holds that piece. So it also fits
+//!   the next piece of the same length best, and it can take all that it has room for at once.
+//! - Packs that have been given the same lengths so far are alike. They are kept together as a
+//!   [`Bundle`], and a whole bundle is served at once.
+//!
+//! The work therefore follows the number of different packs, and not the number of pieces.
+//!
+//! The invariant is that every pack which could still take a piece is on the [`Shelf`], in exactly
+//! one bundle. Among bundles with the same room, the one that was shelved last is served first, and
+//! from its lowest pack. That choice is frozen: it decides which rows share a pack.
+//!
+//! # Example
+//!
+//! Three pieces of length 6, two of 3 and five of 2, under a capacity of 10:
+//!
+//! | Pieces left | Best fit | Assignment | On the shelf afterwards |
+//! |---|---|---|---|
+//! | three 6s | none | one each to new packs `0..3` | `0..3` with room 4 |
+//! | two 3s | room 4 | one each to packs `0..2` | `2..3` with room 4 |
+//! | five 2s | room 4 | two to pack 2 | nothing |
+//! | three 2s | none | three to new pack 3 | `3..4` with room 4 |
+//!
+//! The 3s split the first bundle. Packs 0 and 1 then leave the shelf, since no piece fits their
+//! room of 1. The result is `[6, 3]`, `[6, 3]`, `[6, 2, 2]` and `[2, 2, 2]`.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::rooms::{DenseRooms, NONE, Rooms};
+use super::rooms::{DenseRooms, Head, NONE, Rooms, SparseRooms};
+use super::{Assignment, Class, Limits, is_dense};
 
-/// The sequences of one length. Classes are always listed longest first.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Class {
-    pub(crate) len: u32,
-    pub(crate) count: u64,
-}
+/// Free: how many items of input a class counts as, in the choice of a dense or a sparse shelf.
+const ITEMS_PER_CLASS: u64 = 32;
 
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Limits {
-    pub(crate) capacity: u32,
-    pub(crate) max_sequences: u64,
-}
-
-/// `copies` sequences of one class go into each of `packs`.
+/// Packs with consecutive numbers that can all take the same.
 #[derive(Debug, Clone)]
-pub(crate) struct Placement {
-    pub(crate) class: usize,
-    pub(crate) packs: Range<u64>,
-    pub(crate) copies: u64,
+pub(super) struct Bundle {
+    pub(super) packs: Range<u64>,
+    /// What is left of each pack's capacity.
+    pub(super) room: u32,
+    /// How many more pieces each pack may hold.
+    pub(super) vacancies: u64,
 }
 
-/// Packs that each have `room` tokens and `slots` sequences to spare.
-#[derive(Debug, Clone)]
-pub(crate) struct Open {
-    pub(crate) packs: Range<u64>,
-    pub(crate) room: u32,
-    pub(crate) slots: u64,
+/// Packs `classes`, and returns the number of packs. `assign` hears the decisions in class order.
+pub(crate) fn pack(classes: &[Class], limits: Limits, assign: impl FnMut(Assignment)) -> u64 {
+    pack_after(&[], classes, limits, assign)
 }
 
-/// Whether arrays indexed by length are in proportion to an input of this size.
-pub(crate) fn is_dense(capacity: u32, size: u64) -> bool {
-    u64::from(capacity) <= 4096 + size / 4
-}
-
-/// Packs `classes` into `open` and then into new packs numbered from `packs`. It reports placements in class order,
-/// and returns the number of packs in all.
-pub(crate) fn pack(
+/// As [`pack`], where some packs have been `begun` already, and are numbered in order from 0. Their
+/// room is used too, and they count towards the result.
+pub(super) fn pack_after(
+    begun: &[Bundle],
     classes: &[Class],
     limits: Limits,
-    open: &[Open],
-    packs: u64,
-    place: impl FnMut(Placement),
+    assign: impl FnMut(Assignment),
 ) -> u64 {
-    if is_dense(limits.capacity, 32 * classes.len() as u64) {
-        pack_in(
-            DenseRooms::new(limits.capacity),
-            classes,
-            limits,
-            open,
-            packs,
-            place,
-        )
+    if is_dense(limits.capacity, ITEMS_PER_CLASS * classes.len() as u64) {
+        let rooms = DenseRooms::new(limits.capacity);
+        pack_with(rooms, begun, classes, limits, assign)
     } else {
-        pack_in(BTreeMap::new(), classes, limits, open, packs, place)
+        pack_with(SparseRooms::default(), begun, classes, limits, assign)
     }
 }
 
-struct Group {
-    packs: Range<u64>,
-    slots: u64,
-    next: u32,
-}
-
-/// The open packs, in one list for each amount of room, the latest first.
-struct Shelf<R> {
-    rooms: R,
-    groups: Vec<Group>,
-    /// The first of a list of groups to reuse.
-    unused: u32,
-    shortest: u32,
-}
-
-impl<R: Rooms> Shelf<R> {
-    #[inline]
-    fn put(&mut self, Open { packs, room, slots }: Open) {
-        if room < self.shortest || slots == 0 {
-            return;
-        }
-        if self.unused == NONE {
-            self.unused = self.groups.len() as u32;
-            self.groups.push(Group {
-                packs: 0..0,
-                slots: 0,
-                next: NONE,
-            });
-        }
-        let group = Group {
-            packs,
-            slots,
-            next: self.rooms.replace(room, self.unused),
-        };
-        self.unused = std::mem::replace(&mut self.groups[self.unused as usize], group).next;
-    }
-}
-
-fn pack_in(
+fn pack_with(
     rooms: impl Rooms,
+    begun: &[Bundle],
     classes: &[Class],
     limits: Limits,
-    open: &[Open],
-    mut total: u64,
-    mut place: impl FnMut(Placement),
+    mut assign: impl FnMut(Assignment),
 ) -> u64 {
-    let mut shelf = Shelf {
-        rooms,
-        groups: Vec::new(),
-        unused: NONE,
-        shortest: classes.last().map_or(0, |class| class.len),
-    };
-    open.iter().cloned().for_each(|open| shelf.put(open));
+    let shortest = classes.last().map_or(0, |class| class.len);
+    let mut shelf = Shelf::new(rooms, shortest);
+    for bundle in begun {
+        shelf.put(bundle.clone());
+    }
+    let mut pack_count = begun.last().map_or(0, |bundle| bundle.packs.end);
+
     for (class, &Class { len, count }) in classes.iter().enumerate() {
+        // A class takes several turns if its best bundle is too small for it, or if its pieces do
+        // not divide evenly among the packs.
         let mut left = count;
-        // The pack that fits best still does after it takes one, so it takes all that it can.
-        let copies_in = |room: u32, slots: u64, left: u64| {
-            room.checked_div(len)
-                .map_or(left, u64::from)
-                .min(slots)
-                .min(left)
-        };
         while left > 0 {
-            let (packs, room, slots, copies);
-            if let Some((found, index)) = shelf.rooms.at_least(len) {
-                let group = &mut shelf.groups[index as usize];
-                (room, slots, copies) = (found, group.slots, copies_in(found, group.slots, left));
-                let available = group.packs.end - group.packs.start;
-                packs = group.packs.start
-                    ..group.packs.start
-                        + if available == 1 {
-                            1
-                        } else {
-                            available.min(left / copies)
-                        };
-                group.packs.start = packs.end;
-                if group.packs.is_empty() {
-                    shelf.rooms.replace(room, group.next);
-                    group.next = std::mem::replace(&mut shelf.unused, index);
+            let Fit { bundle, copies } = match shelf.take_best_fit(len, left) {
+                Some(fit) => fit,
+                None => {
+                    let fit = Fit::in_new_packs(pack_count, limits, len, left);
+                    pack_count = fit.bundle.packs.end;
+                    fit
                 }
-            } else {
-                (room, slots) = (limits.capacity, limits.max_sequences);
-                copies = copies_in(room, slots, left);
-                packs = total..total + left / copies;
-                total = packs.end;
-            }
+            };
+            let packs = bundle.packs;
             left -= (packs.end - packs.start) * copies;
-            shelf.put(Open {
+
+            // These packs now have less room than the rest of their bundle, so they part from it.
+            shelf.put(Bundle {
                 packs: packs.clone(),
-                room: room - (copies * u64::from(len)) as u32,
-                slots: slots - copies,
+                room: bundle.room - (copies * u64::from(len)) as u32,
+                vacancies: bundle.vacancies - copies,
             });
-            place(Placement {
+            assign(Assignment {
                 class,
                 packs,
                 copies,
             });
         }
     }
-    total
+    pack_count
+}
+
+/// Packs that are each about to take `copies` pieces of one class.
+///
+/// It never includes a pack for which too few pieces are left. Those pieces wait for the next fit.
+struct Fit {
+    bundle: Bundle,
+    copies: u64,
+}
+
+impl Fit {
+    /// Opens packs, numbered from `first`, for the `left` pieces of length `len`.
+    #[inline]
+    fn in_new_packs(first: u64, limits: Limits, len: u32, left: u64) -> Fit {
+        let copies = copies_that_fit(len, limits.capacity, limits.max_sequences).min(left);
+        let bundle = Bundle {
+            packs: first..first + left / copies,
+            room: limits.capacity,
+            vacancies: limits.max_sequences,
+        };
+        Fit { bundle, copies }
+    }
+}
+
+/// How many pieces of length `len` one pack can take.
+#[inline]
+fn copies_that_fit(len: u32, room: u32, vacancies: u64) -> u64 {
+    match room.checked_div(len) {
+        Some(copies) => u64::from(copies).min(vacancies),
+        // Empty pieces take no room.
+        None => vacancies,
+    }
+}
+
+/// The packs that can take more: for each amount of room, a linked list of bundles, latest first.
+///
+/// All the lists share one vector of nodes, so a room that comes into use needs no vector of its
+/// own.
+struct Shelf<R> {
+    /// The first node of each list.
+    rooms: R,
+    nodes: Vec<Node>,
+    /// The first of a list of nodes that are no longer in use, or [`NONE`].
+    spare: u32,
+    /// The length of the shortest class. A pack with less room than this is finished.
+    shortest: u32,
+}
+
+/// A [`Bundle`] on the shelf. Its room is that of the list that it is in.
+struct Node {
+    packs: Range<u64>,
+    vacancies: u64,
+    /// The next node in its list, or [`NONE`].
+    next: u32,
+}
+
+impl<R: Rooms> Shelf<R> {
+    fn new(rooms: R, shortest: u32) -> Shelf<R> {
+        Shelf {
+            rooms,
+            nodes: Vec::new(),
+            spare: NONE,
+            shortest,
+        }
+    }
+
+    /// Puts `bundle` at the front of its room's list, unless it can take nothing more.
+    #[inline]
+    fn put(&mut self, bundle: Bundle) {
+        if bundle.room < self.shortest || bundle.vacancies == 0 {
+            return;
+        }
+
+        // Nodes are reused, so the vector grows only to the most bundles on the shelf at once.
+        if self.spare == NONE {
+            self.spare = self.nodes.len() as u32;
+            self.nodes.push(Node {
+                packs: 0..0,
+                vacancies: 0,
+                next: NONE,
+            });
+        }
+        let index = self.spare;
+        let node = &mut self.nodes[index as usize];
+        self.spare = node.next;
+
+        *node = Node {
+            packs: bundle.packs,
+            vacancies: bundle.vacancies,
+            next: self.rooms.replace(bundle.room, index),
+        };
+    }
+
+    /// Takes the packs that best fit a piece of length `len` off the shelf: as many of one bundle
+    /// as the `left` pieces can serve alike.
+    #[inline(always)]
+    fn take_best_fit(&mut self, len: u32, left: u64) -> Option<Fit> {
+        let Head { room, node: index } = self.rooms.at_least(len)?;
+        let node = &mut self.nodes[index as usize];
+        let copies = copies_that_fit(len, room, node.vacancies).min(left);
+
+        // Where lengths seldom repeat, most bundles are a single pack, which needs no division.
+        let taken = match node.packs.end - node.packs.start {
+            1 => 1,
+            available => available.min(left / copies),
+        };
+        let bundle = Bundle {
+            packs: node.packs.start..node.packs.start + taken,
+            room,
+            vacancies: node.vacancies,
+        };
+
+        node.packs.start += taken;
+        if node.packs.is_empty() {
+            // Move the node from its room's list to the spares.
+            self.rooms.replace(room, node.next);
+            node.next = self.spare;
+            self.spare = index;
+        }
+        Some(Fit { bundle, copies })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binpack::fixtures::{assignment, classes, limits};
+
+    #[test]
+    fn the_worked_example() {
+        let classes = classes(&[(6, 3), (3, 2), (2, 5)]);
+        let mut assignments = Vec::new();
+        let packs = pack(&classes, limits(10), |made| assignments.push(made));
+
+        assert_eq!(packs, 4);
+        assert_eq!(
+            assignments,
+            [
+                assignment(0, 0..3, 1),
+                assignment(1, 0..2, 1),
+                assignment(2, 2..3, 2),
+                assignment(2, 3..4, 3),
+            ]
+        );
+    }
 }

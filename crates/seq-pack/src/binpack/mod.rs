@@ -1,7 +1,88 @@
 //! The algorithms that put numbers into bins, for the packer, the splitter and the balancer.
+//!
+//! | Module | Question that it answers |
+//! |---|---|
+//! | [`best_fit`] | How do these lengths go into few packs, quickly? |
+//! | [`tight`] | How do they go into very nearly the fewest packs? |
+//! | [`bound`] | How many packs do they need at the least? |
+//! | [`even`] | How do these costs go into a given number of parts, with even loads? |
+//!
+//! The first three never see a single sequence. They take a histogram, as a list of [`Class`]es,
+//! and those that pack answer with [`Assignment`]s. Lengths and capacities are in whatever unit the
+//! caller counts in.
 
 pub(crate) mod best_fit;
 pub(crate) mod bound;
 pub(crate) mod even;
 mod rooms;
 pub(crate) mod tight;
+
+use std::ops::Range;
+
+/// All the pieces of one length. Classes are always listed longest first, and none is empty.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Class {
+    pub(crate) len: u32,
+    pub(crate) count: u64,
+}
+
+/// What one pack can hold. Both limits are positive, and no class is longer than the capacity.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) capacity: u32,
+    pub(crate) max_sequences: u64,
+}
+
+/// A decision that `copies` pieces of one class go into each of `packs`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Assignment {
+    /// The index of the class.
+    pub(crate) class: usize,
+    pub(crate) packs: Range<u64>,
+    pub(crate) copies: u64,
+}
+
+/// Free: a table with an entry for each length up to this is small enough for any input.
+const ALWAYS_DENSE: u64 = 4096;
+
+/// Free: beyond that, a table may have one more entry for this many items of input.
+const ITEMS_PER_DENSE_ENTRY: u64 = 4;
+
+/// Whether a table with an entry for each length up to `capacity` is in proportion to an input of
+/// `items`.
+///
+/// Such a table is the quickest way to look a length up, but three sequences under a capacity of
+/// 2^30 must not cost gigabytes. Whoever asks has a sparse method too, with the same results.
+pub(crate) fn is_dense(capacity: u32, items: u64) -> bool {
+    u64::from(capacity) <= ALWAYS_DENSE + items / ITEMS_PER_DENSE_ENTRY
+}
+
+/// Short ways to write the inputs of unit tests.
+#[cfg(test)]
+pub(crate) mod fixtures {
+    use super::{Assignment, Class, Limits, Range};
+
+    /// The classes of a histogram of `(length, count)`.
+    pub(crate) fn classes(histogram: &[(u32, u64)]) -> Vec<Class> {
+        histogram
+            .iter()
+            .map(|&(len, count)| Class { len, count })
+            .collect()
+    }
+
+    /// A capacity, and no limit on the number of pieces.
+    pub(crate) fn limits(capacity: u32) -> Limits {
+        Limits {
+            capacity,
+            max_sequences: u64::MAX,
+        }
+    }
+
+    pub(crate) fn assignment(class: usize, packs: Range<u64>, copies: u64) -> Assignment {
+        Assignment {
+            class,
+            packs,
+            copies,
+        }
+    }
+}

@@ -1,80 +1,146 @@
-//! Finding the open packs with the least room that is still enough.
+//! Finding the least room that is still enough.
+//!
+//! Best fit keeps a linked list of packs for each amount of room. Its one question is which list,
+//! from some length upwards, is the first that is not empty. [`DenseRooms`] answers that with a few
+//! operations on words, but takes memory by the capacity. [`SparseRooms`] is a search tree, and
+//! takes memory by the rooms in use. Their answers are the same.
 
 use std::collections::BTreeMap;
 
-/// No group.
+/// Stands for no node: an empty list, or the end of one.
 pub(super) const NONE: u32 = u32::MAX;
 
-/// For each amount of room, the first of a linked list of groups.
+/// The start of a list that is not empty.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Head {
+    pub(super) room: u32,
+    pub(super) node: u32,
+}
+
+/// For each amount of room, the first node of a list.
 pub(super) trait Rooms {
-    /// The least room of at least `len` that has a group, and that group.
-    fn at_least(&self, len: u32) -> Option<(u32, u32)>;
-    /// Sets a room's first group, and returns the one before.
-    fn replace(&mut self, room: u32, group: u32) -> u32;
+    /// The list with the least room of at least `len`.
+    fn at_least(&self, len: u32) -> Option<Head>;
+
+    /// Sets the first node for `room`, and returns the one before. Either may be [`NONE`].
+    fn replace(&mut self, room: u32, node: u32) -> u32;
 }
 
-/// Takes memory by the number of groups, for a capacity that dwarfs the input.
-impl Rooms for BTreeMap<u32, u32> {
-    fn at_least(&self, len: u32) -> Option<(u32, u32)> {
-        self.range(len..)
-            .next()
-            .map(|(&room, &group)| (room, group))
+/// [`Rooms`] for a capacity that dwarfs the input.
+#[derive(Default)]
+pub(super) struct SparseRooms {
+    /// Only the lists that are not empty.
+    heads: BTreeMap<u32, u32>,
+}
+
+impl Rooms for SparseRooms {
+    fn at_least(&self, len: u32) -> Option<Head> {
+        let (&room, &node) = self.heads.range(len..).next()?;
+        Some(Head { room, node })
     }
 
-    fn replace(&mut self, room: u32, group: u32) -> u32 {
-        if group == NONE {
-            self.remove(&room)
+    fn replace(&mut self, room: u32, node: u32) -> u32 {
+        let previous = if node == NONE {
+            self.heads.remove(&room)
         } else {
-            self.insert(room, group)
-        }
-        .unwrap_or(NONE)
+            self.heads.insert(room, node)
+        };
+        previous.unwrap_or(NONE)
     }
 }
 
-/// An array by room, under a tree of bitsets in which each bit says that a word below it has some bit set.
+const WORD_BITS: usize = u64::BITS as usize;
+
+/// [`Rooms`] as an array, with a tree of bitsets that lets a search skip its empty stretches.
+///
+/// Say that only rooms 3 and 200 have lists, and a piece needs 5. Word 0 of level 0 has no bit set
+/// from 5 upwards, so the search climbs. On level 1 the first bit set after bit 0 is bit 3, so it
+/// goes down to word 3 of level 0. The lowest bit set there is bit 8, and 3 × 64 + 8 is 200.
 pub(super) struct DenseRooms {
-    groups: Vec<u32>,
+    /// The first node for each room.
+    heads: Vec<u32>,
+    /// On level 0, bit `r` says that room `r` has a list. On each level above, bit `w` says that
+    /// word `w` of the level below is not zero. The top level is one word.
     levels: Vec<Vec<u64>>,
 }
 
 impl DenseRooms {
     pub(super) fn new(capacity: u32) -> DenseRooms {
-        let widths = std::iter::successors(Some(capacity as usize / 64 + 1), |&words| {
-            (words > 1).then(|| words.div_ceil(64))
-        });
-        DenseRooms {
-            groups: vec![NONE; capacity as usize + 1],
-            levels: widths.map(|words| vec![0; words]).collect(),
+        let rooms = capacity as usize + 1;
+        let heads = vec![NONE; rooms];
+
+        let mut words = rooms.div_ceil(WORD_BITS);
+        let mut levels = vec![vec![0; words]];
+        while words > 1 {
+            words = words.div_ceil(WORD_BITS);
+            levels.push(vec![0; words]);
         }
+        DenseRooms { heads, levels }
     }
 }
 
 impl Rooms for DenseRooms {
     #[inline]
-    fn at_least(&self, len: u32) -> Option<(u32, u32)> {
-        let (mut level, mut bit) = (0, len as usize);
+    fn at_least(&self, len: u32) -> Option<Head> {
+        // Climb until a word has a bit set from `bit` upwards. To run off the end of a level, or
+        // off the top, means that no room is enough.
+        let mut level = 0;
+        let mut bit = len as usize;
         loop {
-            let later = self.levels.get(level)?.get(bit / 64)? >> (bit % 64);
-            if later != 0 {
-                bit += later.trailing_zeros() as usize;
+            let word = self.levels.get(level)?.get(bit / WORD_BITS)?;
+            let from_bit = word >> (bit % WORD_BITS);
+            if from_bit != 0 {
+                bit += from_bit.trailing_zeros() as usize;
                 break;
             }
-            (level, bit) = (level + 1, bit / 64 + 1);
+            level += 1;
+            bit = bit / WORD_BITS + 1;
         }
-        let room = self.levels[..level].iter().rev().fold(bit, |word, bits| {
-            word * 64 + bits[word].trailing_zeros() as usize
-        });
-        Some((room as u32, self.groups[room]))
+
+        // Every room under that bit is enough, so follow the lowest bits down.
+        for words in self.levels[..level].iter().rev() {
+            bit = bit * WORD_BITS + words[bit].trailing_zeros() as usize;
+        }
+        Some(Head {
+            room: bit as u32,
+            node: self.heads[bit],
+        })
     }
 
     #[inline]
-    fn replace(&mut self, room: u32, group: u32) -> u32 {
-        let (mut bit, mut set) = (room as usize, group != NONE);
-        for bits in &mut self.levels {
-            let word = &mut bits[bit / 64];
-            *word = *word & !(1 << (bit % 64)) | u64::from(set) << (bit % 64);
-            (bit, set) = (bit / 64, *word != 0);
+    fn replace(&mut self, room: u32, node: u32) -> u32 {
+        // Each level's bit is cleared and then written, so that nothing branches on the data.
+        let mut bit = room as usize;
+        let mut is_set = node != NONE;
+        for words in &mut self.levels {
+            let word = &mut words[bit / WORD_BITS];
+            let shift = bit % WORD_BITS;
+            *word = (*word & !(1 << shift)) | (u64::from(is_set) << shift);
+
+            is_set = *word != 0;
+            bit /= WORD_BITS;
         }
-        std::mem::replace(&mut self.groups[room as usize], group)
+        std::mem::replace(&mut self.heads[room as usize], node)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check_the_worked_example(mut rooms: impl Rooms) {
+        assert_eq!(rooms.replace(3, 0), NONE);
+        assert_eq!(rooms.replace(200, 1), NONE);
+        assert_eq!(rooms.at_least(3), Some(Head { room: 3, node: 0 }));
+        assert_eq!(rooms.at_least(5), Some(Head { room: 200, node: 1 }));
+
+        assert_eq!(rooms.replace(200, NONE), 1);
+        assert_eq!(rooms.at_least(5), None);
+    }
+
+    #[test]
+    fn both_kinds_find_the_least_room_that_is_enough() {
+        check_the_worked_example(DenseRooms::new(255));
+        check_the_worked_example(SparseRooms::default());
     }
 }

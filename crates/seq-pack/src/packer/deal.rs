@@ -1,123 +1,121 @@
-//! From lengths to packs of row numbers: count the lengths, pack the counts, then deal the sorted rows out.
+//! Dealing: handing the sorted pieces out to the packs that the log names.
+//!
+//! The log and the sorted pieces are both in class order, so each entry of the log takes the pieces
+//! that are next. The result is one flat array with the packs end to end, since a vector for each
+//! pack would mean millions of allocations. That takes two passes over the log:
+//!
+//! 1. Add up the pieces of each pack, which says where each pack starts in the array.
+//! 2. Copy the pieces. Each pack has an *end*, where its next piece goes, which begins at its start
+//!    and moves on as it fills.
+//!
+//! A full pack ends where the next one starts. So once all the pieces are dealt, the ends are the
+//! offsets that a [`Packing`] needs, and no second array is made for them.
+//!
+//! # Example
+//!
+//! The sorted rows are `[1, 4, 8, 2, 7, 0, 3, 5, 6, 9]`. The first pass finds packs of 2, 2, 3 and
+//! 3 pieces, which start at 0, 2, 4 and 7. The second goes like this:
+//!
+//! | Assignment | Takes | The array | Ends |
+//! |---|---|---|---|
+//! | one each to packs `0..3` | 1, 4, 8 | `1 _ 4 _ 8 _ _ _ _ _` | 1, 3, 5, 7 |
+//! | one each to packs `0..2` | 2, 7 | `1 2 4 7 8 _ _ _ _ _` | 2, 4, 5, 7 |
+//! | two to pack 2 | 0, 3 | `1 2 4 7 8 0 3 _ _ _` | 2, 4, 7, 7 |
+//! | three to pack 3 | 5, 6, 9 | `1 2 4 7 8 0 3 5 6 9` | 2, 4, 7, 10 |
 
-use std::ops::Range;
+use super::arrays::{accumulate, zeros};
+use super::log::{Entry, Log};
+use super::packing::Packing;
+use super::sort::Sorted;
+use super::summary::Summary;
+use crate::Result;
 
-use det_rng::Permutation;
+/// Deals the `sorted` pieces as `log` says. `summary` has the numbers of pieces and of packs.
+pub(super) fn into_packs(mut sorted: Sorted, log: &Log, summary: Summary) -> Result<Packing> {
+    let mut rows = zeros(summary.pieces)?;
 
-use super::sort::{Index, MAX_PIECES, accumulate, zeros};
-use super::{Packer, Packing, Summary};
-use crate::binpack::best_fit::Placement;
-use crate::error::ensure;
-use crate::memory::reserve;
-use crate::{Length, Result};
+    // The ends will lie one entry on, behind the 0 at which the first pack starts. The sizes go one
+    // further still, so that their running sums leave each pack's end at its start.
+    let mut offsets = zeros(summary.packs + 2)?;
+    add_up_sizes(log, &mut offsets[2..]);
+    accumulate(&mut offsets);
+    offsets.pop();
 
-/// The placements in order, in at most one word for each piece: a pack's number, or `RUN` and three words for more.
-struct Log(Vec<u32>);
+    copy_pieces(&mut sorted, log, &mut offsets[1..], &mut rows);
 
-impl Log {
-    const RUN: u32 = u32::MAX;
+    // Dealing has scattered the cuts, and a pack finds its own by a binary search.
+    let mut cuts = sorted.cuts;
+    cuts.sort_unstable_by_key(|cut| cut.index);
+    Ok(Packing::new(rows, offsets, cuts, summary))
+}
 
-    fn new(pieces: u64) -> Result<Log> {
-        reserve(pieces).map(Log)
-    }
-
-    #[inline]
-    fn push(&mut self, Placement { packs, copies, .. }: Placement) {
-        match (packs.end - packs.start) * copies {
-            1 => self.0.push(packs.start as u32),
-            2 | 3 => self
-                .0
-                .extend(packs.flat_map(|pack| std::iter::repeat_n(pack as u32, copies as usize))),
-            _ => self.0.extend([
-                Log::RUN,
-                packs.start as u32,
-                packs.end as u32,
-                copies as u32,
-            ]),
-        }
-    }
-
-    #[inline]
-    fn replay(&self, mut place: impl FnMut(Range<usize>, u32)) {
-        let mut words = &self.0[..];
-        loop {
-            let (packs, copies, rest) = match *words {
-                [Log::RUN, start, end, copies, ref rest @ ..] => (start..end, copies, rest),
-                [pack, ref rest @ ..] => (pack..pack + 1, 1, rest),
-                [] => return,
-            };
-            place(packs.start as usize..packs.end as usize, copies);
-            words = rest;
+/// Counts the pieces of each pack.
+fn add_up_sizes(log: &Log, sizes: &mut [u32]) {
+    for Entry { packs, copies } in log.entries() {
+        for size in &mut sizes[packs] {
+            *size += copies;
         }
     }
 }
 
-impl Packer {
-    /// Packs sequences of these lengths. A length of 0 is legal.
-    ///
-    /// # Errors
-    /// If a setting or length is out of range, a sequence is over the capacity under
-    /// [`Oversize::Error`](crate::Oversize), or there are more than 2^32 − 1 sequences and pieces.
-    pub fn pack(&self, lens: &[impl Length]) -> Result<Packing> {
-        let limits = self.limits()?;
-        ensure!(
-            lens.len() as u64 <= MAX_PIECES,
-            TooLarge,
-            "{} sequences are over the limit of {MAX_PIECES}",
-            lens.len()
-        );
-        let mut summary = Summary::new(self.capacity);
-        let (classes, index) = self.classes(lens, limits.capacity, &mut summary)?;
-        let (sorted, mut cuts) = match index {
-            Index::Dense => self.sort(lens, &classes, |len| len as usize, &summary)?,
-            Index::Sparse(directory) => {
-                self.sort(lens, &classes, |len| directory.place(len), &summary)?
-            }
-        };
-        let mut log = Log::new(summary.pieces)?;
-        self.solve(&classes, limits, &mut summary, |placement| {
-            log.push(placement)
-        });
+/// Copies each sorted piece into `rows`, at its pack's end, and moves that end on. Each cut's index
+/// follows its piece, from the sorted list into `rows`.
+fn copy_pieces(sorted: &mut Sorted, log: &Log, ends: &mut [u32], rows: &mut [u32]) {
+    let sorted_rows = &sorted.rows[..];
+    let mut undealt_cuts = sorted.cuts.iter_mut().peekable();
+    let mut dealt = 0;
 
-        let (mut rows, mut offsets) = (zeros(summary.pieces)?, zeros(summary.packs + 2)?);
-        log.replay(|packs, copies| {
-            offsets[2..][packs]
-                .iter_mut()
-                .for_each(|size| *size += copies)
-        });
-        // Entry `pack + 1` now becomes where that pack starts. Dealing moves it on to where the next one starts.
-        accumulate(&mut offsets);
-        let (mut dealt, mut undealt_cuts) = (0, cuts.iter_mut().peekable());
-        log.replay(|packs, copies| {
-            let (ends, first) = (&mut offsets[1..][packs], dealt);
-            dealt += ends.len() * copies as usize;
-            while let Some(cut) = undealt_cuts.next_if(|cut| (cut.slot as usize) < dealt) {
-                let index = cut.slot - first as u32;
-                cut.slot = ends[(index / copies) as usize] + index % copies;
+    for Entry { packs, copies } in log.entries() {
+        let ends = &mut ends[packs];
+        let first = dealt;
+        dealt += ends.len() * copies as usize;
+
+        // Cuts have a loop of their own, so that the one below need not test every piece. They go
+        // first, while the ends still say where this entry's pieces will begin.
+        while let Some(cut) = undealt_cuts.next_if(|cut| (cut.index as usize) < dealt) {
+            let within_entry = cut.index - first as u32;
+            let pack = (within_entry / copies) as usize;
+            cut.index = ends[pack] + within_entry % copies;
+        }
+
+        let hands = sorted_rows[first..].chunks_exact(copies as usize);
+        for (end, hand) in ends.iter_mut().zip(hands) {
+            let start = *end as usize;
+            match *hand {
+                // A hand is often one piece, which is not worth a call to copy memory.
+                [row] => rows[start] = row,
+                _ => rows[start..][..hand.len()].copy_from_slice(hand),
             }
-            for (end, pieces) in ends
-                .iter_mut()
-                .zip(sorted[first..].chunks_exact(copies as usize))
-            {
-                match *pieces {
-                    [row] => rows[*end as usize] = row,
-                    _ => rows[*end as usize..][..pieces.len()].copy_from_slice(pieces),
-                }
-                *end += copies;
-            }
-        });
-        offsets.pop();
-        cuts.sort_unstable_by_key(|cut| cut.slot);
-        let order = self
-            .shuffle
-            .map(|key| Permutation::new(key, summary.packs))
-            .transpose()?;
-        Ok(Packing {
-            rows,
-            offsets,
-            cuts,
-            order,
-            summary,
-        })
+            *end += copies;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binpack::fixtures::assignment;
+
+    #[test]
+    fn the_worked_example() {
+        let mut log = Log::new(10).unwrap();
+        log.push(assignment(0, 0..3, 1));
+        log.push(assignment(1, 0..2, 1));
+        log.push(assignment(2, 2..3, 2));
+        log.push(assignment(2, 3..4, 3));
+
+        let mut sizes = [0; 4];
+        add_up_sizes(&log, &mut sizes);
+        assert_eq!(sizes, [2, 2, 3, 3]);
+
+        let mut sorted = Sorted {
+            rows: vec![1, 4, 8, 2, 7, 0, 3, 5, 6, 9],
+            cuts: Vec::new(),
+        };
+        let mut ends = [0, 2, 4, 7];
+        let mut rows = [0; 10];
+        copy_pieces(&mut sorted, &log, &mut ends, &mut rows);
+        assert_eq!(rows, [1, 2, 4, 7, 8, 0, 3, 5, 6, 9]);
+        assert_eq!(ends, [2, 4, 7, 10]);
     }
 }

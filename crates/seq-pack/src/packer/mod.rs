@@ -1,57 +1,92 @@
 //! Packing a dataset into packs of one capacity.
+//!
+//! A dataset has millions of rows but few different lengths, and rows of one length can stand in
+//! for each other. So every decision is made on the histogram, and the rows themselves are only
+//! counted, sorted and dealt, in linear passes. [`Packer::pack`] has four stages:
+//!
+//! 1. [`count`] makes the histogram. A row that is too long is first divided into pieces, as the
+//!    [`settings`] say. The pieces of one length are a *class*.
+//! 2. [`sort`] lists the rows class by class, the longest first.
+//! 3. [`best_fit`] or [`tight`] packs the histogram. It decides how many pieces of each class go
+//!    into which packs, and those assignments are kept in a [`log`].
+//! 4. [`deal`] reads the log, and hands the sorted rows out to the packs.
+//!
+//! [`Packer::pack_histogram`] has no rows to sort or deal, and turns the assignments into
+//! [`patterns`]. The [`streaming`] packer never sees all the lengths, and has a method of its own.
+//!
+//! # Example
+//!
+//! Rows 0 to 9 have the lengths `[2, 6, 3, 2, 6, 2, 2, 3, 6, 2]`, and the capacity is 10.
+//!
+//! | Stage | The 6s | The 3s | The 2s |
+//! |---|---|---|---|
+//! | count | three | two | five |
+//! | sort | rows 1, 4, 8 | rows 2, 7 | rows 0, 3, 5, 6, 9 |
+//! | pack | one each to packs 0, 1, 2 | one each to packs 0, 1 | two to pack 2, three to pack 3 |
+//!
+//! Dealing then gives packs of the rows `[1, 2]`, `[4, 7]`, `[8, 0, 3]` and `[5, 6, 9]`. The
+//! stages' own modules follow the same example in more detail.
 
+mod arrays;
+mod count;
 mod deal;
+mod directory;
+mod log;
 mod packing;
 mod patterns;
+mod settings;
 mod sort;
 mod streaming;
 mod summary;
 
-use crate::binpack::best_fit::{self, Class, Limits, Placement};
-use crate::binpack::{bound, tight};
 use det_rng::Key;
+
+use crate::binpack::{Assignment, Class, Limits, best_fit, bound, tight};
+use crate::error::ensure;
+use crate::{Length, Result};
+use log::Log;
+use settings::Settings;
+
 pub use packing::{Pack, Packing, Piece};
 pub use patterns::{Pattern, Patterns};
+pub use settings::Oversize;
 pub use streaming::StreamPacker;
 pub use summary::Summary;
 
-use crate::Result;
-use crate::error::ensure;
-use crate::length::{check_setting, too_long};
-
 /// How hard a [`Packer`] tries.
+///
+/// ```
+/// use seq_pack::{Packer, Strategy};
+///
+/// // Best fit puts the 4s together, and is then left with one 3 too many for a pack.
+/// let lens = [4, 4, 3, 3, 3, 3];
+/// assert_eq!(Packer::new(10).pack(&lens)?.len(), 3);
+/// assert_eq!(Packer::new(10).strategy(Strategy::Tight).pack(&lens)?.len(), 2);
+/// # Ok::<(), seq_pack::Error>(())
+/// ```
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Strategy {
     /// Best-fit decreasing. Its packs are the same on every platform and in every later release.
     #[default]
     BestFit,
-    /// A linear programme over the lengths' histogram: never more packs than best fit, and usually within one or two
-    /// of the optimum. Its work is bounded by counts, so its packs are the same on every machine, but a later release
-    /// may find fewer. Where packs must not change, save them.
+    /// A linear programme over the lengths' histogram: never more packs than best fit, and usually
+    /// within one or two of the optimum.
+    ///
+    /// Its work is bounded by counts, so its packs are the same on every machine, but a later
+    /// release may find fewer. Where packs must not change, save them.
     Tight,
 }
 
-/// What to do with a sequence over the capacity. The [`Summary`] counts each.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Oversize {
-    /// Refuse it.
-    #[default]
-    Error,
-    /// Cut it into full pieces and a remainder, losing nothing.
-    Cut,
-    /// Keep as much of its start as fits.
-    Truncate,
-    /// Leave it out.
-    Drop,
-}
-
-/// Packs sequences into as few packs of one capacity as it can. It sees only lengths, and gives row numbers back.
+/// Packs sequences into as few packs of one capacity as it can.
+///
+/// It sees only lengths, and gives row numbers back.
 ///
 /// ```
 /// let packing = seq_pack::Packer::new(10).pack(&[7, 2, 5, 3, 3])?;
-/// assert!(packing.iter().map(|pack| pack.rows()).eq([&[0, 3][..], &[2, 4, 1]]));
+///
+/// let rows: Vec<&[u32]> = packing.iter().map(|pack| pack.rows()).collect();
+/// assert_eq!(rows, [vec![0, 3], vec![2, 4, 1]]);
 /// assert_eq!(packing.summary().efficiency(), 1.0);
 /// # Ok::<(), seq_pack::Error>(())
 /// ```
@@ -80,117 +115,155 @@ impl Packer {
     }
 
     /// How hard to try: best fit by default.
-    pub fn strategy(self, strategy: Strategy) -> Packer {
-        Packer { strategy, ..self }
+    pub fn strategy(mut self, strategy: Strategy) -> Packer {
+        self.strategy = strategy;
+        self
     }
 
     /// Puts at most this many sequences in a pack.
-    pub fn max_sequences(self, max_sequences: usize) -> Packer {
-        Packer {
-            max_sequences,
-            ..self
-        }
+    pub fn max_sequences(mut self, max_sequences: usize) -> Packer {
+        self.max_sequences = max_sequences;
+        self
     }
 
     /// Counts each length as the next multiple of `align`.
-    pub fn align(self, align: usize) -> Packer {
-        Packer { align, ..self }
+    pub fn align(mut self, align: usize) -> Packer {
+        self.align = align;
+        self
     }
 
     /// What to do with a sequence over the capacity: an error by default.
-    pub fn oversize(self, oversize: Oversize) -> Packer {
-        Packer { oversize, ..self }
+    pub fn oversize(mut self, oversize: Oversize) -> Packer {
+        self.oversize = oversize;
+        self
     }
 
     /// Puts the packs in a random order. Otherwise those with the longest sequences come first.
-    pub fn shuffle_with(self, key: Key) -> Packer {
-        Packer {
-            shuffle: Some(key),
-            ..self
-        }
+    pub fn shuffle_with(mut self, key: Key) -> Packer {
+        self.shuffle = Some(key);
+        self
     }
 
-    /// The limits in units of the alignment, once the settings are checked.
-    fn limits(&self) -> Result<Limits> {
-        let Packer {
-            capacity,
-            align,
-            max_sequences,
-            ..
-        } = *self;
-        check_setting("capacity", capacity)?;
-        check_setting("alignment", align)?;
+    /// Packs sequences of these lengths. A length of 0 is legal.
+    ///
+    /// ```
+    /// let lens = [2, 6, 3, 2, 6, 2, 2, 3, 6, 2];
+    /// let packing = seq_pack::Packer::new(10).pack(&lens)?;
+    ///
+    /// let rows: Vec<&[u32]> = packing.iter().map(|pack| pack.rows()).collect();
+    /// assert_eq!(rows, [vec![1, 2], vec![4, 7], vec![8, 0, 3], vec![5, 6, 9]]);
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a setting or length is out of range, a sequence is over the capacity under
+    /// [`Oversize::Error`], or there are more than 2^32 − 1 sequences and pieces.
+    pub fn pack(&self, lens: &[impl Length]) -> Result<Packing> {
+        let settings = self.settings()?;
+        let mut summary = Summary::new(self.capacity);
+
+        let classes = count::rows(lens, &settings, &mut summary)?;
+        let sorted = sort::by_length(lens, &classes, &settings, &summary)?;
+
+        // Dealing needs the size of every pack before it can start, so the assignments are kept
+        // until the last one is known.
+        let mut log = Log::new(summary.pieces)?;
+        self.pack_classes(&classes, settings.limits, &mut summary, |assignment| {
+            log.push(assignment);
+        });
+
+        let mut packing = deal::into_packs(sorted, &log, summary)?;
+        if let Some(key) = self.shuffle {
+            packing.shuffle(key)?;
+        }
+        Ok(packing)
+    }
+
+    /// Packs a histogram of `(length, count)`, in any order, into the same packs as
+    /// [`Packer::pack`] would make of it.
+    ///
+    /// Time and memory follow the number of different lengths, so the counts may run to billions.
+    ///
+    /// ```
+    /// let histogram = [(7, 4_000_000_000), (3, 4_000_000_000)];
+    /// let patterns = seq_pack::Packer::new(10).pack_histogram(&histogram)?;
+    ///
+    /// assert_eq!(patterns.get(0).unwrap().lens, [(7, 1), (3, 1)]);
+    /// assert_eq!(patterns.summary().packs, 4_000_000_000);
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Packer::pack`], with rows numbered as if expanded and a limit of 2^64 tokens; or if a
+    /// shuffle was asked for.
+    pub fn pack_histogram(&self, histogram: &[(impl Length, u64)]) -> Result<Patterns> {
+        let settings = self.settings()?;
         ensure!(
-            max_sequences > 0,
+            self.shuffle.is_none(),
             InvalidInput,
-            "the most sequences in a pack is 0, but must be at least 1"
+            "a histogram's patterns have no order to shuffle"
+        );
+        let mut summary = Summary::new(self.capacity);
+
+        let classes = count::histogram(histogram, &settings, &mut summary)?;
+        let mut assignments = Vec::new();
+        self.pack_classes(&classes, settings.limits, &mut summary, |assignment| {
+            assignments.push(assignment);
+        });
+        Ok(Patterns::new(&assignments, &classes, self.align, summary))
+    }
+
+    /// A packer for data that does not fit in memory, or does not end. [`StreamPacker`] has an
+    /// example.
+    ///
+    /// It holds back at most `buffer` sequences (up to 2^27), and none while more than `max_wait`
+    /// later ones arrive. A larger buffer packs more tightly. The wait rarely binds if it is a few
+    /// times the buffer.
+    ///
+    /// # Errors
+    /// If a setting is out of range, or asks for what needs all the data: [`Strategy::Tight`] or a
+    /// shuffle.
+    pub fn streaming(&self, buffer: usize, max_wait: u64) -> Result<StreamPacker> {
+        let stream = StreamPacker::new(self.settings()?, buffer, max_wait)?;
+        ensure!(
+            self.strategy == Strategy::BestFit,
+            InvalidInput,
+            "{:?} needs all the lengths, so it cannot stream",
+            self.strategy
         );
         ensure!(
-            align <= capacity,
+            self.shuffle.is_none(),
             InvalidInput,
-            "no sequence aligned to {align} fits the capacity of {capacity}"
+            "a stream of packs cannot be shuffled; shuffle its input"
         );
-        let max_sequences = if max_sequences == usize::MAX {
-            u64::MAX
-        } else {
-            max_sequences as u64
-        };
-        Ok(Limits {
-            capacity: (capacity / align) as u32,
-            max_sequences,
-        })
+        Ok(stream)
     }
 
-    /// The longest sequence that fits.
-    fn longest(&self) -> usize {
-        self.capacity / self.align * self.align
+    /// The builder's methods cannot fail, so what they set is checked here.
+    fn settings(&self) -> Result<Settings> {
+        Settings::new(self.capacity, self.align, self.max_sequences, self.oversize)
     }
 
-    #[inline]
-    fn units(&self, len: usize) -> u32 {
-        if self.align == 1 {
-            len as u32
-        } else {
-            (len as u32).div_ceil(self.align as u32)
-        }
-    }
-
-    /// How many tokens are kept of a row that does not fit. They go in pieces of [`Packer::longest`].
-    fn kept(&self, row: u64, len: usize) -> Result<usize> {
-        match self.oversize {
-            Oversize::Error => Err(too_long(
-                row,
-                len as u64,
-                self.align,
-                "capacity",
-                self.capacity,
-            )),
-            Oversize::Cut => Ok(len),
-            Oversize::Truncate => Ok(self.longest()),
-            Oversize::Drop => Ok(0),
-        }
-    }
-
-    /// The pieces of the first `kept` tokens of a row.
-    fn pieces(&self, kept: usize) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
-        let longest = self.longest();
-        (0..kept)
-            .step_by(longest)
-            .map(move |start| start..kept.min(start + longest))
-    }
-
-    /// Reports the placements in class order, and completes the summary.
-    fn solve(
+    /// Runs the strategy, and enters the number of packs and its lower bound in `summary`. `assign`
+    /// hears the decisions in class order.
+    fn pack_classes(
         &self,
         classes: &[Class],
         limits: Limits,
         summary: &mut Summary,
-        place: impl FnMut(Placement),
+        assign: impl FnMut(Assignment),
     ) {
-        let bound = bound::lower(classes, limits);
-        (summary.packs, summary.lower_bound) = match self.strategy {
-            Strategy::BestFit => (best_fit::pack(classes, limits, &[], 0, place), bound),
-            Strategy::Tight => tight::pack(classes, limits, bound, place),
-        };
+        let lower_bound = bound::lower(classes, limits);
+        match self.strategy {
+            Strategy::BestFit => {
+                summary.packs = best_fit::pack(classes, limits, assign);
+                summary.lower_bound = lower_bound;
+            }
+            Strategy::Tight => {
+                let outcome = tight::pack(classes, limits, lower_bound, assign);
+                summary.packs = outcome.packs;
+                summary.lower_bound = outcome.lower_bound;
+            }
+        }
     }
 }

@@ -2,47 +2,60 @@
 
 use std::ops::Range;
 
-use det_rng::Permutation;
+use det_rng::{Key, Permutation};
 
-use super::Summary;
+use super::summary::Summary;
+use crate::Result;
 
-/// Which rows share each pack. It is two flat arrays: 4 bytes for each sequence and 4 for each pack.
+/// Which rows share each pack, as [`Packer::pack`](crate::Packer::pack) decided.
+///
+/// It is two flat arrays: 4 bytes for each sequence and 4 for each pack.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Packing {
-    pub(super) rows: Vec<u32>,
-    pub(super) offsets: Vec<u32>,
-    /// The entries of `rows` that are only part of a row, in order.
-    pub(super) cuts: Vec<Cut>,
-    pub(super) order: Option<Permutation>,
-    pub(super) summary: Summary,
+    /// The row of every piece, with the packs end to end.
+    rows: Vec<u32>,
+    /// Where each pack starts in `rows`, and then where the last one ends.
+    offsets: Vec<u32>,
+    /// The pieces that are only part of a row, by their rising index in `rows`. They are kept
+    /// apart, so that a whole row pays nothing for them.
+    cuts: Vec<Cut>,
+    /// Which stored pack each of the caller's numbers means, if they are shuffled. A shuffle moves
+    /// no data.
+    order: Option<Permutation>,
+    summary: Summary,
 }
 
+/// A piece that is only the tokens `start..end` of its row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Cut {
-    pub(super) slot: u32,
+    /// The piece's index in the list of rows that goes with this cut.
+    pub(super) index: u32,
     pub(super) start: u32,
     pub(super) end: u32,
 }
 
-/// One pack of a [`Packing`].
-#[derive(Debug, Clone, Copy)]
-pub struct Pack<'a> {
-    rows: &'a [u32],
-    first_slot: u32,
-    cuts: &'a [Cut],
-}
-
-/// A row, or part of one, in a pack.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Piece {
-    /// The row's number, from 0.
-    pub row: u64,
-    /// Which of its tokens, if the row was cut or truncated; `None` for all of them.
-    pub range: Option<Range<usize>>,
-}
-
 impl Packing {
+    pub(super) fn new(
+        rows: Vec<u32>,
+        offsets: Vec<u32>,
+        cuts: Vec<Cut>,
+        summary: Summary,
+    ) -> Packing {
+        Packing {
+            rows,
+            offsets,
+            cuts,
+            order: None,
+            summary,
+        }
+    }
+
+    /// Puts the packs in the random order that `key` decides.
+    pub(super) fn shuffle(&mut self, key: Key) -> Result<()> {
+        self.order = Some(Permutation::new(key, self.summary.packs)?);
+        Ok(())
+    }
+
     /// The number of packs.
     pub fn len(&self) -> usize {
         self.offsets.len() - 1
@@ -55,7 +68,10 @@ impl Packing {
 
     /// A pack by its number, or `None` past the last.
     pub fn get(&self, index: usize) -> Option<Pack<'_>> {
-        (index < self.len()).then(|| self.pack(index))
+        if index >= self.len() {
+            return None;
+        }
+        Some(self.pack(index))
     }
 
     /// The packs in order.
@@ -68,39 +84,86 @@ impl Packing {
         &self.summary
     }
 
+    /// The pack with the caller's number `index`, which must exist.
     #[inline]
     fn pack(&self, index: usize) -> Pack<'_> {
-        let index = self
-            .order
-            .as_ref()
-            .and_then(|order| order.get(index as u64))
-            .map_or(index, |index| index as usize);
-        let (start, end) = (self.offsets[index], self.offsets[index + 1]);
-        let cuts_before = |slot| self.cuts.partition_point(|cut| cut.slot < slot);
-        let cuts = &self.cuts[cuts_before(start)..cuts_before(end)];
+        let mut stored = index;
+        if let Some(order) = &self.order
+            && let Some(shuffled) = order.get(index as u64)
+        {
+            stored = shuffled as usize;
+        }
+
+        let start = self.offsets[stored];
+        let end = self.offsets[stored + 1];
+        let first_cut = self.cuts.partition_point(|cut| cut.index < start);
+        let end_of_cuts = self.cuts.partition_point(|cut| cut.index < end);
         Pack {
             rows: &self.rows[start as usize..end as usize],
-            first_slot: start,
-            cuts,
+            offset: start,
+            cuts: &self.cuts[first_cut..end_of_cuts],
         }
     }
 }
 
+/// One pack of a [`Packing`].
+#[derive(Debug, Clone, Copy)]
+pub struct Pack<'a> {
+    rows: &'a [u32],
+    /// Where `rows` starts among those of the whole packing, from which a cut's index counts.
+    offset: u32,
+    cuts: &'a [Cut],
+}
+
 impl<'a> Pack<'a> {
-    /// The rows, the longest first. Where rows may have been cut or truncated, use [`Pack::pieces`].
+    /// The rows, the longest first. Where rows may have been cut or truncated, use
+    /// [`Pack::pieces`].
     pub fn rows(&self) -> &'a [u32] {
         self.rows
     }
 
     /// The rows, each with the part of it that is here.
+    ///
+    /// ```
+    /// use seq_pack::{Oversize, Packer, Piece};
+    ///
+    /// let packing = Packer::new(10).oversize(Oversize::Cut).pack(&[14, 6])?;
+    ///
+    /// // The first pack is the start of row 0. The second is row 1 and the end of row 0.
+    /// let pieces: Vec<Piece> = packing.get(1).unwrap().pieces().collect();
+    /// assert_eq!(pieces[0].row, 1);
+    /// assert_eq!(pieces[0].range, None);
+    /// assert_eq!(pieces[1].row, 0);
+    /// assert_eq!(pieces[1].range, Some(10..14));
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
     pub fn pieces(&self) -> impl ExactSizeIterator<Item = Piece> + use<'a> {
-        let (mut cuts, first_slot) = (self.cuts.iter().peekable(), self.first_slot);
-        self.rows.iter().enumerate().map(move |(i, &row)| {
-            let cut = cuts.next_if(|cut| cut.slot == first_slot + i as u32);
-            Piece {
-                row: row.into(),
-                range: cut.map(|cut| cut.start as usize..cut.end as usize),
-            }
+        // The cuts are in the order of the rows, so only the next one can be a row's.
+        let mut cuts = self.cuts.iter().peekable();
+        let offset = self.offset;
+        self.rows.iter().enumerate().map(move |(index, &row)| {
+            let cut = cuts.next_if(|cut| cut.index == offset + index as u32);
+            Piece::new(row, cut)
         })
+    }
+}
+
+/// A row, or part of one, in a pack.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Piece {
+    /// The row's number, from 0.
+    pub row: u64,
+    /// Which of its tokens, if the row was cut or truncated; `None` for all of them.
+    pub range: Option<Range<usize>>,
+}
+
+impl Piece {
+    #[inline]
+    fn new(row: u32, cut: Option<&Cut>) -> Piece {
+        Piece {
+            row: row.into(),
+            range: cut.map(|cut| cut.start as usize..cut.end as usize),
+        }
     }
 }

@@ -1,13 +1,32 @@
-//! Packing a histogram without expanding it.
+//! The packs of a histogram, without expanding them.
+//!
+//! Each assignment covers a range of packs. Mark the packs at which any such range starts or ends.
+//! The packs between two neighbouring marks are covered by the very same assignments, so they all
+//! hold one mix of lengths. The work thus follows the assignments, and not the number of packs.
+//!
+//! # Example
+//!
+//! Packs `0..3` get a 6 each, packs `0..2` a 3 each, pack 2 two 2s, and pack 3 three 2s. The marks
+//! are 0, 2, 3 and 4. So there are two packs of `[6, 3]`, one of `[6, 2, 2]` and one of
+//! `[2, 2, 2]`.
 
 use std::collections::BTreeMap;
 
-use super::{Packer, Summary};
-use crate::binpack::best_fit::Class;
-use crate::error::ensure;
-use crate::{Length, Result, length};
+use super::summary::Summary;
+use crate::binpack::{Assignment, Class};
 
 /// The packs of a histogram: each different mix of lengths once, with how many packs hold it.
+///
+/// ```
+/// let patterns = seq_pack::Packer::new(10).pack_histogram(&[(6, 3), (3, 2), (2, 5)])?;
+///
+/// let counts: Vec<u64> = patterns.iter().map(|pattern| pattern.count).collect();
+/// assert_eq!(counts, [2, 1, 1]);
+/// assert_eq!(patterns.get(0).unwrap().lens, [(6, 1), (3, 1)]);
+/// assert_eq!(patterns.get(1).unwrap().lens, [(6, 1), (2, 2)]);
+/// assert_eq!(patterns.get(2).unwrap().lens, [(2, 3)]);
+/// # Ok::<(), seq_pack::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Patterns {
     patterns: Vec<Pattern>,
@@ -18,13 +37,35 @@ pub struct Patterns {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Pattern {
-    /// Each length, after alignment, and how many sequences of it are in one pack; the longest first.
+    /// Each length, after alignment, and how many sequences of it are in one pack; the longest
+    /// first.
     pub lens: Vec<(usize, u64)>,
     /// How many packs hold this mix.
     pub count: u64,
 }
 
 impl Patterns {
+    /// The patterns that `assignments` make. They are in class order, and the lengths of `classes`
+    /// are in units of `align`.
+    pub(super) fn new(
+        assignments: &[Assignment],
+        classes: &[Class],
+        align: usize,
+        summary: Summary,
+    ) -> Patterns {
+        // Stretches that lie apart can hold the same mix. The map merges those, and sorts them all.
+        let mut counts = BTreeMap::new();
+        for Pattern { lens, count } in stretches(assignments, classes, align) {
+            *counts.entry(lens).or_insert(0) += count;
+        }
+
+        let longest_first = counts.into_iter().rev();
+        let patterns = longest_first
+            .map(|(lens, count)| Pattern { lens, count })
+            .collect();
+        Patterns { patterns, summary }
+    }
+
     /// The number of patterns.
     pub fn len(&self) -> usize {
         self.patterns.len()
@@ -51,76 +92,42 @@ impl Patterns {
     }
 }
 
-impl Packer {
-    /// Packs a histogram of `(length, count)`, in any order, into the same packs as [`Packer::pack`] would make of it.
-    /// Time and memory follow the number of different lengths, so the counts may run to billions.
-    ///
-    /// ```
-    /// let patterns = seq_pack::Packer::new(10).pack_histogram(&[(7, 4_000_000_000), (3, 4_000_000_000)])?;
-    /// assert_eq!(patterns.get(0).unwrap().lens, [(7, 1), (3, 1)]);
-    /// assert_eq!(patterns.summary().packs, 4_000_000_000);
-    /// # Ok::<(), seq_pack::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// As [`Packer::pack`], with rows numbered as if expanded and a limit of 2^64 tokens; or if a shuffle was asked
-    /// for.
-    pub fn pack_histogram(&self, histogram: &[(impl Length, u64)]) -> Result<Patterns> {
-        let limits = self.limits()?;
-        ensure!(
-            self.shuffle.is_none(),
-            InvalidInput,
-            "a histogram's patterns have no order to shuffle"
-        );
-        let mut summary = Summary::new(self.capacity);
-        let mut counts = BTreeMap::new();
-        for &(len, count) in histogram.iter().filter(|(_, count)| *count > 0) {
-            let row = summary.sequences;
-            summary.count(self, row, length::check(row, len)?, count, |len, count| {
-                *counts.entry(len).or_insert(0) += count
-            })?;
+impl Pattern {
+    /// Adds `copies` pieces of a length that is no longer than any so far.
+    fn add(&mut self, len: usize, copies: u64) {
+        match self.lens.last_mut() {
+            // `Strategy::Tight` can top a pack up with a length that it holds already.
+            Some((last_len, held)) if *last_len == len => *held += copies,
+            _ => self.lens.push((len, copies)),
         }
-        let classes: Vec<Class> = counts
-            .into_iter()
-            .rev()
-            .map(|(len, count)| Class { len, count })
-            .collect();
-        let mut placements = Vec::new();
-        self.solve(&classes, limits, &mut summary, |placement| {
-            placements.push(placement)
-        });
-
-        // Between two neighbouring ends of placements, all packs are alike.
-        let mut ends: Vec<u64> = placements
-            .iter()
-            .flat_map(|placed| [placed.packs.start, placed.packs.end])
-            .collect();
-        ends.sort_unstable();
-        ends.dedup();
-        let mut mixes: Vec<Vec<(usize, u64)>> = vec![Vec::new(); ends.len().saturating_sub(1)];
-        for placed in placements {
-            let (len, index) = (classes[placed.class].len as usize * self.align, |end| {
-                ends.partition_point(|&other| other < end)
-            });
-            for mix in &mut mixes[index(placed.packs.start)..index(placed.packs.end)] {
-                let earlier = mix
-                    .pop_if(|(last, _)| *last == len)
-                    .map_or(0, |(_, copies)| copies);
-                mix.push((len, earlier + placed.copies));
-            }
-        }
-        let mut merged = BTreeMap::new();
-        mixes
-            .into_iter()
-            .zip(ends.windows(2))
-            .for_each(|(mix, ends)| *merged.entry(mix).or_insert(0) += ends[1] - ends[0]);
-        Ok(Patterns {
-            patterns: merged
-                .into_iter()
-                .rev()
-                .map(|(lens, count)| Pattern { lens, count })
-                .collect(),
-            summary,
-        })
     }
+}
+
+/// The pattern of each stretch of packs between two neighbouring marks.
+fn stretches(assignments: &[Assignment], classes: &[Class], align: usize) -> Vec<Pattern> {
+    let mut marks = Vec::with_capacity(2 * assignments.len());
+    for assignment in assignments {
+        marks.push(assignment.packs.start);
+        marks.push(assignment.packs.end);
+    }
+    marks.sort_unstable();
+    marks.dedup();
+
+    let mut stretches = Vec::with_capacity(marks.len());
+    for neighbours in marks.windows(2) {
+        stretches.push(Pattern {
+            lens: Vec::new(),
+            count: neighbours[1] - neighbours[0],
+        });
+    }
+
+    for assignment in assignments {
+        let len = classes[assignment.class].len as usize * align;
+        let first = marks.partition_point(|&mark| mark < assignment.packs.start);
+        let end = marks.partition_point(|&mark| mark < assignment.packs.end);
+        for stretch in &mut stretches[first..end] {
+            stretch.add(len, assignment.copies);
+        }
+    }
+    stretches
 }

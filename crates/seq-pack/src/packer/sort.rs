@@ -1,194 +1,140 @@
-//! Counting a dataset's lengths, and sorting its rows by them.
+//! Sorting the pieces by length, the longest first, with a counting sort.
+//!
+//! The classes' counts say where each class starts in the sorted list. Each class gets a counter,
+//! which always holds the index for its next piece, so one pass over the rows puts every piece
+//! where it belongs. Pieces of one length stay in the order of their rows. That is frozen: it
+//! decides which rows share a pack.
+//!
+//! To deal the rows straight into their packs would save the sorted list. But it is twice as slow,
+//! since it chases three streams of memory for each length instead of one.
+//!
+//! # Example
+//!
+//! The lengths `[2, 6, 3, 2, 6, 2, 2, 3, 6, 2]` have three 6s, two 3s and five 2s, so the counters
+//! start at 0, 3 and 5. Row 0 is a 2, and goes to index 5. Row 1 goes to index 0, row 2 to index 3,
+//! and row 3, the next 2, to index 6. The list ends up as `[1, 4, 8, 2, 7, 0, 3, 5, 6, 9]`.
 
+use super::arrays::zeros;
+use super::directory::Directory;
 use super::packing::Cut;
-use super::{Packer, Summary};
-use crate::binpack::best_fit::{Class, is_dense};
-use crate::error::ensure;
-use crate::memory::{check_room, reserve};
-use crate::{Length, Result, length};
+use super::settings::Settings;
+use super::summary::Summary;
+use crate::binpack::{Class, is_dense};
+use crate::memory::reserve;
+use crate::{Length, Result};
 
-pub(super) const MAX_PIECES: u64 = u32::MAX as u64;
-
-/// Which counter belongs to a length in units: the length itself, or its place in a sorted list when the capacity
-/// dwarfs the input.
-pub(super) enum Index {
-    Dense,
-    Sparse(Directory),
+/// All the pieces, class by class.
+pub(super) struct Sorted {
+    /// The row of each piece.
+    pub(super) rows: Vec<u32>,
+    /// The pieces that are only part of a row, by their rising index in `rows`.
+    pub(super) cuts: Vec<Cut>,
 }
 
-/// Rising lengths, and where those with the same high bits start, so that a search touches little memory.
-pub(super) struct Directory {
-    lens: Vec<u32>,
-    shift: u32,
-    starts: Vec<u32>,
+/// Sorts the pieces of `lens`. `classes` and `summary` must come from counting the same lengths.
+pub(super) fn by_length(
+    lens: &[impl Length],
+    classes: &[Class],
+    settings: &Settings,
+    summary: &Summary,
+) -> Result<Sorted> {
+    // Each way of finding a counter gets a copy of the loop, so that no row pays for the choice.
+    if is_dense(settings.limits.capacity, lens.len() as u64) {
+        let counters = Counters::new(classes, |len| len as usize);
+        sort_with(counters, lens, settings, summary)
+    } else {
+        let directory = Directory::new(classes);
+        let counters = Counters::new(classes, |len| directory.index_of(len));
+        sort_with(counters, lens, settings, summary)
+    }
 }
 
-impl Directory {
-    fn new(lens: Vec<u32>) -> Directory {
-        let longest = lens.last().copied().unwrap_or(0);
-        let shift = (longest / (lens.len() as u32 / 4 + 1) + 1).ilog2();
-        let mut starts = vec![0; (longest >> shift) as usize + 2];
-        lens.iter()
-            .for_each(|len| starts[(len >> shift) as usize + 1] += 1);
-        accumulate(&mut starts);
-        Directory {
-            lens,
-            shift,
-            starts,
+fn sort_with(
+    mut counters: Counters<impl Fn(u32) -> usize>,
+    lens: &[impl Length],
+    settings: &Settings,
+    summary: &Summary,
+) -> Result<Sorted> {
+    let mut rows = zeros(summary.pieces)?;
+    let mut cuts = reserve(summary.pieces - summary.whole_rows())?;
+
+    let longest = settings.longest;
+    for (row, len) in lens.iter().enumerate() {
+        // Counting has checked that every length, and the number of rows, fits in 32 bits.
+        let row = row as u32;
+        let len = len.wrapped() as usize;
+        if len <= longest {
+            let index = counters.take(settings.units(len));
+            rows[index as usize] = row;
+            continue;
+        }
+
+        for range in settings.divide(row.into(), len)?.ranges() {
+            let index = counters.take(settings.units(range.len()));
+            rows[index as usize] = row;
+            cuts.push(Cut {
+                index,
+                start: range.start as u32,
+                end: range.end as u32,
+            });
         }
     }
 
+    // The cuts were found in the order of their rows, and dealing meets them in sorted order.
+    cuts.sort_unstable_by_key(|cut| cut.index);
+    Ok(Sorted { rows, cuts })
+}
+
+/// For each class, the index in the sorted list for its next piece.
+struct Counters<F> {
+    next: Vec<u32>,
+    /// Which entry of `next` belongs to a length in units. A longer length has a later entry.
+    entry_of: F,
+}
+
+impl<F: Fn(u32) -> usize> Counters<F> {
     #[inline]
-    pub(super) fn place(&self, len: u32) -> usize {
-        let [start, end] =
-            [0, 1].map(|next| self.starts[(len >> self.shift) as usize + next] as usize);
-        start + self.lens[start..end].partition_point(|&other| other < len)
-    }
-}
-
-/// Replaces each count with the sum up to it.
-pub(super) fn accumulate(counts: &mut [u32]) {
-    counts.iter_mut().fold(0, |before, count| {
-        *count += before;
-        *count
-    });
-}
-
-/// Checks that they fit, then takes zeroed memory from the allocator, which saves a pass over it.
-pub(super) fn zeros(len: u64) -> Result<Vec<u32>> {
-    check_room(len, 4)?;
-    Ok(vec![0; len as usize])
-}
-
-impl Packer {
-    /// A counting sort: the pieces' rows by falling length, and those that are cut, by their places in that order.
-    ///
-    /// Dealing straight into the packs saves this array but is twice as slow, since it chases three streams of memory
-    /// for each length instead of one.
-    pub(super) fn sort(
-        &self,
-        lens: &[impl Length],
-        classes: &[Class],
-        counter_of: impl Fn(u32) -> usize,
-        summary: &Summary,
-    ) -> Result<(Vec<u32>, Vec<Cut>)> {
-        let mut next = vec![
-            0;
-            classes
-                .first()
-                .map_or(0, |longest| counter_of(longest.len) + 1)
-        ];
-        classes.iter().fold(0, |start, class| {
-            next[counter_of(class.len)] = start;
-            start + class.count as u32
-        });
-        let mut take = |len: usize| {
-            let counter = &mut next[counter_of(self.units(len))];
-            std::mem::replace(counter, *counter + 1)
+    fn new(classes: &[Class], entry_of: F) -> Counters<F> {
+        let entries = match classes.first() {
+            Some(longest) => entry_of(longest.len) + 1,
+            None => 0,
         };
-        let whole = summary.sequences - summary.cut - summary.truncated - summary.dropped;
-        let (mut sorted, mut cuts, longest) = (
-            zeros(summary.pieces)?,
-            reserve(summary.pieces - whole)?,
-            self.longest(),
-        );
-        for (row, len) in lens
-            .iter()
-            .enumerate()
-            .map(|(row, len)| (row as u32, len.wrapped() as usize))
-        {
-            if len <= longest {
-                sorted[take(len) as usize] = row;
-                continue;
-            }
-            for part in self.pieces(self.kept(row.into(), len)?) {
-                let slot = take(part.len());
-                sorted[slot as usize] = row;
-                cuts.push(Cut {
-                    slot,
-                    start: part.start as u32,
-                    end: part.end as u32,
-                });
-            }
+
+        let mut next = vec![0; entries];
+        let mut start = 0;
+        for class in classes {
+            next[entry_of(class.len)] = start;
+            start += class.count as u32;
         }
-        cuts.sort_unstable_by_key(|cut| cut.slot);
-        Ok((sorted, cuts))
+        Counters { next, entry_of }
     }
 
-    /// The histogram of the pieces, as classes.
-    pub(super) fn classes(
-        &self,
-        lens: &[impl Length],
-        capacity: u32,
-        summary: &mut Summary,
-    ) -> Result<(Vec<Class>, Index)> {
-        let class = |len, count: u32| Class {
-            len,
-            count: count.into(),
-        };
-        if is_dense(capacity, lens.len() as u64) {
-            let mut counts = vec![0u32; capacity as usize + 1];
-            self.count(lens, summary, |len, count| {
-                counts[len as usize] = counts[len as usize].wrapping_add(count)
-            })?;
-            let classes = (0..=capacity)
-                .rev()
-                .map(|len| class(len, counts[len as usize]))
-                .filter(|class| class.count > 0);
-            return Ok((classes.collect(), Index::Dense));
-        }
-        // Only full pieces come many at a time, so they are counted apart.
-        let (mut shorter, mut full) = (reserve(lens.len() as u64)?, 0u32);
-        self.count(lens, summary, |len, count| {
-            if len == capacity {
-                full = full.wrapping_add(count)
-            } else {
-                shorter.push(len)
-            }
-        })?;
-        shorter.sort_unstable();
-        let shorter = shorter
-            .chunk_by(u32::eq)
-            .rev()
-            .map(|same| class(same[0], same.len() as u32));
-        let classes: Vec<Class> = (full > 0)
-            .then_some(class(capacity, full))
-            .into_iter()
-            .chain(shorter)
-            .collect();
-        let directory = Directory::new(classes.iter().rev().map(|class| class.len).collect());
-        Ok((classes, Index::Sparse(directory)))
-    }
-
+    /// The index for the next piece of `len` units.
     #[inline]
-    fn count(
-        &self,
-        lens: &[impl Length],
-        summary: &mut Summary,
-        mut add: impl FnMut(u32, u32),
-    ) -> Result<()> {
-        let (longest, mut tokens) = (self.longest() as u64, 0);
-        for (row, &len) in lens.iter().enumerate() {
-            if len.wrapped() <= longest {
-                tokens += len.wrapped();
-                add(self.units(len.wrapped() as usize), 1);
-            } else {
-                let row = row as u64;
-                summary.count(self, row, length::check(row, len)?, 1, |len, count| {
-                    add(len, count as u32)
-                })?;
-            }
+    fn take(&mut self, len: u32) -> u32 {
+        let counter = &mut self.next[(self.entry_of)(len)];
+        let index = *counter;
+        *counter += 1;
+        index
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Oversize;
+    use crate::packer::count;
+
+    #[test]
+    fn the_worked_example_under_a_dense_and_a_sparse_capacity() {
+        let lens = [2, 6, 3, 2, 6, 2, 2, 3, 6, 2];
+        for capacity in [10, 1 << 30] {
+            let settings = Settings::new(capacity, 1, usize::MAX, Oversize::Error).unwrap();
+            let mut summary = Summary::new(capacity);
+            let classes = count::rows(&lens, &settings, &mut summary).unwrap();
+
+            let sorted = by_length(&lens, &classes, &settings, &summary).unwrap();
+            assert_eq!(sorted.rows, [1, 4, 8, 2, 7, 0, 3, 5, 6, 9]);
         }
-        let fitting = lens.len() as u64 - summary.sequences;
-        summary.sequences += fitting;
-        summary.pieces += fitting;
-        summary.tokens += tokens;
-        ensure!(
-            summary.pieces <= MAX_PIECES,
-            TooLarge,
-            "{} pieces are over the limit of {MAX_PIECES}",
-            summary.pieces
-        );
-        Ok(())
     }
 }

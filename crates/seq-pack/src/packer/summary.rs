@@ -1,9 +1,21 @@
 //! The figures of a packing.
 
-use super::{Oversize, Packer};
-use crate::{Error, ErrorKind, Result};
+use super::settings::{Division, Fate};
+use crate::Result;
+use crate::error::ensure;
 
 /// The figures of a packing.
+///
+/// ```
+/// let packing = seq_pack::Packer::new(10).pack(&[6, 6, 3])?;
+/// let summary = packing.summary();
+///
+/// assert_eq!(summary.packs, 2);
+/// assert_eq!(summary.efficiency(), 0.75);
+/// // No packing could do better.
+/// assert_eq!(summary.lower_bound, 2);
+/// # Ok::<(), seq_pack::Error>(())
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
@@ -30,85 +42,67 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// The figures before any row is counted.
     pub(super) fn new(capacity: usize) -> Summary {
-        let [
-            sequences,
-            tokens,
-            packs,
-            lower_bound,
-            cut,
-            truncated,
-            dropped,
-            lost_tokens,
-            pieces,
-        ] = [0; 9];
-        let capacity = capacity as u64;
         Summary {
-            capacity,
-            sequences,
-            tokens,
-            packs,
-            lower_bound,
-            cut,
-            truncated,
-            dropped,
-            lost_tokens,
-            pieces,
+            capacity: capacity as u64,
+            sequences: 0,
+            tokens: 0,
+            packs: 0,
+            lower_bound: 0,
+            cut: 0,
+            truncated: 0,
+            dropped: 0,
+            lost_tokens: 0,
+            pieces: 0,
         }
     }
 
     /// The share of the packs' places that hold real tokens; 1 when there are no packs.
     pub fn efficiency(&self) -> f64 {
         if self.packs == 0 {
-            1.0
-        } else {
-            self.tokens as f64 / (self.packs as f64 * self.capacity as f64)
+            return 1.0;
         }
+        let places = self.packs as f64 * self.capacity as f64;
+        self.tokens as f64 / places
     }
 
-    /// Counts `count` rows of `len` tokens, the first being `row`, and hands their pieces to `add` as a length in
-    /// units and a count. On an error nothing is counted.
-    pub(super) fn count(
-        &mut self,
-        packer: &Packer,
-        row: u64,
-        len: usize,
-        count: u64,
-        mut add: impl FnMut(u32, u64),
-    ) -> Result<()> {
-        let (longest, oversize) = (packer.longest(), len > packer.longest());
-        let kept = if oversize {
-            packer.kept(row, len)?
-        } else {
-            len
-        };
-        // No other figure grows faster than the sequences and the tokens together.
-        let seen =
-            u128::from(self.sequences) + u128::from(self.tokens) + u128::from(self.lost_tokens);
-        if seen + u128::from(count) * (len as u128 + 1) > u64::MAX.into() {
-            let message = format!(
-                "with {count} more rows of {len} tokens, the sequences and tokens pass 2^64"
-            );
-            return Err(Error::new(ErrorKind::TooLarge, message));
+    /// The number of rows that are one piece each, with all their tokens.
+    pub(super) fn whole_rows(&self) -> u64 {
+        self.sequences - self.cut - self.truncated - self.dropped
+    }
+
+    /// Counts `rows` more rows, each divided in the same way. On an error nothing is counted.
+    pub(super) fn add_rows(&mut self, division: &Division, rows: u64) -> Result<()> {
+        self.check_no_overflow(division.len, rows)?;
+
+        let kept = division.kept_tokens();
+        self.sequences += rows;
+        self.pieces += rows * division.piece_count() as u64;
+        self.tokens += rows * kept as u64;
+        self.lost_tokens += rows * (division.len - kept) as u64;
+        match division.fate {
+            Fate::Whole => {}
+            Fate::Cut => self.cut += rows,
+            Fate::Truncated => self.truncated += rows,
+            Fate::Dropped => self.dropped += rows,
         }
-        self.sequences += count;
-        self.tokens += kept as u64 * count;
-        self.lost_tokens += (len - kept) as u64 * count;
-        match packer.oversize {
-            Oversize::Cut if oversize => self.cut += count,
-            Oversize::Truncate if oversize => self.truncated += count,
-            Oversize::Drop if oversize => self.dropped += count,
-            _ => {}
-        }
-        for (len, each) in [
-            (longest, kept / longest),
-            (kept % longest, usize::from(kept % longest > 0 || len == 0)),
-        ] {
-            if each > 0 && count > 0 {
-                self.pieces += each as u64 * count;
-                add(packer.units(len), each as u64 * count);
-            }
-        }
+        Ok(())
+    }
+
+    /// Checks that every figure can take `rows` more rows of `len` tokens.
+    ///
+    /// A piece is either a whole row or has a token of its own, and a pack has a piece of its own.
+    /// So no figure passes the sequences and all the tokens together, and one check covers them.
+    fn check_no_overflow(&self, len: usize, rows: u64) -> Result<()> {
+        let sequences = u128::from(self.sequences) + u128::from(rows);
+        let tokens_so_far = u128::from(self.tokens) + u128::from(self.lost_tokens);
+        let tokens = tokens_so_far + u128::from(rows) * len as u128;
+        ensure!(
+            sequences + tokens <= u128::from(u64::MAX),
+            TooLarge,
+            "with {rows} more rows of {len} tokens, the sequences and tokens pass 2^64"
+        );
         Ok(())
     }
 }

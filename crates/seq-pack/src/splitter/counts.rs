@@ -1,130 +1,79 @@
 //! What shards exchange to agree on a number of micro-batches, or on an error.
+//!
+//! It is always four numbers, so that any gather of plain integers can carry it: [`TAG`], a code
+//! that says what follows, and two values. The tag and the codes are frozen.
 
-use super::{Groups, Splitter};
-use crate::length::{self, out_of_range, too_long};
-use crate::{Error, ErrorKind, Length, MAX_TOKENS};
-
-/// One shard's [fewest and most micro-batches](Splitter::counts), or why it has none. It converts to and from four
-/// plain numbers, to be gathered by any means.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Counts([u64; 4]);
-
-/// Why a batch cannot be planned, in a form that can travel.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Fault {
-    Settings,
-    NegativeRow { row: u64, len: i64 },
-    LongRow { row: u64, len: u64 },
-    LongGroup { row: u64, needs: u64 },
-    PartialGroup { rows: u64 },
-    Garbled([u64; 4]),
-}
+use super::fault::Fault;
+use super::groups::{CountRange, Groups};
+use crate::MAX_TOKENS;
 
 /// Leads the four numbers, so that a buffer that was never filled is not read as counts.
 const TAG: u64 = u64::from_le_bytes(*b"counts1\0");
 
+// The codes: one for a batch that can be planned, and one for each fault.
+const PLANNABLE: u64 = 0;
+const BAD_SETTINGS: u64 = 1;
+const NEGATIVE_ROW: u64 = 2;
+const LONG_ROW: u64 = 3;
+const LONG_GROUP: u64 = 4;
+const PARTIAL_GROUP: u64 = 5;
+
+/// One shard's [fewest and most micro-batches](crate::Splitter::counts), or why it has none.
+///
+/// It converts to and from four plain numbers, to be gathered by any means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Counts([u64; 4]);
+
 impl Counts {
-    pub(super) fn of(groups: &Result<Groups, Fault>) -> Counts {
-        Counts(match *groups {
-            Ok(ref groups) => [
-                TAG,
-                0,
-                groups.fewest.len() as u64,
-                groups.costs.len() as u64,
-            ],
-            Err(Fault::Settings) => [TAG, 1, 0, 0],
-            Err(Fault::NegativeRow { row, len }) => [TAG, 2, row, len as u64],
-            Err(Fault::LongRow { row, len }) => [TAG, 3, row, len],
-            Err(Fault::LongGroup { row, needs }) => [TAG, 4, row, needs],
-            Err(Fault::PartialGroup { rows }) => [TAG, 5, rows, 0],
+    /// What a shard reports, once it has tried to group its batch.
+    pub(super) fn encode(outcome: &Result<Groups, Fault>) -> Counts {
+        let numbers = match *outcome {
+            Ok(ref groups) => {
+                let CountRange { fewest, most } = groups.count_range();
+                [TAG, PLANNABLE, fewest as u64, most as u64]
+            }
+            Err(Fault::Settings) => [TAG, BAD_SETTINGS, 0, 0],
+            Err(Fault::NegativeRow { row, len }) => [TAG, NEGATIVE_ROW, row, len.cast_unsigned()],
+            Err(Fault::LongRow { row, len }) => [TAG, LONG_ROW, row, len],
+            Err(Fault::LongGroup { row, needs }) => [TAG, LONG_GROUP, row, needs],
+            Err(Fault::PartialGroup { rows }) => [TAG, PARTIAL_GROUP, rows, 0],
             Err(Fault::Garbled(numbers)) => numbers,
-        })
+        };
+        Counts(numbers)
     }
 
-    pub(super) fn fewest_and_most(&self) -> Result<(usize, usize), Fault> {
-        Err(match self.0 {
-            [TAG, 0, fewest, most] if fewest <= most && most <= MAX_TOKENS as u64 => {
-                return Ok((fewest as usize, most as usize));
+    /// What a shard reported. The numbers may be anything, since a caller can convert any four.
+    pub(super) fn decode(self) -> Result<CountRange, Fault> {
+        let Counts(numbers) = self;
+        match numbers {
+            [TAG, PLANNABLE, fewest, most] if fewest <= most && most <= MAX_TOKENS as u64 => {
+                Ok(CountRange {
+                    fewest: fewest as usize,
+                    most: most as usize,
+                })
             }
-            [TAG, 1, ..] => Fault::Settings,
-            [TAG, 2, row, len] => Fault::NegativeRow {
-                row,
-                len: len as i64,
-            },
-            [TAG, 3, row, len] => Fault::LongRow { row, len },
-            [TAG, 4, row, needs] => Fault::LongGroup { row, needs },
-            [TAG, 5, rows, _] => Fault::PartialGroup { rows },
-            numbers => Fault::Garbled(numbers),
-        })
+            [TAG, BAD_SETTINGS, ..] => Err(Fault::Settings),
+            [TAG, NEGATIVE_ROW, row, len] => {
+                let len = len.cast_signed();
+                Err(Fault::NegativeRow { row, len })
+            }
+            [TAG, LONG_ROW, row, len] => Err(Fault::LongRow { row, len }),
+            [TAG, LONG_GROUP, row, needs] => Err(Fault::LongGroup { row, needs }),
+            [TAG, PARTIAL_GROUP, rows, _] => Err(Fault::PartialGroup { rows }),
+            _ => Err(Fault::Garbled(numbers)),
+        }
     }
 }
 
 impl From<Counts> for [u64; 4] {
     fn from(counts: Counts) -> [u64; 4] {
-        counts.0
+        let Counts(numbers) = counts;
+        numbers
     }
 }
 
 impl From<[u64; 4]> for Counts {
     fn from(numbers: [u64; 4]) -> Counts {
         Counts(numbers)
-    }
-}
-
-impl Fault {
-    pub(super) fn check(row: u64, len: impl Length, splitter: &Splitter) -> Result<usize, Fault> {
-        match len.wrapped() {
-            wrapped if length::is_negative(len) => Err(Fault::NegativeRow {
-                row,
-                len: wrapped as i64,
-            }),
-            len if len > splitter.capacity() * splitter.align as u64 => {
-                Err(Fault::LongRow { row, len })
-            }
-            len => Ok(len as usize),
-        }
-    }
-
-    pub(super) fn describe(self, splitter: &Splitter) -> Error {
-        let Splitter {
-            budget,
-            align,
-            multiple,
-            group,
-            ..
-        } = *splitter;
-        let usable = splitter.usable();
-        let padding = if usable == budget {
-            String::new()
-        } else {
-            format!(", of which padding to a multiple of {multiple} leaves {usable}")
-        };
-        let (kind, message) = match self {
-            Fault::NegativeRow { row, len } => return out_of_range(row, len),
-            Fault::Settings => (
-                ErrorKind::InvalidInput,
-                "its splitter has invalid settings".into(),
-            ),
-            Fault::LongRow { row, len } => (
-                ErrorKind::TooLong,
-                format!("{}{padding}", too_long(row, len, align, "budget", budget)),
-            ),
-            Fault::LongGroup { row, needs } => (
-                ErrorKind::TooLong,
-                format!(
-                    "the {group} rows from row {row} stay together and need {needs} tokens, over the budget of \
-                     {budget}{padding}"
-                ),
-            ),
-            Fault::PartialGroup { rows } => (
-                ErrorKind::InvalidInput,
-                format!("{rows} rows do not divide into groups of {group}"),
-            ),
-            Fault::Garbled(numbers) => (
-                ErrorKind::InvalidInput,
-                format!("{numbers:?} did not come from `Splitter::counts`"),
-            ),
-        };
-        Error::new(kind, message)
     }
 }

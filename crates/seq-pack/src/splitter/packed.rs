@@ -1,159 +1,143 @@
-//! Micro-batches whose load is the sum of their items' costs.
+//! Parts whose load is the sum of their items' costs.
+//!
+//! To find the fewest such parts is bin packing, which is NP-hard. But every part is a pass through
+//! the model, so one fewer is worth some effort. Best fit gives a first answer, and the lower bound
+//! says how far off that could be. The counts between the two are bisected. A count is reached if
+//! an even deal into that many parts fits the capacity, or if a bounded [`search`] finds a way.
+//!
+//! The best parts so far always fit, so a count that is wrongly given up can cost a part but never
+//! break the budget. All of this is frozen, since plans are promised.
+//!
+//! # Example
+//!
+//! The costs are 6, 5, 5, 5, 3, 3 and 3, and the capacity is 15. Best fit makes `[6, 5, 3]`,
+//! `[5, 5, 3]` and `[3]`, but the bound is 2. An even deal into two parts gives `[6, 3, 3, 3]` and
+//! `[5, 5, 5]`, and both fit.
 
-use crate::binpack::best_fit::{self, Class, Limits, Placement};
-use crate::binpack::bound;
-use crate::binpack::even;
+use super::search;
+use super::settings::PartLimits;
+use crate::binpack::{Assignment, Class, Limits, best_fit, bound, even};
 
-/// Up to this many items, an exhaustive search of at most `SEARCH_STEPS` steps backs up the heuristics.
-const SEARCH_ITEMS: usize = 64;
-const SEARCH_STEPS: u32 = 100_000;
-
-/// The fewest parts found of at most `capacity` and `most` items each. It stops looking once `enough` suffice.
-pub(super) fn fewest(costs: &[u64], capacity: u64, most: usize, enough: usize) -> Vec<Vec<usize>> {
+/// The fewest parts that it finds. It looks for no fewer than `enough`.
+pub(super) fn fewest(costs: &[u64], limits: PartLimits, enough: usize) -> Vec<Vec<usize>> {
     let order = even::descending(costs);
-    let class = |items: &[usize]| Class {
-        len: costs[items[0]] as u32,
-        count: items.len() as u64,
-    };
-    let classes: Vec<Class> = order
-        .chunk_by(|&a, &b| costs[a] == costs[b])
-        .map(class)
-        .collect();
-    let limits = Limits {
-        capacity: capacity as u32,
-        max_sequences: most as u64,
+    let classes = classes_of(costs, &order);
+    let pack_limits = Limits {
+        capacity: limits.capacity as u32,
+        max_sequences: limits.max_items as u64,
     };
 
-    let (mut best, mut items) = (Vec::<Vec<usize>>::new(), order.iter());
-    best_fit::pack(
-        &classes,
-        limits,
-        &[],
-        0,
-        |Placement { packs, copies, .. }| {
-            best.resize(best.len().max(packs.end as usize), Vec::new());
-            packs.for_each(|pack| best[pack as usize].extend(items.by_ref().take(copies as usize)));
-        },
-    );
+    let mut best = by_best_fit(&order, &classes, pack_limits);
+    let lower_bound = bound::lower(&classes, pack_limits) as usize;
 
-    // Best fit is often a part or two over. Halve the interval down to the bound, or to what is needed anyway.
-    let mut least = (bound::lower(&classes, limits) as usize).max(enough);
-    while least < best.len() {
-        let count = least.midpoint(best.len());
-        let dealt =
-            Some(even::deal(costs, count, 1..=most)).filter(|parts| fits(costs, parts, capacity));
-        match dealt.or_else(|| Search::run(costs, &order, capacity, most, count)) {
-            Some(parts) => best = parts,
-            None => least = count + 1,
+    // The counts from `lowest` up to the best so far are those still worth trying.
+    let mut lowest = lower_bound.max(enough);
+    while lowest < best.len() {
+        let count = lowest.midpoint(best.len());
+        if let Some(parts) = deal_within(costs, limits, count) {
+            best = parts;
+        } else if let Some(parts) = search::fit(costs, &order, limits, count) {
+            best = parts;
+        } else {
+            lowest = count + 1;
         }
     }
     best
 }
 
-/// `count` parts with even loads, none empty, given `fewest`, which is no more parts than that.
+/// `count` parts with even loads, none of them empty. `fitting` is a way to fit the items in no
+/// more parts than that, and there are at least `count` items.
 pub(super) fn even(
     costs: &[u64],
-    capacity: u64,
-    most: usize,
-    mut fewest: Vec<Vec<usize>>,
+    limits: PartLimits,
     count: usize,
+    mut fitting: Vec<Vec<usize>>,
 ) -> Vec<Vec<usize>> {
-    let dealt = even::deal(costs, count, 1..=most);
-    if fits(costs, &dealt, capacity) {
-        return dealt;
+    if let Some(parts) = deal_within(costs, limits, count) {
+        return parts;
     }
-    // Too tight for that. Start from what is known to fit, since improving it never raises the heaviest load.
-    let mut donor = 0;
-    while fewest.len() < count {
-        match fewest[donor].len() {
-            1 => donor += 1,
-            len => {
-                let last = fewest[donor].split_off(len - 1);
-                fewest.push(last);
-            }
-        }
-    }
-    even::improve(costs, fewest, 1..=most)
+
+    // The capacity is too tight for a fresh deal. Start from what is known to fit, since trading
+    // never raises the heaviest load.
+    split_off_items(&mut fitting, count);
+    even::improve(costs, fitting, 1..=limits.max_items)
 }
 
-fn fits(costs: &[u64], parts: &[Vec<usize>], capacity: u64) -> bool {
+/// The classes of the items, given their `order` with the costliest first.
+fn classes_of(costs: &[u64], order: &[usize]) -> Vec<Class> {
+    let mut classes = Vec::new();
+    for same in order.chunk_by(|&a, &b| costs[a] == costs[b]) {
+        classes.push(Class {
+            len: costs[same[0]] as u32,
+            count: same.len() as u64,
+        });
+    }
+    classes
+}
+
+fn by_best_fit(order: &[usize], classes: &[Class], limits: Limits) -> Vec<Vec<usize>> {
+    let mut parts: Vec<Vec<usize>> = Vec::new();
+
+    // The assignments come costliest first, as `order` does, so each takes the items that are next.
+    let mut items = order.iter();
+    best_fit::pack(classes, limits, |Assignment { packs, copies, .. }| {
+        let parts_needed = packs.end as usize;
+        if parts.len() < parts_needed {
+            parts.resize(parts_needed, Vec::new());
+        }
+        for part in packs {
+            let hand = items.by_ref().take(copies as usize);
+            parts[part as usize].extend(hand);
+        }
+    });
     parts
-        .iter()
-        .all(|part| part.iter().map(|&item| costs[item]).sum::<u64>() <= capacity)
 }
 
-/// A depth-first search that puts each item, the costliest first, in each part that is not like an earlier one.
-struct Search<'a> {
-    costs: &'a [u64],
-    most: usize,
-    smallest: u64,
-    rooms: Vec<u64>,
-    parts: Vec<Vec<usize>>,
-    steps: u32,
-}
-
-impl Search<'_> {
-    fn run(
-        costs: &[u64],
-        order: &[usize],
-        capacity: u64,
-        most: usize,
-        count: usize,
-    ) -> Option<Vec<Vec<usize>>> {
-        let smallest = costs[*order.last().filter(|_| order.len() <= SEARCH_ITEMS)?];
-        let slack = (count as u64 * capacity).checked_sub(costs.iter().sum())?;
-        let (rooms, parts) = (vec![capacity; count], vec![Vec::new(); count]);
-        let mut search = Search {
-            costs,
-            most,
-            smallest,
-            rooms,
-            parts,
-            steps: SEARCH_STEPS,
-        };
-        search.place(order, slack).then(|| {
-            search
-                .parts
-                .into_iter()
-                .filter(|part| !part.is_empty())
-                .collect()
-        })
-    }
-
-    /// `slack` is the room that may still be wasted.
-    fn place(&mut self, items: &[usize], slack: u64) -> bool {
-        let Some((&item, rest)) = items.split_first() else {
-            return true;
-        };
-        for part in 0..self.parts.len() {
-            let (room, size) = (self.rooms[part], self.parts[part].len());
-            let Some(left) = room
-                .checked_sub(self.costs[item])
-                .filter(|_| size < self.most && self.steps > 0)
-            else {
-                continue;
-            };
-            let wasted = if left < self.smallest || size + 1 == self.most {
-                left
-            } else {
-                0
-            };
-            let alike = |other: usize| {
-                self.rooms[other] == room
-                    && (self.parts[other].len() == size || self.most >= self.costs.len())
-            };
-            if wasted > slack || (0..part).any(alike) {
-                continue;
-            }
-            self.steps -= 1;
-            self.rooms[part] = left;
-            self.parts[part].push(item);
-            if self.place(rest, slack - wasted) {
-                return true;
-            }
-            self.parts[part].pop();
-            self.rooms[part] = room;
+/// An even deal into `count` parts, if every one of them is within the capacity.
+fn deal_within(costs: &[u64], limits: PartLimits, count: usize) -> Option<Vec<Vec<usize>>> {
+    let parts = even::deal(costs, count, 1..=limits.max_items);
+    for part in &parts {
+        let load: u64 = part.iter().map(|&item| costs[item]).sum();
+        if load > limits.capacity {
+            return None;
         }
-        false
+    }
+    Some(parts)
+}
+
+/// Gives items parts of their own until there are `count` parts. Each is the last item of the first
+/// part that can spare one.
+fn split_off_items(parts: &mut Vec<Vec<usize>>, count: usize) {
+    let mut donor = 0;
+    while parts.len() < count {
+        let size = parts[donor].len();
+        if size == 1 {
+            donor += 1;
+        } else {
+            let last_item = parts[donor].split_off(size - 1);
+            parts.push(last_item);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binpack::fixtures;
+
+    #[test]
+    fn the_worked_example() {
+        let costs = [6, 5, 5, 5, 3, 3, 3];
+        let order = even::descending(&costs);
+        let first = by_best_fit(&order, &classes_of(&costs, &order), fixtures::limits(15));
+        assert_eq!(first, [vec![0, 1, 4], vec![2, 3, 5], vec![6]]);
+
+        let limits = PartLimits {
+            capacity: 15,
+            max_items: 7,
+        };
+        let dealt = deal_within(&costs, limits, 2).unwrap();
+        assert_eq!(dealt, [vec![4, 5, 6, 0], vec![1, 2, 3]]);
+        assert_eq!(fewest(&costs, limits, 0), dealt);
     }
 }

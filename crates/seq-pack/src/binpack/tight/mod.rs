@@ -1,223 +1,175 @@
-//! Near-optimal packing: solve in fractions, keep the whole packs, and solve again for what is left.
+//! Near-optimal packing: solve in fractions, keep the whole packs, and solve again for the rest.
+//!
+//! Best fit never revises a choice, and can pay for that in every pack. But a dataset has few
+//! different lengths, so the real question is how many packs to make of each *mix* of lengths. If
+//! that number may be a fraction, it is a linear programme, whose size does not depend on how many
+//! pieces there are. Its solution uses no more mixes than there are classes, so to round it loses
+//! little.
+//!
+//! Each round goes like this:
+//!
+//! 1. [`grid`] scales the pieces that are left, and rounds them up if they have too many lengths.
+//! 2. [`programme`] solves for them in fractions, with a [`simplex`] and a [`knapsack`].
+//! 3. [`partial`] settles the whole packs of each mix, and then one more pack of each mix whose
+//!    fraction is at least a half.
+//!
+//! Before the first round, and after each of those two settlings, best fit completes the packing.
+//! The best of these attempts is the result, so it never has more packs than best fit alone. The
+//! rounds end early if it meets the lower bound.
+//!
+//! The work is bounded by a count and not by a clock, so the packs are the same on every machine.
+//! They are not promised from one release to the next. That is why the numbers in these modules
+//! are free, although a change to one of them moves packs.
+//!
+//! # Example
+//!
+//! Five pieces of length 4 and twelve of 3, under a capacity of 10. Best fit puts 4s together,
+//! which wastes room, and needs 7 packs. The programme needs 5⅔: five of `[4, 3, 3]` and two
+//! thirds of `[3, 3, 3]`. Rounding down settles the five, and best fit puts the last two 3s in a
+//! sixth. That meets the lower bound of 6.
 
+mod grid;
 mod knapsack;
+mod mix;
+mod partial;
+mod programme;
+mod scored;
 mod simplex;
 
-use std::collections::BTreeMap;
+use super::{Assignment, Class, Limits};
+use grid::Grid;
+use mix::Portion;
+use partial::Partial;
 
-use super::best_fit::{self, Class, Limits, Open, Placement};
-
-/// The classes in one pack, longest first, each with its number of copies.
-type Mix = Vec<(usize, u32)>;
-
+/// Free: the most times that the programme is solved.
 const ROUNDS: usize = 12;
-/// Roughly the multiplications that all rounds together may take: a few seconds' worth.
-const WORK: u64 = 20_000_000_000;
-/// Beyond these sizes of programme, lengths are rounded up to a grid.
-const MAX_CLASSES: usize = 1600;
-const MAX_ROUNDED_CLASSES: usize = 1024;
-const MAX_CAPACITY: u32 = 16_384;
 
-/// Reports the placements in class order, and returns the number of packs and a lower bound of at least `bound`.
+/// Free: roughly the multiplications that all rounds together may take, a few seconds' worth.
+const WORK: u64 = 20_000_000_000;
+
+/// Free: a round keeps back one in this many of the units of work that are left. The later rounds
+/// are smaller, but they settle the last few packs.
+const RESERVE_RATIO: u64 = 4;
+
+/// Free: a mix with at least this fraction of a pack left over is rounded up.
+const ROUND_UP_FROM: f64 = 0.5;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Outcome {
+    pub(crate) packs: u64,
+    /// The lower bound that was given, or the programme's if that is higher.
+    pub(crate) lower_bound: u64,
+}
+
+/// Packs `classes`, which need at least `lower_bound` packs. `assign` hears the decisions in class
+/// order.
 pub(crate) fn pack(
     classes: &[Class],
     limits: Limits,
-    mut bound: u64,
-    mut place: impl FnMut(Placement),
-) -> (u64, u64) {
+    mut lower_bound: u64,
+    mut assign: impl FnMut(Assignment),
+) -> Outcome {
+    // With nothing settled, the first attempt is plain best fit.
     let mut partial = Partial::new(classes, limits);
-    let (mut best, mut fewest) = (partial.clone(), partial.complete(|_| {}));
-    let mut work = WORK;
+    let mut best = Best::new(&partial);
+    let mut work_left = WORK;
+
     for round in 0..ROUNDS {
-        let Some(grid) = Grid::over(&partial.left(), limits).filter(|_| fewest > bound && work > 0)
-        else {
+        if best.packs <= lower_bound || work_left == 0 {
+            break;
+        }
+        let Some(grid) = Grid::over(&partial.classes_left(), limits) else {
             break;
         };
-        // Leave some work for the later rounds, which are smaller but settle the last few packs.
-        let mut allowance = work - work / 4;
-        work -= allowance;
-        let solution = simplex::solve(&grid.classes, grid.limits, &mut allowance);
-        work += allowance;
-        if round == 0 && grid.exact {
-            bound = bound.max(solution.bound);
+
+        let allowance = work_left - work_left / RESERVE_RATIO;
+        let solution = programme::solve(&grid.classes, grid.limits, allowance);
+        work_left -= solution.work.min(allowance);
+
+        // A later round sees only some of the pieces, and a rounded grid sees longer ones.
+        if round == 0 && grid.is_exact {
+            lower_bound = lower_bound.max(solution.lower_bound);
         }
-        // Rounding down is safe, and often enough. Where it is not, the halves and more usually are.
-        let (mut mixes, before) = (solution.mixes, partial.packs);
-        mixes
-            .iter()
-            .for_each(|(mix, amount)| partial.add(&grid, mix, *amount as u64));
-        mixes.sort_by(|a, b| b.1.fract().total_cmp(&a.1.fract()));
-        for round_up in [false, true] {
-            if round_up {
-                let halves = mixes
-                    .partition_point(|(_, amount)| amount.fract() >= 0.5)
-                    .max(usize::from(partial.packs == before));
-                mixes
-                    .iter()
-                    .take(halves)
-                    .for_each(|(mix, _)| partial.add(&grid, mix, 1));
-            }
-            let packs = partial.complete(|_| {});
-            if packs < fewest {
-                (best, fewest) = (partial.clone(), packs);
-            }
-        }
+        settle(solution.portions, &grid, &mut partial, &mut best);
     }
-    let mut placements = best.placements.clone();
-    best.complete(|placement| placements.push(placement));
-    placements.sort_by_key(|placement| placement.class);
-    placements.into_iter().for_each(&mut place);
-    (fewest, bound)
-}
 
-/// The classes that are left, in units large enough to keep the programme small.
-struct Grid {
-    classes: Vec<Class>,
-    limits: Limits,
-    /// For each class, the longest real length that it stands for.
-    longest: Vec<u32>,
-    /// Whether no length was rounded, so that a bound holds for the real lengths.
-    exact: bool,
-}
-
-impl Grid {
-    fn over(classes: &[Class], limits: Limits) -> Option<Grid> {
-        // Empty sequences take no room, so best fit places them afterwards.
-        let classes: Vec<Class> = classes
-            .iter()
-            .copied()
-            .filter(|class| class.len > 0)
-            .collect();
-        let divisor = classes.iter().map(|class| class.len).reduce(gcd)?;
-        let mut unit = if limits.capacity / divisor <= MAX_CAPACITY {
-            divisor
-        } else {
-            limits.capacity.div_ceil(MAX_CAPACITY)
-        };
-        loop {
-            let capacity = limits.capacity / unit;
-            let units = |class: &Class| class.len.div_ceil(unit).min(capacity);
-            let same = classes.chunk_by(|a, b| units(a) == units(b));
-            // A programme for every length is worth more time than one that is rounded anyway.
-            if same.clone().count()
-                <= if unit == divisor {
-                    MAX_CLASSES
-                } else {
-                    MAX_ROUNDED_CLASSES
-                }
-            {
-                let class = |same: &[Class]| Class {
-                    len: units(&same[0]),
-                    count: same.iter().map(|class| class.count).sum(),
-                };
-                let (classes, longest) = same.map(|same| (class(same), same[0].len)).unzip();
-                return Some(Grid {
-                    classes,
-                    limits: Limits { capacity, ..limits },
-                    longest,
-                    exact: unit == divisor,
-                });
-            }
-            unit += unit.div_ceil(8);
-        }
+    // An attempt was only counted, so the winner is completed once more for its assignments.
+    for assignment in best.partial.into_assignments() {
+        assign(assignment);
+    }
+    Outcome {
+        packs: best.packs,
+        lower_bound,
     }
 }
 
-fn gcd(a: u32, b: u32) -> u32 {
-    if b == 0 { a } else { gcd(b, a % b) }
+/// Turns a solution in fractions into whole packs of `partial`, and shows `best` each stage.
+fn settle(mut portions: Vec<Portion>, grid: &Grid, partial: &mut Partial, best: &mut Best) {
+    // Rounding down is safe, and often enough.
+    let settled_before = partial.settled_packs();
+    for portion in &portions {
+        partial.settle(&portion.mix, portion.packs as u64, grid);
+    }
+    best.consider(partial);
+
+    // Where it is not, the halves and more usually are.
+    portions.sort_by(|a, b| b.fraction().total_cmp(&a.fraction()));
+    let mut rounded_up = portions.partition_point(|portion| portion.fraction() >= ROUND_UP_FROM);
+    if partial.settled_packs() == settled_before {
+        // A round that settled nothing would leave the next one the very same programme.
+        rounded_up = rounded_up.max(1);
+    }
+    for portion in portions.iter().take(rounded_up) {
+        partial.settle(&portion.mix, 1, grid);
+    }
+    best.consider(partial);
 }
 
-/// Some packs that are settled, and the sequences that are not.
-#[derive(Clone)]
-struct Partial<'a> {
-    classes: &'a [Class],
-    limits: Limits,
-    /// For each length that has sequences left, its class and how many.
-    left: BTreeMap<u32, (usize, u64)>,
-    placements: Vec<Placement>,
-    open: Vec<Open>,
+/// The partial packing that best fit has completed in the fewest packs so far.
+struct Best {
+    partial: Partial,
     packs: u64,
 }
 
-impl<'a> Partial<'a> {
-    fn new(classes: &'a [Class], limits: Limits) -> Partial<'a> {
-        let left = classes
-            .iter()
-            .enumerate()
-            .map(|(index, class)| (class.len, (index, class.count)))
-            .collect();
-        Partial {
-            classes,
-            limits,
-            left,
-            placements: Vec::new(),
-            open: Vec::new(),
-            packs: 0,
+impl Best {
+    fn new(partial: &Partial) -> Best {
+        Best {
+            partial: partial.clone(),
+            packs: partial.packs_when_completed(),
         }
     }
 
-    fn left(&self) -> Vec<Class> {
-        self.left
-            .iter()
-            .rev()
-            .map(|(&len, &(_, count))| Class { len, count })
-            .collect()
-    }
-
-    /// Settles up to `count` packs of `mix`, each place taking the longest sequence left that it has room for.
-    fn add(&mut self, grid: &Grid, mix: &Mix, mut count: u64) {
-        while count > 0 {
-            let mut taken: BTreeMap<u32, u64> = BTreeMap::new();
-            for &(class, copies) in mix {
-                let mut wanted = u64::from(copies);
-                for (&len, &(_, available)) in self.left.range(..=grid.longest[class]).rev() {
-                    let taken = taken.entry(len).or_insert(0);
-                    let more = wanted.min(available - *taken);
-                    (*taken, wanted) = (*taken + more, wanted - more);
-                    if wanted == 0 {
-                        break;
-                    }
-                }
-            }
-            let Some(alike) = taken
-                .iter()
-                .map(|(len, copies)| count.min(self.left[len].1 / copies))
-                .min()
-            else {
-                return;
-            };
-            let packs = self.packs..self.packs + alike;
-            let mut open = Open {
-                packs: packs.clone(),
-                room: self.limits.capacity,
-                slots: self.limits.max_sequences,
-            };
-            for (len, copies) in taken {
-                let (class, available) = self.left[&len];
-                match available - alike * copies {
-                    0 => self.left.remove(&len),
-                    rest => self.left.insert(len, (class, rest)),
-                };
-                (open.room, open.slots) = (open.room - len * copies as u32, open.slots - copies);
-                self.placements.push(Placement {
-                    class,
-                    packs: packs.clone(),
-                    copies,
-                });
-            }
-            self.open.push(open);
-            (self.packs, count) = (packs.end, count - alike);
+    fn consider(&mut self, partial: &Partial) {
+        let packs = partial.packs_when_completed();
+        if packs < self.packs {
+            self.partial = partial.clone();
+            self.packs = packs;
         }
     }
+}
 
-    /// Places what is left by best fit, in the settled packs' spare room too, and returns the number of packs in all.
-    fn complete(&self, mut place: impl FnMut(Placement)) -> u64 {
-        let left = self.left();
-        best_fit::pack(&left, self.limits, &self.open, self.packs, |placement| {
-            let class = self
-                .classes
-                .partition_point(|class| class.len > left[placement.class].len);
-            place(Placement { class, ..placement });
-        })
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binpack::best_fit;
+    use crate::binpack::fixtures::{assignment, classes, limits};
+
+    #[test]
+    fn the_worked_example() {
+        let classes = classes(&[(4, 5), (3, 12)]);
+        assert_eq!(best_fit::pack(&classes, limits(10), |_| {}), 7);
+
+        let mut assignments = Vec::new();
+        let outcome = pack(&classes, limits(10), 0, |made| assignments.push(made));
+        assert_eq!(outcome.packs, 6);
+        assert_eq!(outcome.lower_bound, 6);
+        assert_eq!(
+            assignments,
+            [
+                assignment(0, 0..5, 1),
+                assignment(1, 0..5, 2),
+                assignment(1, 5..6, 2),
+            ]
+        );
     }
 }

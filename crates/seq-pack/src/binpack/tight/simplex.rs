@@ -1,289 +1,376 @@
-//! The cutting-stock linear programme: a revised simplex with a dense inverse, whose columns are found by a knapsack.
+//! The revised simplex method, with a dense inverse, for the [programme](super::programme).
 //!
-//! It uses plain IEEE operations in a fixed order, so its path is the same on every machine. Rounding errors can cost
-//! packs but never validity: the caller fills the mixes with real sequences, and the bound is checked in integers.
+//! The programme has one *equation* for each class, and one *column* for each way of packing, which
+//! lists how many pieces of each class it takes. A solution uses just as many columns as there are
+//! equations. They are its *basis*, and each equation holds one of them.
+//!
+//! The invariant is that the basis's amounts are never negative, and together pack every piece. A
+//! *pivot* keeps that, while it swaps one column of the basis for a better one:
+//!
+//! 1. The *prices* of the classes are those at which each column of the basis is worth what it
+//!    costs. A column that is worth more has a *gain*, and enters.
+//! 2. Its *direction* says how much of each column of the basis one unit of it replaces.
+//! 3. Its amount grows until one of those is used up. That one leaves.
+//!
+//! The basis's inverse gives a direction in a few passes, and each pivot updates it and the prices.
+//!
+//! A library's solver would not promise the same path on every machine, nor stop at a count of
+//! work. This one uses plain IEEE operations in a fixed order, so **any change to the order of a
+//! sum can move packs**. Rounding errors can cost packs but never validity: the caller fills the
+//! mixes with real pieces, and works the lower bound out in integers.
+//!
+//! # Example
+//!
+//! Five pieces of length 4 and twelve of 3 are packed as 2½ of `[4, 4]` and 4 of `[3, 3, 3]`, so
+//! their prices are ½ and ⅓. The column `[4, 3, 3]` is worth 7/6, for a gain of 1/6.
+//!
+//! One pack of it replaces ½ of `[4, 4]` and ⅔ of `[3, 3, 3]`. The first of those is used up
+//! after 5 packs, and the second only after 6. So `[4, 4]` leaves, and the solution is 5 of
+//! `[4, 3, 3]` and ⅔ of `[3, 3, 3]`. That saves 5 × 1/6 of a pack.
 
-use super::Mix;
-use super::knapsack::{Knapsack, SCALE};
-use crate::binpack::best_fit::{Class, Limits};
+use super::mix::{Ingredient, Mix, Portion};
+use super::scored::Scored;
 
-const TOLERANCE: f64 = 1e-9;
-/// The mixes taken from one pricing, and the most pivots made on them before pricing again.
-const CANDIDATES: usize = 48;
-const PIVOTS: usize = 8;
+/// Free: the most pivots on one list of mixes. After them, new prices call for new mixes.
+const MAX_PIVOTS: usize = 8;
 
-pub(super) struct Solution {
-    /// Each mix and how many packs of it, a fraction in general.
-    pub(super) mixes: Vec<(Mix, f64)>,
-    /// No packing of these classes has fewer packs.
-    pub(super) bound: u64,
-}
+/// Free: how many of the columns with the greatest gain are compared by their steepness.
+const SHORTLIST: usize = 48;
+
+/// Free: a gain no greater than this is taken for a rounding error.
+const LEAST_GAIN: f64 = 1e-9;
+
+/// Free: a pivot never divides by an entry this small, which would magnify rounding errors.
+const LEAST_PIVOT: f64 = 1e-7;
+
+/// Free: an entry no greater than this is taken for zero, so that the work on it can be skipped.
+const NEGLIGIBLE: f64 = 1e-11;
+
+/// Free: to update one entry by its index counts as this many updates in a straight pass.
+const SPARSE_COST: usize = 3;
+
+/// Free: the work that is counted for each equation when a direction is found.
+const DIRECTION_WORK: u64 = 4;
+
+/// Free: the work that is counted for each equation in a pivot, apart from its eliminations.
+const PIVOT_WORK: u64 = 16;
 
 enum Column {
+    /// One pack of a mix. It costs 1.
     Pack(Mix),
-    /// Lets a place for this class take the next shorter one, or stay empty after the last. It costs nothing, and
-    /// keeps the duals in order, which saves most of the pivots.
+    /// Lets the room meant for a piece of this class take one of the next shorter class, or stay
+    /// empty if this is the last. It costs nothing. It keeps a shorter class from being priced
+    /// above a longer one, which saves most of the pivots.
     Exchange(usize),
 }
 
-struct Simplex {
-    /// The basis's inverse, column by column.
-    inverse: Vec<f64>,
+pub(super) struct Simplex {
+    /// The column that each equation holds.
     basis: Vec<Column>,
+    /// How much of each of those columns the solution has.
     amounts: Vec<f64>,
-    duals: Vec<f64>,
+    /// The price of each class, known to textbooks as the dual solution.
+    prices: Vec<f64>,
+    /// The basis's inverse: for each class in turn, the direction of one of its pieces.
+    inverse: Vec<f64>,
+    /// Roughly the multiplications so far.
     work: u64,
 }
 
-/// Solves for classes of positive length, or stops with the best so far when `work` runs out.
-pub(super) fn solve(classes: &[Class], limits: Limits, work: &mut u64) -> Solution {
-    let lens: Vec<u32> = classes.iter().map(|class| class.len).collect();
-    let binds = limits.max_sequences < u64::from(limits.capacity / lens[lens.len() - 1]);
-    let slots = binds.then(|| limits.max_sequences as usize - 1);
-    let mut simplex = Simplex::first_fit(classes, limits);
-    let mut bound = 0;
-    while simplex.work < *work {
-        let values: Vec<f64> = simplex
-            .duals
-            .iter()
-            .map(|dual| (dual.clamp(0.0, 2.0) * SCALE).floor())
-            .collect();
-        let knapsack = Knapsack::solve(&lens, &values, limits.capacity, slots);
-        simplex.work += knapsack.work + (CANDIDATES * lens.len()) as u64;
-        let best_with = |class: usize| {
-            (
-                values[class] + knapsack.value(limits.capacity - lens[class]),
-                class,
-            )
-        };
-        let mut ranked: Vec<(f64, usize)> = (0..lens.len()).map(best_with).collect();
-        let count = CANDIDATES.min(ranked.len());
-        let order = |a: &(f64, usize), b: &(f64, usize)| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1));
-        ranked.select_nth_unstable_by(count - 1, order);
-        ranked[..count].sort_unstable_by(order);
-
-        // Whatever the values are, no pack holds more than the best, so the total over the best is a bound.
-        let total: u128 = classes
-            .iter()
-            .zip(&values)
-            .map(|(class, &value)| u128::from(class.count) * value as u128)
-            .sum();
-        let best = ranked[0].0.max(1.0);
-        bound = bound.max(total.div_ceil(best as u128) as u64);
-        if simplex.objective() - total as f64 / best < 0.05 {
-            break;
-        }
-        let candidates = ranked[..count]
-            .iter()
-            .map(|&(_, class)| knapsack.mix(class, limits.capacity - lens[class]));
-        if !simplex.improve(candidates.collect()) {
-            break;
-        }
-    }
-    *work = work.saturating_sub(simplex.work);
-    let packs = |(column, amount)| {
-        if let Column::Pack(mix) = column {
-            Some((mix, amount))
-        } else {
-            None
-        }
-    };
-    Solution {
-        mixes: simplex
-            .basis
-            .into_iter()
-            .zip(simplex.amounts)
-            .filter_map(packs)
-            .collect(),
-        bound,
-    }
-}
-
 impl Simplex {
-    /// Starts from first-fit decreasing in fractions. Each mix uses up one class, so they form a triangular basis.
-    fn first_fit(classes: &[Class], limits: Limits) -> Simplex {
-        let size = classes.len();
-        // Slightly uneven demands keep the simplex from stalling on ties.
-        let jitter = |class: usize| {
-            1.0 + f64::from((class as u32).wrapping_mul(0x9e37_79b1) >> 16) / 65536.0
-        };
-        let demand = |(index, class): (usize, &Class)| {
-            class.count as f64 + jitter(index) * (class.count as f64 * 1e-12).max(1e-5)
-        };
-        let mut left: Vec<f64> = classes.iter().enumerate().map(demand).collect();
-        let mut simplex = Simplex {
-            inverse: (0..size * size)
-                .map(|i| if i % (size + 1) == 0 { 1.0 } else { 0.0 })
-                .collect(),
+    /// A simplex for these counts of pieces, one for each class. It has no solution until
+    /// [`Simplex::start_with`] has given every equation a mix.
+    pub(super) fn new(counts: Vec<f64>) -> Simplex {
+        let size = counts.len();
+        let mut identity = vec![0.0; size * size];
+        for class in 0..size {
+            identity[class * size + class] = 1.0;
+        }
+
+        Simplex {
+            // These only stand in. The inverse is that of columns that take one piece for free.
             basis: (0..size).map(Column::Exchange).collect(),
-            amounts: left.clone(),
-            duals: vec![0.0; size],
+            amounts: counts,
+            prices: vec![0.0; size],
+            inverse: identity,
             work: 0,
-        };
-        let mut open: Vec<usize> = (0..size).collect();
-        while !open.is_empty() {
-            let (mut room, mut slots, mut mix) =
-                (limits.capacity, limits.max_sequences, Mix::new());
-            for &class in &open {
-                if classes[class].len <= room && slots > 0 {
-                    let copies = u64::from(room / classes[class].len).min(slots) as u32;
-                    (room, slots) = (
-                        room - copies * classes[class].len,
-                        slots - u64::from(copies),
-                    );
-                    mix.push((class, copies));
-                }
+        }
+    }
+
+    /// Gives the equation of `class` its first column.
+    pub(super) fn start_with(&mut self, mix: Mix, class: usize) {
+        let column = Column::Pack(mix);
+        let direction = self.direction(&column);
+        self.pivot(class, column, &direction);
+    }
+
+    pub(super) fn prices(&self) -> &[f64] {
+        &self.prices
+    }
+
+    pub(super) fn work(&self) -> u64 {
+        self.work
+    }
+
+    /// The number of packs in the solution, which is what the pivots lower.
+    pub(super) fn packs(&self) -> f64 {
+        let mut packs = 0.0;
+        for (column, amount) in self.basis.iter().zip(&self.amounts) {
+            if let Column::Pack(_) = column {
+                packs += amount;
             }
-            let lasts = |&(class, copies): &(usize, u32)| (left[class] / f64::from(copies), class);
-            let Some((amount, used_up)) = mix.iter().map(lasts).min_by(|a, b| a.0.total_cmp(&b.0))
-            else {
+        }
+        packs
+    }
+
+    /// The solution's mixes. Its exchanges are left out, since a pack that is settled falls back on
+    /// shorter pieces by itself.
+    pub(super) fn into_portions(self) -> Vec<Portion> {
+        let mut portions = Vec::new();
+        for (column, packs) in self.basis.into_iter().zip(self.amounts) {
+            if let Column::Pack(mix) = column {
+                portions.push(Portion { mix, packs });
+            }
+        }
+        portions
+    }
+
+    /// Pivots a few times, on the best of `mixes` and the exchanges. Returns whether any helped.
+    pub(super) fn improve(&mut self, mixes: Vec<Mix>) -> bool {
+        // There is only one exchange for each class, so all of them are always on offer.
+        let mut columns: Vec<Column> = mixes.into_iter().map(Column::Pack).collect();
+        columns.extend((0..self.size()).map(Column::Exchange));
+
+        let mut improved = false;
+        for _ in 0..MAX_PIVOTS {
+            let Some(entering) = self.choose_entering(&columns) else {
                 break;
             };
-            mix.iter().for_each(|&(class, copies)| {
-                left[class] = (left[class] - amount * f64::from(copies)).max(0.0)
-            });
-            open.retain(|&class| class != used_up);
-            let column = Column::Pack(mix);
-            simplex.pivot(used_up, simplex.direction(&column), column);
+            let direction = self.direction(&columns[entering]);
+            let Some(equation) = self.choose_leaving(&direction) else {
+                break;
+            };
+            self.pivot(equation, columns.swap_remove(entering), &direction);
+            improved = true;
         }
-        simplex
+        improved
     }
 
-    fn objective(&self) -> f64 {
-        self.basis
-            .iter()
-            .zip(&self.amounts)
-            .filter(|(column, _)| matches!(column, Column::Pack(_)))
-            .map(|(_, amount)| amount)
-            .sum()
+    /// The number of classes, and so of equations.
+    fn size(&self) -> usize {
+        self.prices.len()
     }
 
-    /// How much the objective falls for each unit of `column`.
-    fn gain(&self, column: &Column) -> f64 {
-        match *column {
-            Column::Pack(ref mix) => {
-                mix.iter()
-                    .map(|&(class, copies)| self.duals[class] * f64::from(copies))
-                    .sum::<f64>()
-                    - 1.0
-            }
-            Column::Exchange(class) => {
-                self.duals.get(class + 1).unwrap_or(&0.0) - self.duals[class]
-            }
-        }
-    }
-
-    /// Pivots on the best of `mixes` and the exchanges, a few times. Returns whether any helped.
+    /// The index of the best of `columns` to enter, if any has a gain.
     ///
-    /// The best is the steepest edge, not the greatest gain: a direction costs a few columns of the inverse and a pivot
-    /// costs all of them, and it takes several times fewer pivots.
-    fn improve(&mut self, mixes: Vec<Mix>) -> bool {
-        let size = self.duals.len();
-        let mut columns: Vec<Column> = mixes
-            .into_iter()
-            .map(Column::Pack)
-            .chain((0..size).map(Column::Exchange))
-            .collect();
-        let rising = |a: &(f64, usize), b: &(f64, usize)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
-        for done in 0..PIVOTS {
-            let mut helpful: Vec<(f64, usize)> = columns
-                .iter()
-                .map(|column| self.gain(column))
-                .zip(0..)
-                .collect();
-            helpful.retain(|&(gain, _)| gain > TOLERANCE);
-            helpful.sort_unstable_by(|a, b| rising(b, a));
-            helpful.truncate(CANDIDATES);
-            self.work += 4 * (helpful.len() * size) as u64;
-            let slope = |&(gain, index): &(f64, usize)| {
-                (
-                    gain * gain / (1.0 + squared_length(&self.direction(&columns[index]))),
-                    index,
-                )
-            };
-            let Some((_, index)) = helpful.iter().map(slope).max_by(rising) else {
-                return done > 0;
-            };
-            let direction = self.direction(&columns[index]);
-            let ratios = (0..size)
-                .filter(|&row| direction[row] > 1e-7)
-                .map(|row| (self.amounts[row] / direction[row], row));
-            let Some((_, row)) = ratios.min_by(rising) else {
-                return done > 0;
-            };
-            self.pivot(row, direction, columns.swap_remove(index));
+    /// The best is the *steepest edge*: the greatest gain for the distance that the solution moves.
+    /// That needs a direction for each column on the shortlist. But a direction reads only a little
+    /// of the inverse, where a pivot goes through all of it, and this takes several times fewer
+    /// pivots than the greatest gain does.
+    fn choose_entering(&mut self, columns: &[Column]) -> Option<usize> {
+        let mut shortlist = Vec::with_capacity(columns.len());
+        for (index, column) in columns.iter().enumerate() {
+            let gain = self.gain(column);
+            if gain > LEAST_GAIN {
+                shortlist.push(Scored { score: gain, index });
+            }
         }
-        true
+        shortlist.sort_unstable_by(|a, b| a.lowest_first(b).reverse());
+        shortlist.truncate(SHORTLIST);
+        self.work += DIRECTION_WORK * (shortlist.len() * self.size()) as u64;
+
+        // Squared slopes are in the same order as slopes, and need no square root.
+        for candidate in &mut shortlist {
+            let gain = candidate.score;
+            let direction = self.direction(&columns[candidate.index]);
+            candidate.score = gain * gain / (1.0 + squared_length(&direction));
+        }
+        let steepest = shortlist.into_iter().max_by(Scored::lowest_first)?;
+        Some(steepest.index)
     }
 
-    /// `column` in terms of the basis.
+    /// The equation whose column is used up first, as a column with this direction grows.
+    fn choose_leaving(&self, direction: &[f64]) -> Option<usize> {
+        // A column with no positive entry in the direction is not used up, however far this goes.
+        let first = (0..self.size())
+            .filter(|&equation| direction[equation] > LEAST_PIVOT)
+            .map(|equation| Scored {
+                score: self.amounts[equation] / direction[equation],
+                index: equation,
+            })
+            .min_by(Scored::lowest_first)?;
+        Some(first.index)
+    }
+
+    /// How many packs one unit of `column` saves: what it is worth, less what it costs.
+    fn gain(&self, column: &Column) -> f64 {
+        match column {
+            Column::Pack(mix) => {
+                let mut worth = 0.0;
+                for &Ingredient { class, copies } in mix {
+                    worth += self.prices[class] * f64::from(copies);
+                }
+                worth - 1.0
+            }
+            &Column::Exchange(class) => {
+                let shorter = self.prices.get(class + 1).unwrap_or(&0.0);
+                shorter - self.prices[class]
+            }
+        }
+    }
+
+    /// How much of each column of the basis one unit of `column` replaces.
     fn direction(&self, column: &Column) -> Vec<f64> {
-        let size = self.duals.len();
-        let mut direction = vec![0.0; size];
-        let mut add = |class: usize, times: f64| {
-            direction
-                .iter_mut()
-                .zip(&self.inverse[class * size..])
-                .for_each(|(sum, entry)| *sum += times * entry);
-        };
-        match *column {
-            Column::Pack(ref mix) => mix
-                .iter()
-                .for_each(|&(class, copies)| add(class, copies.into())),
-            Column::Exchange(class) => {
-                add(class, -1.0);
-                add(class + 1, 1.0);
+        let mut direction = vec![0.0; self.size()];
+        match column {
+            Column::Pack(mix) => {
+                for &Ingredient { class, copies } in mix {
+                    self.add_pieces(&mut direction, class, copies.into());
+                }
+            }
+            &Column::Exchange(class) => {
+                self.add_pieces(&mut direction, class, -1.0);
+                if class + 1 < self.size() {
+                    self.add_pieces(&mut direction, class + 1, 1.0);
+                }
             }
         }
         direction
     }
 
-    fn pivot(&mut self, row: usize, direction: Vec<f64>, column: Column) {
-        let (size, gain, pivot) = (direction.len(), self.gain(&column), direction[row]);
-        let changed: Vec<(usize, f64)> = direction
-            .iter()
-            .copied()
-            .enumerate()
-            .filter(|(_, entry)| entry.abs() > 1e-11)
-            .collect();
-        let sparse = changed.len() < size / 3;
-        let eliminate = |entries: &mut [f64]| {
-            let factor = entries[row] / pivot;
-            if sparse {
-                changed
-                    .iter()
-                    .for_each(|&(i, entry)| entries[i] -= factor * entry);
-            } else {
-                entries
-                    .iter_mut()
-                    .zip(&direction)
-                    .for_each(|(target, entry)| *target -= factor * entry);
-            }
-            entries[row] = factor;
-            factor
-        };
-        self.work += 16 * size as u64;
-        for (entries, dual) in self.inverse.chunks_exact_mut(size).zip(&mut self.duals) {
-            if entries[row].abs() > 1e-11 {
-                *dual -= gain * eliminate(entries);
-                self.work += size.min(3 * changed.len()) as u64;
+    /// Adds the direction of `copies` pieces of `class` to `direction`.
+    fn add_pieces(&self, direction: &mut [f64], class: usize, copies: f64) {
+        let of_one_piece = &self.inverse[class * self.size()..][..self.size()];
+        for (sum, entry) in direction.iter_mut().zip(of_one_piece) {
+            *sum += copies * entry;
+        }
+    }
+
+    /// Lets `column`, which has this direction, replace the column that `equation` holds.
+    fn pivot(&mut self, equation: usize, column: Column, direction: &[f64]) {
+        let size = self.size();
+        let gain = self.gain(&column);
+        let elimination = Elimination::new(equation, direction);
+        self.work += PIVOT_WORK * size as u64;
+
+        for (of_one_piece, price) in self.inverse.chunks_exact_mut(size).zip(&mut self.prices) {
+            // A piece that needs none of the leaving column keeps its direction and its price.
+            if of_one_piece[equation].abs() > NEGLIGIBLE {
+                elimination.apply(of_one_piece);
+
+                // The piece now uses some of the entering column, and saves that share of its gain.
+                *price -= gain * of_one_piece[equation];
+                self.work += elimination.work();
             }
         }
-        eliminate(&mut self.amounts);
-        self.amounts
-            .iter_mut()
-            .for_each(|amount| *amount = amount.max(0.0));
-        self.basis[row] = column;
+
+        elimination.apply(&mut self.amounts);
+        for amount in &mut self.amounts {
+            // Rounding can leave an amount that is used up just below zero.
+            *amount = amount.max(0.0);
+        }
+        self.basis[equation] = column;
     }
 }
 
-/// In eight running sums, so that it vectorises without changing the order of any addition.
+/// The Gauss-Jordan elimination of one pivot. It takes amounts of the old basis's columns to the
+/// amounts of the new basis's that pack the same.
+struct Elimination<'a> {
+    /// The equation whose column is replaced.
+    equation: usize,
+    /// The direction of the entering column.
+    direction: &'a [f64],
+    /// The entries of `direction` that are not negligible, each after its equation.
+    significant: Vec<(usize, f64)>,
+}
+
+impl Elimination<'_> {
+    fn new(equation: usize, direction: &[f64]) -> Elimination<'_> {
+        let mut significant = Vec::new();
+        for (other, &entry) in direction.iter().enumerate() {
+            if entry.abs() > NEGLIGIBLE {
+                significant.push((other, entry));
+            }
+        }
+        Elimination {
+            equation,
+            direction,
+            significant,
+        }
+    }
+
+    #[inline]
+    fn apply(&self, amounts: &mut [f64]) {
+        // This much of the entering column replaces all of the leaving one. It replaces some of
+        // each of the others too.
+        let entering = amounts[self.equation] / self.direction[self.equation];
+
+        // A straight pass vectorises, so to skip the zeros pays only where most entries are zero.
+        let is_sparse = self.significant.len() < self.direction.len() / SPARSE_COST;
+        if is_sparse {
+            for &(other, entry) in &self.significant {
+                amounts[other] -= entering * entry;
+            }
+        } else {
+            for (amount, entry) in amounts.iter_mut().zip(self.direction) {
+                *amount -= entering * entry;
+            }
+        }
+        amounts[self.equation] = entering;
+    }
+
+    /// What one [`Elimination::apply`] counts as.
+    fn work(&self) -> u64 {
+        let sparse = SPARSE_COST * self.significant.len();
+        sparse.min(self.direction.len()) as u64
+    }
+}
+
+/// The sum of the squares.
+///
+/// The compiler may not reorder additions, so one running sum would not vectorise. Several do, and
+/// they still add in the same order on every machine.
 fn squared_length(vector: &[f64]) -> f64 {
-    let mut sums = [0.0; 8];
-    for chunk in vector.chunks(8) {
-        sums.iter_mut()
-            .zip(chunk)
-            .for_each(|(sum, entry)| *sum += entry * entry);
+    /// Free: the number of running sums.
+    const LANES: usize = 8;
+
+    let mut sums = [0.0; LANES];
+    for chunk in vector.chunks(LANES) {
+        for (sum, entry) in sums.iter_mut().zip(chunk) {
+            *sum += entry * entry;
+        }
     }
     sums.iter().sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binpack::tight::mix::mix_of;
+
+    #[track_caller]
+    fn assert_close(found: &[f64], expected: &[f64]) {
+        assert_eq!(found.len(), expected.len());
+        for (found, expected) in found.iter().zip(expected) {
+            assert!((found - expected).abs() < 1e-12, "{found} for {expected}");
+        }
+    }
+
+    #[test]
+    fn the_worked_example() {
+        let mut simplex = Simplex::new(vec![5.0, 12.0]);
+        simplex.start_with(mix_of(vec![0, 0]), 0);
+        simplex.start_with(mix_of(vec![1, 1, 1]), 1);
+        assert_close(&simplex.amounts, &[2.5, 4.0]);
+        assert_close(simplex.prices(), &[0.5, 1.0 / 3.0]);
+
+        let mix = mix_of(vec![0, 1, 1]);
+        let column = Column::Pack(mix.clone());
+        assert_close(&[simplex.gain(&column)], &[1.0 / 6.0]);
+        assert_close(&simplex.direction(&column), &[0.5, 2.0 / 3.0]);
+
+        assert!(simplex.improve(vec![mix]));
+        assert_close(&simplex.amounts, &[5.0, 2.0 / 3.0]);
+        assert_close(simplex.prices(), &[1.0 / 3.0, 1.0 / 3.0]);
+    }
 }

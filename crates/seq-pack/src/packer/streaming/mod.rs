@@ -1,164 +1,120 @@
 //! Packing data that does not fit in memory, or does not end.
+//!
+//! Rows wait in a [`backlog`] as they arrive. A pack leaves only when it must: when too many rows
+//! are waiting, or the oldest has waited too long. To put each pack off for as long as possible
+//! gives it the most rows to choose from.
+//!
+//! The invariant, after every push, is that at most `buffer` rows are waiting, and that fewer than
+//! `max_wait` rows have arrived after any of them. Every pack is built around the oldest row, which
+//! is what bounds the wait. No pack is ever left half built, so the waiting rows and a few figures
+//! are all that has to be [`saved`].
+//!
+//! # Example
+//!
+//! The capacity is 10, the buffer is 4, and the lengths 3, 6, 5, 2 and 9 arrive. The first four
+//! just wait. The fifth is one too many, so a pack is built around the 3. The 6 is the longest that
+//! fits beside it, but the 5 and the 2 fill it exactly. So rows 0, 2 and 3 leave, and rows 1 and 4
+//! wait on.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod backlog;
+mod saved;
 
-use det_rng::frame::Format;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Oversize, Packer, Piece, Strategy, Summary};
-use crate::binpack::best_fit::Limits;
+use super::packing::Piece;
+use super::settings::{Fate, Settings};
+use super::summary::Summary;
 use crate::error::ensure;
 use crate::memory::check_room;
-use crate::{Error, ErrorKind, Length, MAX_TOKENS, Result, length};
+use crate::{Length, Result, length};
+use backlog::{Backlog, Waiting};
 
-const FORMAT: Format = Format::new("packer", 1);
-/// The saved policies, by their number in the body. Append only.
-const POLICIES: [Oversize; 4] = [
-    Oversize::Error,
-    Oversize::Cut,
-    Oversize::Truncate,
-    Oversize::Drop,
-];
-/// Small enough for the saved state to fit its frame.
+/// Free: the largest buffer, which is small enough for the saved state to fit its frame.
 const MAX_BUFFER: usize = 1 << 27;
-/// How many lengths are tried as the longer half of a pair that fills a pack exactly.
-const PAIR_TRIES: usize = 16;
 
-/// Packs sequences as they arrive, holding back a bounded number for a bounded time. Rows are numbered from 0 in the
-/// order of arrival. The packs are the same on every platform and in every later release, saved and loaded or not.
+/// Free: about how many bytes a pack of one piece takes, with the allocator's own.
+const BYTES_PER_FULL_PACK: usize = 80;
+
+/// Packs sequences as they arrive, holding back a bounded number for a bounded time.
+///
+/// [`Packer::streaming`](crate::Packer::streaming) makes one. Rows are numbered from 0 in the order
+/// of arrival. The packs are the same on every platform and in every later release, saved and
+/// loaded or not.
 ///
 /// ```
-/// let mut packer = seq_pack::Packer::new(10).streaming(100, 1000)?;
-/// let mut packs = Vec::new();
-/// for len in [7, 6, 4, 3] {
-///     packs.extend(packer.push(len)?);
+/// // Hold back at most 4 rows, and none while more than 100 others arrive.
+/// let mut packer = seq_pack::Packer::new(10).streaming(4, 100)?;
+/// for len in [3, 6, 5, 2] {
+///     assert!(packer.push(len)?.is_empty());
 /// }
-/// packs.extend(packer.flush());
-/// assert_eq!(packs.len(), 2);
+///
+/// // A fifth row is one too many, so a pack leaves.
+/// let packs = packer.push(9)?;
+/// let rows: Vec<u64> = packs[0].iter().map(|piece| piece.row).collect();
+/// assert_eq!(rows, [0, 2, 3]);
+///
+/// // When the data ends, take the rest.
+/// assert!(packer.waiting().eq([1, 4]));
+/// assert_eq!(packer.flush().len(), 2);
 /// # Ok::<(), seq_pack::Error>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct StreamPacker {
-    packer: Packer,
-    limits: Limits,
-    buffer: u64,
+    settings: Settings,
+    /// The most rows that may wait.
+    buffer: usize,
+    /// A row leaves, at the latest, when this many later ones have arrived.
     max_wait: u64,
-    summary: Summary,
-    /// By row. A row has one piece here at most, since full pieces leave at once.
-    waiting: BTreeMap<u64, Waiting>,
-    /// The same rows by their length in units, and then oldest first.
-    by_len: BTreeSet<(u32, u64)>,
+    /// The figures of every row taken, the waiting ones included. It has no lower bound.
+    totals: Summary,
+    backlog: Backlog,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Waiting {
-    start: u32,
-    len: u32,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Body {
-    capacity: u64,
-    align: u64,
-    max_sequences: u64,
-    oversize: u8,
-    buffer: u64,
-    max_wait: u64,
-    /// Sequences, tokens, packs, cut, truncated, dropped, lost tokens and pieces.
-    figures: [u64; 8],
-    waiting: Vec<(u64, Waiting)>,
-}
-
-impl Packer {
-    /// A packer that holds back at most `buffer` sequences (up to 2^27), and none while more than `max_wait` later ones
-    /// arrive. A larger buffer packs more tightly; the wait rarely binds if it is a few times the buffer.
-    ///
-    /// # Errors
-    /// If a setting is out of range, or asks for what needs all the data: [`Strategy::Tight`] or a shuffle.
-    pub fn streaming(&self, buffer: usize, max_wait: u64) -> Result<StreamPacker> {
-        let limits = self.limits()?;
+impl StreamPacker {
+    pub(super) fn new(settings: Settings, buffer: usize, max_wait: u64) -> Result<StreamPacker> {
         length::check_setting("buffer", buffer)?;
         ensure!(
             buffer <= MAX_BUFFER,
             TooLarge,
             "the buffer is {buffer}, over the limit of {MAX_BUFFER}"
         );
-        ensure!(
-            self.strategy == Strategy::BestFit,
-            InvalidInput,
-            "{:?} needs all the lengths, so it cannot stream",
-            self.strategy
-        );
-        ensure!(
-            self.shuffle.is_none(),
-            InvalidInput,
-            "a stream of packs cannot be shuffled; shuffle its input"
-        );
-        let summary = Summary::new(self.capacity);
-        let (waiting, by_len) = Default::default();
         Ok(StreamPacker {
-            packer: self.clone(),
-            limits,
-            buffer: buffer as u64,
+            settings,
+            buffer,
             max_wait,
-            summary,
-            waiting,
-            by_len,
+            totals: Summary::new(settings.capacity),
+            backlog: Backlog::new(settings),
         })
     }
-}
 
-impl StreamPacker {
     /// Takes the next row's length, and returns the packs that are now done: mostly none or one.
     ///
     /// # Errors
-    /// If the length is out of range, or over the capacity under [`Oversize::Error`]. The row then takes no number.
+    /// If the length is out of range, or over the capacity under
+    /// [`Oversize::Error`](crate::Oversize::Error). The row then takes no number.
     pub fn push(&mut self, len: impl Length) -> Result<Vec<Vec<Piece>>> {
-        let (row, longest) = (self.summary.sequences, self.packer.longest());
-        let len = length::check(row, len)?;
-        let kept = if len > longest {
-            self.packer.kept(row, len)?
-        } else {
-            0
-        };
-        if kept > longest {
-            check_room((kept / longest) as u64, 80)?;
+        // All that can fail comes first, so that a refused row changes nothing.
+        let row = self.totals.sequences;
+        let division = self.settings.divide(row, length::check(row, len)?)?;
+        if division.fate == Fate::Cut {
+            // One long row under a small capacity can make billions of packs.
+            check_room(division.full_pieces as u64, BYTES_PER_FULL_PACK)?;
         }
-        let mut packs = Vec::with_capacity(kept / longest);
-        self.summary.count(&self.packer, row, len, 1, |_, _| {})?;
-        if len <= longest {
-            self.hold(
-                row,
-                Waiting {
-                    start: 0,
-                    len: len as u32,
-                },
-            );
+        self.totals.add_rows(&division, 1)?;
+
+        // A full piece leaves no room, so it has nothing to wait for.
+        let mut packs = Vec::with_capacity(division.full_pieces);
+        for range in division.full_ranges() {
+            let range = Some(range);
+            packs.push(vec![Piece { row, range }]);
+            self.totals.packs += 1;
         }
-        for part in self.packer.pieces(kept) {
-            if part.len() == longest {
-                self.summary.packs += 1;
-                packs.push(vec![Piece {
-                    row,
-                    range: Some(part),
-                }]);
-            } else {
-                self.hold(
-                    row,
-                    Waiting {
-                        start: part.start as u32,
-                        len: part.len() as u32,
-                    },
-                );
-            }
+        if let Some(rest) = division.rest {
+            self.backlog.insert(row, Waiting::new(rest));
         }
-        while self.waiting.len() as u64 > self.buffer
-            || self
-                .waiting
-                .first_key_value()
-                .is_some_and(|(&oldest, _)| row - oldest >= self.max_wait)
-        {
-            packs.extend(self.next_pack());
+
+        while self.must_release(row) {
+            packs.extend(self.release_pack());
         }
         Ok(packs)
     }
@@ -166,78 +122,49 @@ impl StreamPacker {
     /// Packs everything that is still waiting. Call it when the data ends; more rows may follow it.
     #[must_use = "these packs hold the last rows"]
     pub fn flush(&mut self) -> Vec<Vec<Piece>> {
-        std::iter::from_fn(|| self.next_pack()).collect()
-    }
-
-    /// The rows held back, oldest first. After loading, these are the ones whose data is needed again.
-    pub fn waiting(&self) -> impl ExactSizeIterator<Item = u64> {
-        self.waiting.keys().copied()
-    }
-
-    /// The figures of the packs returned so far, except that `sequences` counts every row taken, and so is the number
-    /// of the next. The lower bound comes from the totals alone.
-    pub fn summary(&self) -> Summary {
-        let tokens = self.summary.tokens
-            - self
-                .waiting
-                .values()
-                .map(|piece| u64::from(piece.len))
-                .sum::<u64>();
-        let pieces = self.summary.pieces - self.waiting.len() as u64;
-        let lower_bound = tokens
-            .div_ceil(self.packer.longest() as u64)
-            .max(pieces.div_ceil(self.limits.max_sequences));
-        Summary {
-            tokens,
-            pieces,
-            lower_bound,
-            ..self.summary
+        let mut packs = Vec::new();
+        while let Some(pack) = self.release_pack() {
+            packs.push(pack);
         }
+        packs
+    }
+
+    /// The rows held back, oldest first. After loading, these are the ones whose data is needed
+    /// again.
+    pub fn waiting(&self) -> impl ExactSizeIterator<Item = u64> {
+        self.backlog.iter().map(|(row, _)| row)
+    }
+
+    /// The figures of the packs returned so far.
+    ///
+    /// The exception is `sequences`, which counts every row taken, and so is the number of the
+    /// next. The lower bound comes from the totals alone.
+    pub fn summary(&self) -> Summary {
+        let mut summary = self.totals;
+        summary.tokens -= self.backlog.tokens();
+        summary.pieces -= self.backlog.len() as u64;
+
+        let by_tokens = summary.tokens.div_ceil(self.settings.longest as u64);
+        let by_pieces = summary.pieces.div_ceil(self.settings.limits.max_sequences);
+        summary.lower_bound = by_tokens.max(by_pieces);
+        summary
     }
 
     /// The settings and the waiting rows in the [saved-state frame](det_rng::frame).
+    ///
+    /// ```
+    /// use seq_pack::{Packer, StreamPacker};
+    ///
+    /// let mut packer = Packer::new(10).streaming(4, 100)?;
+    /// packer.push(7)?;
+    ///
+    /// let mut resumed = StreamPacker::from_bytes(&packer.to_bytes())?;
+    /// assert!(resumed.waiting().eq([0]));
+    /// assert_eq!(resumed.flush(), packer.flush());
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
     pub fn to_bytes(&self) -> Vec<u8> {
-        let Summary {
-            capacity,
-            sequences,
-            tokens,
-            packs,
-            cut,
-            truncated,
-            dropped,
-            lost_tokens,
-            pieces,
-            ..
-        } = self.summary;
-        let body = Body {
-            capacity,
-            align: self.packer.align as u64,
-            max_sequences: self.limits.max_sequences,
-            oversize: POLICIES
-                .iter()
-                .take_while(|&&policy| policy != self.packer.oversize)
-                .count() as u8,
-            buffer: self.buffer,
-            max_wait: self.max_wait,
-            figures: [
-                sequences,
-                tokens,
-                packs,
-                cut,
-                truncated,
-                dropped,
-                lost_tokens,
-                pieces,
-            ],
-            waiting: self
-                .waiting
-                .iter()
-                .map(|(&row, &piece)| (row, piece))
-                .collect(),
-        };
-        FORMAT
-            .write(&body)
-            .expect("the buffer's limit keeps the body within a frame")
+        saved::save(self)
     }
 
     /// Loads what [`StreamPacker::to_bytes`] saved.
@@ -245,146 +172,33 @@ impl StreamPacker {
     /// # Errors
     /// If the bytes are not a whole saved packer.
     pub fn from_bytes(bytes: &[u8]) -> Result<StreamPacker> {
-        let body: Body = FORMAT.read(bytes)?.body()?;
-        let damaged = |cause: String| {
-            Error::new(
-                ErrorKind::Damaged,
-                format!("the saved packer is damaged: {cause}"),
-            )
-        };
-        let size = |value: u64| usize::try_from(value).unwrap_or(usize::MAX);
-        let oversize = POLICIES
-            .get(usize::from(body.oversize))
-            .ok_or_else(|| damaged(format!("it has policy {}", body.oversize)))?;
-        let packer = Packer::new(size(body.capacity))
-            .align(size(body.align))
-            .max_sequences(size(body.max_sequences))
-            .oversize(*oversize);
-        let mut stream = packer
-            .streaming(size(body.buffer), body.max_wait)
-            .map_err(|error| damaged(error.to_string()))?;
-
-        let [
-            sequences,
-            tokens,
-            packs,
-            cut,
-            truncated,
-            dropped,
-            lost_tokens,
-            pieces,
-        ] = body.figures;
-        stream.summary = Summary {
-            sequences,
-            tokens,
-            packs,
-            cut,
-            truncated,
-            dropped,
-            lost_tokens,
-            pieces,
-            ..stream.summary
-        };
-        for &(row, piece @ Waiting { start, len }) in &body.waiting {
-            let fits = len as usize <= packer.longest()
-                && u64::from(start) + u64::from(len) <= MAX_TOKENS as u64;
-            if !fits || row >= sequences || stream.waiting.contains_key(&row) {
-                return Err(damaged(format!(
-                    "row {row} cannot be waiting with {len} tokens from token {start}"
-                )));
-            }
-            stream.hold(row, piece);
-        }
-        let (held, held_tokens) = (
-            body.waiting.len() as u64,
-            body.waiting
-                .iter()
-                .map(|(_, piece)| u64::from(piece.len))
-                .sum::<u64>(),
-        );
-        let consistent = held <= body.buffer
-            && held_tokens <= tokens
-            && packs.checked_add(held).is_some_and(|used| used <= pieces)
-            && sequences
-                .checked_add(tokens)
-                .is_some_and(|most| pieces <= most)
-            && cut.max(truncated).max(dropped) <= sequences;
-        if consistent {
-            Ok(stream)
-        } else {
-            Err(damaged(format!(
-                "its figures {:?} contradict each other",
-                body.figures
-            )))
-        }
+        saved::load(bytes)
     }
 
-    fn hold(&mut self, row: u64, piece: Waiting) {
-        self.by_len
-            .insert((self.packer.units(piece.len as usize), row));
-        self.waiting.insert(row, piece);
+    /// Whether the backlog is over one of its bounds, now that the row `newest` has arrived.
+    fn must_release(&self, newest: u64) -> bool {
+        let Some(oldest) = self.backlog.oldest() else {
+            return false;
+        };
+        self.backlog.len() > self.buffer || newest - oldest >= self.max_wait
     }
 
-    /// A pack around the oldest row, which is what bounds the wait.
-    fn next_pack(&mut self) -> Option<Vec<Piece>> {
-        let (mut next, mut room, mut pack) = (
-            Some(*self.waiting.first_key_value()?.0),
-            self.limits.capacity,
-            Vec::new(),
-        );
-        while let Some((row, Waiting { start, len })) =
-            next.and_then(|row| self.waiting.remove_entry(&row))
-        {
-            let units = self.packer.units(len as usize);
-            self.by_len.remove(&(units, row));
-            room -= units;
-            pack.push(Piece {
-                row,
-                range: (start > 0).then(|| start as usize..(start + len) as usize),
-            });
-            next = self.best_for(room, self.limits.max_sequences - pack.len() as u64);
-        }
-        pack.sort_unstable_by_key(|piece| piece.row);
-        self.summary.packs += 1;
+    /// The next pack, unless no row is waiting.
+    fn release_pack(&mut self) -> Option<Vec<Piece>> {
+        let pack = self.backlog.take_pack()?;
+        self.totals.packs += 1;
         Some(pack)
-    }
-
-    /// The oldest row of a length that fills `room` exactly, alone or with one other, or else of the longest that fits.
-    fn best_for(&self, room: u32, slots: u64) -> Option<u64> {
-        let longest_within = |limit: u32| {
-            self.by_len
-                .range(..=(limit, u64::MAX))
-                .next_back()
-                .map(|&(len, _)| len)
-        };
-        let rows_of = |len: u32| self.by_len.range((len, 0)..=(len, u64::MAX));
-        let longest = longest_within(room).filter(|_| slots > 0)?;
-        let fills = |&len: &u32| {
-            len == room
-                || (slots > 1
-                    && rows_of(room - len)
-                        .nth(usize::from(2 * len == room))
-                        .is_some())
-        };
-        let candidates =
-            std::iter::successors(Some(longest), |len| longest_within(len.checked_sub(1)?));
-        let len = candidates
-            .take(PAIR_TRIES)
-            .take_while(|&len| 2 * len >= room)
-            .find(fills)
-            .unwrap_or(longest);
-        rows_of(len).next().map(|&(_, row)| row)
     }
 }
 
-impl serde::Serialize for StreamPacker {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+impl Serialize for StreamPacker {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         det_rng::frame::serialize(&self.to_bytes(), serializer)
     }
 }
 
-impl<'de> serde::Deserialize<'de> for StreamPacker {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<StreamPacker, D::Error> {
+impl<'de> Deserialize<'de> for StreamPacker {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<StreamPacker, D::Error> {
         let bytes = det_rng::frame::deserialize(deserializer)?;
         StreamPacker::from_bytes(&bytes).map_err(serde::de::Error::custom)
     }

@@ -1,0 +1,196 @@
+//! Counting: from the caller's lengths to classes of pieces, the longest first.
+//!
+//! The lengths `[2, 6, 3, 2, 6, 2, 2, 3, 6, 2]` make three classes: three 6s, two 3s and five 2s.
+//!
+//! Rows are counted in a table with an entry for each length. Where the capacity dwarfs the input,
+//! such a table would be nearly all zeros, so the lengths are sorted and their runs measured
+//! instead. This pass is also where every length is checked, so the later stages can trust them.
+
+use std::collections::BTreeMap;
+
+use super::settings::{Division, Settings};
+use super::summary::Summary;
+use crate::binpack::{Class, is_dense};
+use crate::error::ensure;
+use crate::memory::reserve;
+use crate::{Length, Result, length};
+
+/// The most rows or pieces in one packing, whose arrays number them in 32 bits.
+const MAX_PIECES: u64 = u32::MAX as u64;
+
+/// The classes of rows with these lengths. It enters the rows in `summary`, which must be new.
+pub(super) fn rows(
+    lens: &[impl Length],
+    settings: &Settings,
+    summary: &mut Summary,
+) -> Result<Vec<Class>> {
+    let rows = lens.len() as u64;
+    ensure!(
+        rows <= MAX_PIECES,
+        TooLarge,
+        "{rows} sequences are over the limit of {MAX_PIECES}"
+    );
+
+    if is_dense(settings.limits.capacity, rows) {
+        count_in_table(lens, settings, summary)
+    } else {
+        count_by_sorting(lens, settings, summary)
+    }
+}
+
+/// The classes of a histogram of `(length, count)`. It enters the rows in `summary`, which must be
+/// new.
+pub(super) fn histogram(
+    histogram: &[(impl Length, u64)],
+    settings: &Settings,
+    summary: &mut Summary,
+) -> Result<Vec<Class>> {
+    let mut counts = BTreeMap::new();
+    for &(len, rows) in histogram {
+        if rows == 0 {
+            continue;
+        }
+
+        // An error names the first of these rows, as if the histogram were expanded.
+        let row = summary.sequences;
+        let division = settings.divide(row, length::check(row, len)?)?;
+        summary.add_rows(&division, rows)?;
+        report_pieces(&division, settings, |len, pieces| {
+            *counts.entry(len).or_insert(0) += u64::from(pieces) * rows;
+        });
+    }
+
+    let longest_first = counts.into_iter().rev();
+    Ok(longest_first
+        .map(|(len, count)| Class { len, count })
+        .collect())
+}
+
+fn count_in_table(
+    lens: &[impl Length],
+    settings: &Settings,
+    summary: &mut Summary,
+) -> Result<Vec<Class>> {
+    let mut counts = vec![0u32; settings.limits.capacity as usize + 1];
+    scan(lens, settings, summary, |len, pieces| {
+        // A count can wrap only if there are too many pieces, which the scan then refuses.
+        let count = &mut counts[len as usize];
+        *count = count.wrapping_add(pieces);
+    })?;
+
+    let mut classes = Vec::new();
+    for (len, &count) in counts.iter().enumerate().rev() {
+        if count > 0 {
+            classes.push(Class {
+                len: len as u32,
+                count: count.into(),
+            });
+        }
+    }
+    Ok(classes)
+}
+
+fn count_by_sorting(
+    lens: &[impl Length],
+    settings: &Settings,
+    summary: &mut Summary,
+) -> Result<Vec<Class>> {
+    // A row can have any number of full pieces, but only one that is shorter. With the full ones
+    // counted apart, the list is no longer than the input.
+    let capacity = settings.limits.capacity;
+    let mut full_pieces = 0u32;
+    let mut shorter = reserve(lens.len() as u64)?;
+    scan(lens, settings, summary, |len, pieces| {
+        if len == capacity {
+            full_pieces = full_pieces.wrapping_add(pieces);
+        } else {
+            shorter.push(len);
+        }
+    })?;
+    shorter.sort_unstable();
+
+    let mut classes = Vec::new();
+    if full_pieces > 0 {
+        classes.push(Class {
+            len: capacity,
+            count: full_pieces.into(),
+        });
+    }
+    for same in shorter.chunk_by(u32::eq).rev() {
+        classes.push(Class {
+            len: same[0],
+            count: same.len() as u64,
+        });
+    }
+    Ok(classes)
+}
+
+/// Checks every row and enters it in `summary`. `add` hears of all the pieces, each time as a
+/// length in units and a number of them.
+#[inline]
+fn scan(
+    lens: &[impl Length],
+    settings: &Settings,
+    summary: &mut Summary,
+    mut add: impl FnMut(u32, u32),
+) -> Result<()> {
+    let longest = settings.longest as u64;
+    let mut whole_tokens = 0;
+    for (row, &len) in lens.iter().enumerate() {
+        // Nearly every row is whole, and takes only this one comparison, which a negative length
+        // fails too.
+        let tokens = len.wrapped();
+        if tokens <= longest {
+            whole_tokens += tokens;
+            add(settings.units(tokens as usize), 1);
+            continue;
+        }
+
+        let row = row as u64;
+        let division = settings.divide(row, length::check(row, len)?)?;
+        summary.add_rows(&division, 1)?;
+        report_pieces(&division, settings, &mut add);
+    }
+
+    // The whole rows are entered all at once, to keep the summary out of the loop.
+    let whole_rows = lens.len() as u64 - summary.sequences;
+    summary.sequences += whole_rows;
+    summary.pieces += whole_rows;
+    summary.tokens += whole_tokens;
+
+    let pieces = summary.pieces;
+    ensure!(
+        pieces <= MAX_PIECES,
+        TooLarge,
+        "{pieces} pieces are over the limit of {MAX_PIECES}"
+    );
+    Ok(())
+}
+
+/// Tells `add` of one row's pieces, each time as a length in units and a number of them.
+#[inline]
+fn report_pieces(division: &Division, settings: &Settings, mut add: impl FnMut(u32, u32)) {
+    if division.full_pieces > 0 {
+        add(settings.limits.capacity, division.full_pieces as u32);
+    }
+    if let Some(rest) = &division.rest {
+        add(settings.units(rest.len()), 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Oversize;
+    use crate::binpack::fixtures::classes;
+
+    #[test]
+    fn the_worked_example_under_a_dense_and_a_sparse_capacity() {
+        for capacity in [10, 1 << 30] {
+            let settings = Settings::new(capacity, 1, usize::MAX, Oversize::Error).unwrap();
+            let mut summary = Summary::new(capacity);
+            let found = rows(&[2, 6, 3, 2, 6, 2, 2, 3, 6, 2], &settings, &mut summary);
+            assert_eq!(found.unwrap(), classes(&[(6, 3), (3, 2), (2, 5)]));
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! A batch as groups of rows that stay together.
+//!
+//! The algorithms know nothing of rows, alignment or padding. To them each group is one *item* with
+//! a cost, in units of the alignment. This module goes from rows to items, and from parts of items
+//! back to a plan of rows. Unless the caller sets a group size, each row is a group of its own.
+
+use super::fault::Fault;
+use super::settings::Settings;
+use super::{packed, padded};
+use crate::length::{self, Length};
+use crate::plan::{Counting, Plan};
+
+/// A batch that can be planned.
+pub(super) struct Groups {
+    /// The length of each row.
+    lens: Vec<usize>,
+    /// What each group takes from the budget, in units of the alignment.
+    costs: Vec<u64>,
+    /// The groups in the fewest parts that were found for them.
+    fewest_parts: Vec<Vec<usize>>,
+}
+
+/// The numbers of parts that a batch can be split into without fillers.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct CountRange {
+    pub(super) fewest: usize,
+    /// One for each group.
+    pub(super) most: usize,
+}
+
+impl Groups {
+    /// Checks and groups the rows, and looks for the fewest parts.
+    pub(super) fn new(lens: &[impl Length], settings: &Settings) -> Result<Groups, Fault> {
+        let lens = check_rows(lens, settings)?;
+        let costs = group_costs(&lens, settings)?;
+
+        let limits = settings.part_limits();
+        let fewest_parts = match settings.counting {
+            Counting::Packed => {
+                // The settings may ask for so many parts that to find fewer would be wasted work.
+                let made_anyway = settings.count_from(0);
+                packed::fewest(&costs, limits, made_anyway)
+            }
+            Counting::Padded => padded::fewest(&costs, limits),
+        };
+        Ok(Groups {
+            lens,
+            costs,
+            fewest_parts,
+        })
+    }
+
+    pub(super) fn count_range(&self) -> CountRange {
+        CountRange {
+            fewest: self.fewest_parts.len(),
+            most: self.costs.len(),
+        }
+    }
+
+    /// A plan of `count` parts, which is at least the fewest. Any parts beyond the most are
+    /// fillers.
+    pub(super) fn into_plan(self, count: usize, settings: &Settings) -> Plan {
+        let limits = settings.part_limits();
+        let filled = count.min(self.costs.len());
+        let parts = match settings.counting {
+            Counting::Packed => packed::even(&self.costs, limits, filled, self.fewest_parts),
+            Counting::Padded => padded::even(&self.costs, limits, filled),
+        };
+
+        let parts_of_rows = parts
+            .into_iter()
+            .map(|groups| rows_of(&groups, settings.group_size))
+            .collect();
+        Plan::new(self.lens, parts_of_rows, count, settings.padding())
+    }
+}
+
+/// The lengths, if none is negative and each fits a part by itself.
+fn check_rows(lens: &[impl Length], settings: &Settings) -> Result<Vec<usize>, Fault> {
+    let longest = settings.part_limits().capacity * settings.align as u64;
+
+    let mut checked = Vec::with_capacity(lens.len());
+    for (row, &given) in lens.iter().enumerate() {
+        let row = row as u64;
+        let len = given.wrapped();
+        if length::is_negative(given) {
+            let len = len.cast_signed();
+            return Err(Fault::NegativeRow { row, len });
+        }
+        if len > longest {
+            return Err(Fault::LongRow { row, len });
+        }
+        checked.push(len as usize);
+    }
+    Ok(checked)
+}
+
+/// The cost of each group, if the rows divide into groups and each fits a part by itself.
+fn group_costs(lens: &[usize], settings: &Settings) -> Result<Vec<u64>, Fault> {
+    let group_size = settings.group_size;
+    if !lens.len().is_multiple_of(group_size) {
+        let rows = lens.len() as u64;
+        return Err(Fault::PartialGroup { rows });
+    }
+
+    let capacity = settings.part_limits().capacity;
+    let mut costs = Vec::with_capacity(lens.len() / group_size);
+    for (group, group_lens) in lens.chunks(group_size).enumerate() {
+        let cost = cost_of(group_lens, settings);
+        if cost > capacity {
+            return Err(Fault::LongGroup {
+                row: (group * group_size) as u64,
+                needs: cost * settings.align as u64,
+            });
+        }
+        costs.push(cost);
+    }
+    Ok(costs)
+}
+
+/// What rows of these lengths take from the budget, in units of the alignment.
+fn cost_of(lens: &[usize], settings: &Settings) -> u64 {
+    let units = lens.iter().map(|len| len.div_ceil(settings.align) as u64);
+    match settings.counting {
+        Counting::Packed => units.sum(),
+        Counting::Padded => units.max().unwrap_or(0) * lens.len() as u64,
+    }
+}
+
+/// All the rows of `groups`.
+fn rows_of(groups: &[usize], group_size: usize) -> Vec<usize> {
+    let mut rows = Vec::with_capacity(groups.len() * group_size);
+    for group in groups {
+        rows.extend(group * group_size..(group + 1) * group_size);
+    }
+    rows
+}
