@@ -1,0 +1,121 @@
+//! Evening out: sharing items among a fixed number of parts, so that their loads are nearly equal.
+//!
+//! An *item* is an index into a list of costs, and a part's *load* is the sum of its items' costs.
+//! To find the most even loads is NP-hard, so this takes two cheap stages:
+//!
+//! 1. Deal greedily: the costliest item first, each onto the lightest part. The cheap items come
+//!    last, and fill in the differences that the costly ones leave.
+//! 2. [Trade](trade) items between parts, for as long as that brings their loads closer.
+//!
+//! Both stages keep the number of items in every part within the range of `sizes` that the caller
+//! gives. Both are frozen, down to the way that they break ties, since plans are promised.
+//!
+//! # Example
+//!
+//! Costs of 8, 7, 6, 5 and 4, in two parts:
+//!
+//! | After | One part | The other | Loads |
+//! |---|---|---|---|
+//! | dealing 8 and 7 | 8 | 7 | 8 and 7 |
+//! | dealing 6 and 5 | 8, 5 | 7, 6 | 13 and 13 |
+//! | dealing 4 | 8, 5, 4 | 7, 6 | 17 and 13 |
+//! | trading 8 for 6 | 6, 5, 4 | 8, 7 | 15 and 15 |
+
+mod part;
+mod trade;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::ops::RangeInclusive;
+
+pub(crate) use trade::improve;
+
+/// The indices of `costs`, the costliest first and equal ones in order.
+pub(crate) fn descending(costs: &[u64]) -> Vec<usize> {
+    // With each cost beside its index, a comparison looks nothing up.
+    let mut order: Vec<(Reverse<u64>, usize)> = costs
+        .iter()
+        .enumerate()
+        .map(|(item, &cost)| (Reverse(cost), item))
+        .collect();
+    order.sort_unstable();
+    order.into_iter().map(|(_, item)| item).collect()
+}
+
+/// Shares the items among `count` parts with even loads.
+///
+/// Every part gets a number of items in `sizes`, which must be possible. The sum of the costs must
+/// fit in 64 bits.
+pub(crate) fn deal(costs: &[u64], count: usize, sizes: RangeInclusive<usize>) -> Vec<Vec<usize>> {
+    let parts = deal_greedily(costs, count, &sizes);
+    improve(costs, parts, sizes)
+}
+
+/// A part that may take the next item. The least takes it, so the order of the fields matters.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    load: u64,
+    size: usize,
+    part: usize,
+}
+
+fn deal_greedily(costs: &[u64], count: usize, sizes: &RangeInclusive<usize>) -> Vec<Vec<usize>> {
+    let mut parts = vec![Vec::new(); count];
+    let mut lightest_first = BinaryHeap::with_capacity(count);
+    for part in 0..count {
+        lightest_first.push(Reverse(Candidate {
+            load: 0,
+            size: 0,
+            part,
+        }));
+    }
+
+    // The items beyond those that bring every part up to its least size. Once these are gone, only
+    // the parts that are still short may take any, however heavy they are.
+    let mut spare_items = costs.len() - count * sizes.start();
+
+    for item in descending(costs) {
+        while let Some(mut top) = lightest_first.peek_mut() {
+            let Reverse(lightest) = &mut *top;
+            if lightest.size >= *sizes.start() {
+                if spare_items == 0 || lightest.size >= *sizes.end() {
+                    // What stops it now would stop it for every later item too.
+                    PeekMut::pop(top);
+                    continue;
+                }
+                spare_items -= 1;
+            }
+
+            parts[lightest.part].push(item);
+            lightest.load += costs[item];
+            lightest.size += 1;
+            break;
+        }
+    }
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_worked_example() {
+        let costs = [8, 7, 6, 5, 4];
+        let dealt = deal_greedily(&costs, 2, &(1..=5));
+        assert_eq!(dealt, [vec![0, 3, 4], vec![1, 2]]);
+        assert_eq!(deal(&costs, 2, 1..=5), [vec![1, 0], vec![4, 3, 2]]);
+    }
+
+    #[test]
+    fn a_heavy_part_still_gets_its_least_size() {
+        let dealt = deal_greedily(&[9, 1, 1, 1], 2, &(2..=3));
+        assert_eq!(dealt, [[0, 3], [1, 2]]);
+    }
+
+    #[test]
+    fn equal_costs_keep_their_order() {
+        assert_eq!(descending(&[2, 5, 2, 5]), [1, 3, 0, 2]);
+    }
+}
