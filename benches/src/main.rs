@@ -1,21 +1,16 @@
 //! `cargo xtask bench`: each row times ours and its peer on the same input, alternating, and checks both results.
 
 mod data;
-mod fuzz;
-mod group;
 mod harness;
-mod micro;
-mod pack;
 mod python;
-mod rng;
-mod sampler;
-mod scale;
+mod suites;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use harness::{Bench, Row};
+use suites::{fuzz, group, micro, pack, rng, sampler, scale};
 
 #[derive(Parser)]
 #[command(
