@@ -1,5 +1,6 @@
 //! dyn-sampler through its public API. MapAnything's recorded outputs are replayed by the workspace's tests.
 
+mod differential;
 mod faults;
 mod pinned;
 mod properties;
