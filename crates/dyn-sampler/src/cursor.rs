@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::error::ensure;
-use crate::identity::Identity;
+use crate::saved::identity::Identity;
 
 const FORMAT: Format = Format::new("cursor", 1);
 

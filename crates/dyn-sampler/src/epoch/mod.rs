@@ -1,14 +1,17 @@
 //! One epoch, from its start or from a cursor: how many steps it has and where each begins.
 
+pub(crate) mod step;
+pub(crate) mod steps;
+
 use std::sync::Arc;
 
 use det_rng::{Key, Permutation};
 
-use crate::budget::Batches;
 use crate::cursor::Position;
 use crate::error::ensure;
-use crate::schedule::{Block, Schedule};
-use crate::sizing::Sizes;
+use crate::sizes::budget::Batches;
+use crate::sizes::schedule::{Block, Schedule};
+use crate::sizes::sizing::Sizes;
 use crate::{BoundedSteps, Result, Sampler, Step, Tail};
 
 /// The steps of one epoch, or those left of it. Any of them is found in constant time.

@@ -1,14 +1,16 @@
 //! The entry point.
 
+pub(crate) mod builder;
+
 use std::sync::Arc;
 
 use det_rng::Key;
 
 use crate::cursor::Position;
 use crate::error::ensure;
-use crate::identity::Identity;
 use crate::pool::Feature;
-use crate::sizing::Sizes;
+use crate::saved::identity::Identity;
+use crate::sizes::sizing::Sizes;
 use crate::{BoundedSteps, Cursor, Epoch, Result, Steps, Tail};
 
 /// The most epochs that [`Sampler::steps_until`] counts through.

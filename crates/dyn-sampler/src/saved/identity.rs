@@ -6,9 +6,9 @@ use det_rng::Key;
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
-use crate::budget::Counting;
 use crate::pool::Feature;
-use crate::sizing::Sizes;
+use crate::sizes::budget::Counting;
+use crate::sizes::sizing::Sizes;
 use crate::{Error, ErrorKind, Result};
 
 /// The settings that decide the order, with the long ones as fingerprints. The order of the fields is saved.

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use det_rng::Integer;
 
-use crate::budget::{Budget, Counting};
 use crate::error::ensure;
 use crate::memory::reserve;
 use crate::pool::Feature;
-use crate::schedule::Rates;
+use crate::sizes::budget::{Budget, Counting};
+use crate::sizes::schedule::Rates;
 use crate::{Error, ErrorKind, Pool, Result};
 
 /// The most entries in the pool that sets the size. It keeps a sampler under a megabyte.

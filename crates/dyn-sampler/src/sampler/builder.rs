@@ -5,9 +5,9 @@ use std::sync::Arc;
 use det_rng::{Key, Permutation};
 
 use crate::error::ensure;
-use crate::identity::Identity;
 use crate::pool::Feature;
 use crate::sampler::Settings;
+use crate::saved::identity::Identity;
 use crate::{Error, Pool, Result, Sampler, Sizing};
 
 const MAX_SHARDS: usize = 1 << 24;

@@ -4,7 +4,7 @@ use std::iter::FusedIterator;
 use std::sync::Arc;
 
 use crate::epoch::Source;
-use crate::schedule::Block;
+use crate::sizes::schedule::Block;
 use crate::{Epoch, Step};
 
 /// Steps through one epoch after another, from [`Sampler::steps`](crate::Sampler::steps).

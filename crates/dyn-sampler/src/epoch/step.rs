@@ -9,8 +9,8 @@ use crate::cursor::Position;
 use crate::epoch::{Plan, Source};
 use crate::error::ensure;
 use crate::memory::reserve;
-use crate::schedule::Block;
-use crate::sizing::Sizes;
+use crate::sizes::schedule::Block;
+use crate::sizes::sizing::Sizes;
 use crate::{Batch, Cursor, Result, Tail};
 
 /// One step of training: a batch for each shard. It computes a batch only when asked, and can be sent to other threads.

@@ -1,0 +1,3 @@
+//! What a cursor saves.
+
+pub(crate) mod identity;
