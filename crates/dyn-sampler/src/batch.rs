@@ -1,14 +1,40 @@
 //! What one shard gets at one step.
 
-/// One shard's samples at one step. At the end of an epoch it may be short or empty, or end in repeats.
+/// One shard's samples at one step. At the end of an epoch it may be short or empty, or end in
+/// repeats.
+///
+/// ```
+/// use dyn_sampler::{Key, Sampler, Sizing, Tail};
+///
+/// let sampler = Sampler::builder(Key::new(42), 5, Sizing::fixed(3))
+///     .shuffle(false)
+///     .tail(Tail::Fill)
+///     .build()?;
+/// let last_step = sampler.epoch(0).get(1).expect("5 samples make two steps");
+///
+/// let batch = last_step.batch(0)?;
+/// assert_eq!(batch.indices(), [3, 4, 0]);
+/// assert_eq!(batch.real(), [3, 4]);
+/// assert_eq!(batch.repeats(), [0]);
+/// # Ok::<(), dyn_sampler::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Batch {
-    pub(crate) indices: Vec<usize>,
-    pub(crate) real: usize,
-    pub(crate) features: Vec<usize>,
+    indices: Vec<usize>,
+    /// How many of the indices, from the first, are not repeats.
+    real_len: usize,
+    features: Vec<usize>,
 }
 
 impl Batch {
+    pub(crate) fn new(indices: Vec<usize>, real_len: usize, features: Vec<usize>) -> Batch {
+        Batch {
+            indices,
+            real_len,
+            features,
+        }
+    }
+
     /// The samples to load: the [real](Batch::real) ones, then any [repeats](Batch::repeats).
     pub fn indices(&self) -> &[usize] {
         &self.indices
@@ -16,12 +42,12 @@ impl Batch {
 
     /// The samples that come here for the only time in this epoch. Compute metrics on these alone.
     pub fn real(&self) -> &[usize] {
-        &self.indices[..self.real]
+        &self.indices[..self.real_len]
     }
 
     /// The samples that [`Tail::Fill`](crate::Tail::Fill) added.
     pub fn repeats(&self) -> &[usize] {
-        &self.indices[self.real..]
+        &self.indices[self.real_len..]
     }
 
     /// The value drawn from each pool.
@@ -45,9 +71,8 @@ impl Batch {
     /// If candle cannot make the tensor.
     #[cfg(feature = "candle")]
     pub fn index_tensor(&self, device: &candle_core::Device) -> crate::Result<candle_core::Tensor> {
-        Ok(candle_core::Tensor::from_iter(
-            self.indices.iter().map(|&sample| sample as i64),
-            device,
-        )?)
+        // A dataset has at most 2^63 samples, so every index fits.
+        let indices = self.indices.iter().map(|&sample| sample as i64);
+        Ok(candle_core::Tensor::from_iter(indices, device)?)
     }
 }

@@ -1,48 +1,61 @@
-//! Where a run stands.
+//! What a run saves, and resumes from.
 
-use det_rng::Permutation;
-use det_rng::frame::Format;
-use serde::{Deserialize, Serialize};
+use det_rng::{Permutation, frame};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Result;
 use crate::error::ensure;
-use crate::saved::identity::Identity;
+use crate::position::Position;
+use crate::saved::{Identity, SavedCursor};
 
-const FORMAT: Format = Format::new("cursor", 1);
-
-/// What has been trained on. It is the same on every rank, takes about 55 bytes, and loads in every later release.
+/// What has been trained on. It is the same on every rank, takes about 55 bytes, and loads in every
+/// later release.
 ///
-/// Get one from [`Step::resume_at`](crate::Step::resume_at) after training on a step, so that steps fetched ahead do
-/// not count. On the same shard count it resumes with the very same batches. On another, the rest of the epoch is
-/// dealt again with nothing repeated and nothing lost. The [tail](crate::Tail) may change too; nothing else may.
+/// Get one from [`Step::resume_at`](crate::Step::resume_at) after training on a step, so that steps
+/// fetched ahead do not count. On the same shard count it resumes with the very same batches. On
+/// another, the rest of the epoch is dealt again with nothing repeated and nothing lost. The
+/// [tail](crate::Tail) may change too; nothing else may.
+///
+/// ```
+/// use dyn_sampler::{Cursor, Key, Sampler, Sizing};
+///
+/// let builder = Sampler::builder(Key::new(42), 100, Sizing::fixed(5));
+///
+/// // Two shards train on three steps.
+/// let sampler = builder.clone().shards(2).build()?;
+/// let third_step = sampler.epoch(0).get(2).expect("there are ten steps");
+/// let saved = third_step.resume_at().to_bytes();
+///
+/// // Seven shards finish the epoch.
+/// let cursor = Cursor::from_bytes(&saved)?;
+/// assert_eq!(cursor.samples_left(), 70);
+/// assert_eq!(builder.shards(7).build()?.rest_of_epoch(&cursor)?.len(), 2);
+/// # Ok::<(), dyn_sampler::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Cursor {
     pub(crate) identity: Identity,
     pub(crate) position: Position,
 }
 
-/// A point between two steps. It holds no shard count: what has been seen is a prefix of the epoch's order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Position {
-    pub(crate) epoch: u64,
-    pub(crate) step: u64,
-    /// The sizes drawn so far or, under a token budget, the batches dealt.
-    pub(crate) draws: u64,
-    pub(crate) seen: u64,
-}
-
-impl Position {
-    pub(crate) fn start_of(epoch: u64) -> Position {
-        Position {
-            epoch,
-            step: 0,
-            draws: 0,
-            seen: 0,
-        }
-    }
-}
-
 impl Cursor {
+    /// Refuses counters at which no sampler could stand. Whether one sampler in particular could is
+    /// checked when it resumes.
+    fn checked(identity: Identity, position: Position) -> Result<Cursor> {
+        // Each step takes at least one draw, and each draw at least one sample.
+        let dataset_len = identity.dataset_len;
+        let is_possible = position.step <= position.draws
+            && position.draws <= position.seen
+            && position.seen <= dataset_len
+            && dataset_len <= Permutation::MAX_LEN;
+        ensure!(
+            is_possible,
+            Damaged,
+            "the saved cursor is damaged: {position:?} is impossible with {dataset_len} samples"
+        );
+        Ok(Cursor { identity, position })
+    }
+
     /// The epoch of the next step.
     pub fn epoch(&self) -> u64 {
         self.position.epoch
@@ -55,14 +68,12 @@ impl Cursor {
 
     /// The samples of this epoch that have not been trained on.
     pub fn samples_left(&self) -> u64 {
-        self.identity.len - self.position.seen
+        self.identity.dataset_len - self.position.seen
     }
 
     /// The cursor in the [saved-state frame](det_rng::frame).
     pub fn to_bytes(&self) -> Vec<u8> {
-        FORMAT
-            .write(&(self.identity, self.position))
-            .expect("integers always serialise")
+        SavedCursor::new(self.identity, self.position).to_bytes()
     }
 
     /// Loads what [`Cursor::to_bytes`] saved.
@@ -70,34 +81,20 @@ impl Cursor {
     /// # Errors
     /// If the bytes are not a whole saved cursor.
     pub fn from_bytes(bytes: &[u8]) -> Result<Cursor> {
-        let (identity, position): (Identity, Position) = FORMAT.read(bytes)?.body()?;
-        let possible = [
-            position.step,
-            position.draws,
-            position.seen,
-            identity.len,
-            Permutation::MAX_LEN,
-        ]
-        .is_sorted();
-        ensure!(
-            possible,
-            Damaged,
-            "the saved cursor is damaged: {position:?} is impossible with {} samples",
-            identity.len
-        );
-        Ok(Cursor { identity, position })
+        let saved = SavedCursor::from_bytes(bytes)?;
+        Cursor::checked(saved.identity(), saved.position())
     }
 }
 
-impl serde::Serialize for Cursor {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        det_rng::frame::serialize(&self.to_bytes(), serializer)
+impl Serialize for Cursor {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        frame::serialize(&self.to_bytes(), serializer)
     }
 }
 
-impl<'de> serde::Deserialize<'de> for Cursor {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Cursor, D::Error> {
-        let bytes = det_rng::frame::deserialize(deserializer)?;
+impl<'de> Deserialize<'de> for Cursor {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Cursor, D::Error> {
+        let bytes = frame::deserialize(deserializer)?;
         Cursor::from_bytes(&bytes).map_err(serde::de::Error::custom)
     }
 }

@@ -1,15 +1,23 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+// An epoch is a list of samples, from `order`, cut by a sequence of batch sizes, from `sizes`.
+// Neither depends on the shard count. `epoch` puts the two together for some number of shards, and
+// `saved` writes down how far a run has come along both. `epoch/plan.rs` is the file to read first.
+
 mod batch;
 pub mod compat;
 mod cursor;
 mod epoch;
 mod error;
+mod keys;
 mod memory;
+mod order;
 mod pool;
+mod position;
 mod sampler;
 mod saved;
+mod settings;
 mod sizes;
 
 #[cfg(feature = "candle")]
@@ -18,11 +26,9 @@ pub use det_rng::Key;
 
 pub use batch::Batch;
 pub use cursor::Cursor;
-pub use epoch::Epoch;
-pub use epoch::step::Step;
-pub use epoch::steps::{BoundedSteps, Steps};
+pub use epoch::{BoundedSteps, Epoch, Step, Steps};
 pub use error::{Error, ErrorKind, Result};
+pub use order::Tail;
 pub use pool::Pool;
-pub use sampler::Sampler;
-pub use sampler::builder::{SamplerBuilder, Tail};
-pub use sizes::sizing::Sizing;
+pub use sampler::{Sampler, SamplerBuilder};
+pub use sizes::Sizing;

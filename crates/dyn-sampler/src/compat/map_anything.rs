@@ -1,15 +1,28 @@
-//! MapAnything's `DynamicBatchedMultiFeatureRandomSampler`: its batches, features and length exactly.
+//! MapAnything's `DynamicBatchedMultiFeatureRandomSampler`: its batches, features and length
+//! exactly.
 //!
-//! **It leaves much of each epoch out.** Its length assumes that every batch has the largest size, and each rank stops
-//! after that many batches, so an epoch visits only about the mean size over the largest size of the data: 23% at
-//! MapAnything's published settings. It also gives ranks different shapes in one step, shuffles the whole index list on
-//! every rank, has no seed but the epoch, and cannot resume inside an epoch. [`Sampler`](crate::Sampler) does none of
-//! that.
+//! **It leaves much of each epoch out.** Its length assumes that every batch has the largest size,
+//! and each rank stops after that many batches, so an epoch visits only about the mean size over
+//! the largest size of the data: 23% at MapAnything's published settings. It also gives ranks
+//! different shapes in one step, shuffles the whole index list on every rank, has no seed but the
+//! epoch, and cannot resume inside an epoch. [`Sampler`](crate::Sampler) does none of that.
+//!
+//! # How it works
+//!
+//! Every rank does the same work, with numpy's generator seeded by the epoch plus 777. It shuffles
+//! all the indices. Then, batch after batch, it draws a value from each pool, looks the size up by
+//! one of those values, and takes that many indices. The batches go to the ranks in turn, and a
+//! rank keeps only its own. It stops when it has [`BatchSampler::len`] of them, or when the indices
+//! run out.
+//!
+//! Here two ranks share 1,000 samples, and the largest size is 24. So each gets 1000 / 24 / 2 = 20
+//! batches, whatever sizes are drawn:
 //!
 //! ```
 //! use dyn_sampler::compat::map_anything::{BatchSampler, SizeMap};
 //!
-//! let sampler = BatchSampler::new(1000, &[3, 5], 0, SizeMap::Table(vec![24, 16, 12]))?.world_size(2)?.rank(0);
+//! let sizes = SizeMap::Table(vec![24, 16, 12]);
+//! let sampler = BatchSampler::new(1000, &[3, 5], 0, sizes)?.world_size(2)?.rank(0);
 //! assert_eq!(sampler.len(), 20);
 //! assert_eq!(sampler.batches(0)?.len(), 20);
 //! # Ok::<(), dyn_sampler::Error>(())
@@ -19,19 +32,59 @@ use std::collections::BTreeMap;
 
 use det_rng::compat::{numpy, torch};
 
+use crate::batch::Batch;
 use crate::error::ensure;
 use crate::memory::check_room;
-use crate::{Batch, Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
+
+/// Frozen: the original's seed is the epoch plus this.
+const SEED_OFFSET: i128 = 777;
+
+/// Frozen: the largest pool, whose values just fit the `int64` that numpy draws.
+const MAX_POOL_SIZE: u64 = 1 << 63;
+
+/// Free: about the memory that a batch takes, beside its indices and features.
+const BYTES_PER_BATCH: usize = 128;
+
+/// Free: the memory of one index or feature, at most.
+const BYTES_PER_NUMBER: usize = 8;
 
 /// `feature_to_batch_size_map`. Sizes below 1 count as 1.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SizeMap {
-    /// A dictionary from feature value to size. An absent value means 1, and every size counts towards the length,
-    /// even one that cannot be drawn.
+    /// A dictionary from feature value to size. An absent value means 1, and every size counts
+    /// towards the length, even one that cannot be drawn.
     Pairs(Vec<(i64, i64)>),
     /// A function, as its result for each value from 0.
     Table(Vec<i64>),
+}
+
+impl SizeMap {
+    /// Each value with its size, for a feature whose pool has `pool_size` values.
+    fn into_pairs(self, pool_size: u64) -> Result<Vec<(i64, i64)>> {
+        match self {
+            SizeMap::Pairs(pairs) => {
+                ensure!(
+                    !pairs.is_empty(),
+                    InvalidInput,
+                    "the map of batch sizes is empty"
+                );
+                Ok(pairs)
+            }
+            SizeMap::Table(table) => {
+                ensure!(
+                    table.len() as u64 >= pool_size,
+                    InvalidInput,
+                    "there are {} batch sizes for a pool of {pool_size}",
+                    table.len()
+                );
+                // A function's sizes beyond the pool do not count, unlike a dictionary's.
+                let values = 0..pool_size as i64;
+                Ok(values.zip(table).collect())
+            }
+        }
+    }
 }
 
 /// One rank's `DynamicBatchedMultiFeatureRandomSampler`.
@@ -40,9 +93,12 @@ pub enum SizeMap {
 pub struct BatchSampler {
     dataset_len: u64,
     pool_sizes: Vec<u64>,
+    /// The feature whose value sets the batch's size.
     scaling_index: usize,
+    /// The size for each value of that feature, as the caller gave it.
     sizes: BTreeMap<i64, i64>,
-    largest: u64,
+    /// The size that the length assumes for every batch. It is at least 1.
+    largest_size: u64,
     world_size: u64,
     rank: u64,
     drop_last: bool,
@@ -52,7 +108,8 @@ impl BatchSampler {
     /// Rank 0 of 1, with `drop_last`.
     ///
     /// # Errors
-    /// If the scaling index names no pool, the pairs are empty, or the table is shorter than its pool.
+    /// If the scaling index names no pool, the pairs are empty, or the table is shorter than its
+    /// pool.
     pub fn new(
         dataset_len: u64,
         pool_sizes: &[u64],
@@ -65,34 +122,19 @@ impl BatchSampler {
             InvalidInput,
             "the scaling feature is {scaling_index}, but there are {pools} pools"
         );
-        let pairs = match map {
-            SizeMap::Pairs(pairs) => {
-                ensure!(
-                    !pairs.is_empty(),
-                    InvalidInput,
-                    "the map of batch sizes is empty"
-                );
-                pairs
-            }
-            SizeMap::Table(table) => {
-                let pool = pool_sizes[scaling_index];
-                ensure!(
-                    table.len() as u64 >= pool,
-                    InvalidInput,
-                    "there are {} batch sizes for a pool of {pool}",
-                    table.len()
-                );
-                (0..pool as i64).zip(table).collect()
-            }
-        };
-        let largest = pairs.iter().map(|&(_, size)| size).fold(1, i64::max) as u64;
-        let (pool_sizes, sizes) = (pool_sizes.to_vec(), BTreeMap::from_iter(pairs));
+        let pairs = map.into_pairs(pool_sizes[scaling_index])?;
+
+        let mut largest_size = 1;
+        for &(_, size) in &pairs {
+            largest_size = largest_size.max(size);
+        }
+
         Ok(BatchSampler {
             dataset_len,
-            pool_sizes,
+            pool_sizes: pool_sizes.to_vec(),
             scaling_index,
-            sizes,
-            largest,
+            sizes: BTreeMap::from_iter(pairs),
+            largest_size: largest_size as u64,
             world_size: 1,
             rank: 0,
             drop_last: true,
@@ -124,12 +166,12 @@ impl BatchSampler {
 
     /// `len(sampler)`.
     pub fn len(&self) -> u64 {
-        let batches = if self.drop_last {
-            self.dataset_len / self.largest
+        let batches_of_all_ranks = if self.drop_last {
+            self.dataset_len / self.largest_size
         } else {
-            self.dataset_len.div_ceil(self.largest)
+            self.dataset_len.div_ceil(self.largest_size)
         };
-        batches / self.world_size
+        batches_of_all_ranks / self.world_size
     }
 
     /// Whether the length is 0.
@@ -140,14 +182,17 @@ impl BatchSampler {
     /// `set_epoch(epoch)` and then `list(sampler)`.
     ///
     /// # Errors
-    /// If the epoch is below −777, a pool is empty or over 2^63, or the index list does not fit in memory.
+    /// If the epoch is below −777, a pool is empty or over 2^63, or the index list does not fit in
+    /// memory.
     pub fn batches(&self, epoch: i128) -> Result<Vec<Batch>> {
         ensure!(
-            epoch >= -777,
+            epoch >= -SEED_OFFSET,
             InvalidInput,
-            "epoch {epoch} is below -777, which makes a negative seed"
+            "epoch {epoch} is below -{SEED_OFFSET}, which makes a negative seed"
         );
-        self.draw(numpy::default_rng(epoch.abs_diff(-777))?)
+        // This is `epoch + SEED_OFFSET` as a `u128`, where the largest epochs do not overflow.
+        let seed = epoch.abs_diff(-SEED_OFFSET);
+        self.draw_batches(numpy::default_rng(seed)?)
     }
 
     /// `list(sampler)` without `set_epoch`, which takes its seed from torch's global generator.
@@ -155,70 +200,90 @@ impl BatchSampler {
     /// # Errors
     /// Unless this is rank 0 of 1, or as [`BatchSampler::batches`].
     pub fn batches_without_epoch(&self, global: &mut torch::Generator) -> Result<Vec<Batch>> {
-        let BatchSampler {
-            world_size, rank, ..
-        } = *self;
         ensure!(
-            (world_size, rank) == (1, 0),
+            self.world_size == 1 && self.rank == 0,
             InvalidInput,
-            "rank {rank} of {world_size} needs an epoch to agree with the others"
+            "rank {} of {} needs an epoch to agree with the others",
+            self.rank,
+            self.world_size
         );
-        self.draw(numpy::default_rng(global.random_i64())?)
+        self.draw_batches(numpy::default_rng(global.random_i64())?)
     }
 
-    fn draw(&self, mut rng: numpy::Generator) -> Result<Vec<Batch>> {
+    fn draw_batches(&self, mut rng: numpy::Generator) -> Result<Vec<Batch>> {
         if self.is_empty() {
             return Ok(Vec::new());
         }
-        let (order, largest): (Vec<usize>, _) = (
-            rng.permutation(self.dataset_len)?,
-            self.largest.min(self.dataset_len),
-        );
-        check_room(
-            self.len(),
-            128 + 8 * (largest as usize + self.pool_sizes.len()),
-        )?;
-        let mut batches = Vec::with_capacity(self.len() as usize);
-        let (mut rest, mut owner) = (&order[..], 0);
-        while !rest.is_empty() && (batches.len() as u64) < self.len() {
-            let feature = |(index, &pool): (usize, &u64)| {
-                ensure!(
-                    (1..=1 << 63).contains(&pool),
-                    InvalidInput,
-                    "cannot draw from pool {index}, of size {pool}"
-                );
-                ensure!(
-                    usize::try_from(pool).is_ok(),
-                    TooLarge,
-                    "pool {index}, of size {pool}, is too large for `usize`"
-                );
-                Ok(rng.integers(0..=(pool - 1) as i64)? as usize)
-            };
-            let features: Vec<usize> = self
-                .pool_sizes
-                .iter()
-                .enumerate()
-                .map(feature)
-                .collect::<Result<_>>()?;
-            let size = self
-                .sizes
-                .get(&(features[self.scaling_index] as i64))
-                .map_or(1, |&size| size.max(1));
-            let (indices, later) = rest.split_at((size as u64).min(rest.len() as u64) as usize);
-            if owner == self.rank {
-                batches.push(Batch {
-                    indices: indices.to_vec(),
-                    real: indices.len(),
-                    features,
-                });
+        let order: Vec<usize> = rng.permutation(self.dataset_len)?;
+        self.check_batches_fit()?;
+
+        let wanted = self.len() as usize;
+        let mut batches = Vec::with_capacity(wanted);
+        let mut unused = order.as_slice();
+        let mut receiving_rank = 0;
+        while !unused.is_empty() && batches.len() < wanted {
+            // The other ranks' batches are drawn too, since they move the generator on.
+            let features = self.draw_features(&mut rng)?;
+            let size = self.size_for(&features).min(unused.len() as u64);
+            let (indices, rest) = unused.split_at(size as usize);
+            unused = rest;
+
+            if receiving_rank == self.rank {
+                batches.push(Batch::new(indices.to_vec(), indices.len(), features));
             }
-            (rest, owner) = (later, (owner + 1) % self.world_size);
+            receiving_rank = (receiving_rank + 1) % self.world_size;
         }
         Ok(batches)
+    }
+
+    /// The batches are many small allocations, none of which could report a failure.
+    fn check_batches_fit(&self) -> Result<()> {
+        let most_indices = self.largest_size.min(self.dataset_len) as usize;
+        let most_numbers = most_indices + self.pool_sizes.len();
+        let most_bytes = BYTES_PER_BATCH + BYTES_PER_NUMBER * most_numbers;
+        check_room(self.len(), most_bytes)
+    }
+
+    /// A value from each pool. A bad pool is refused only here, so a sampler that has one still
+    /// has a length.
+    fn draw_features(&self, rng: &mut numpy::Generator) -> Result<Vec<usize>> {
+        let mut features = Vec::with_capacity(self.pool_sizes.len());
+        for (index, &pool_size) in self.pool_sizes.iter().enumerate() {
+            ensure!(
+                (1..=MAX_POOL_SIZE).contains(&pool_size),
+                InvalidInput,
+                "cannot draw from pool {index}, of size {pool_size}"
+            );
+            ensure!(
+                usize::try_from(pool_size).is_ok(),
+                TooLarge,
+                "pool {index}, of size {pool_size}, is too large for `usize`"
+            );
+            let last_value = (pool_size - 1) as i64;
+            features.push(rng.integers(0..=last_value)? as usize);
+        }
+        Ok(features)
+    }
+
+    /// The size of a batch with these features.
+    fn size_for(&self, features: &[usize]) -> u64 {
+        let value = features[self.scaling_index] as i64;
+        match self.sizes.get(&value) {
+            Some(&size) => size.max(1) as u64,
+            None => 1,
+        }
     }
 }
 
 /// `round_by`: the largest multiple not above `total` or, with `up`, the smallest not below it.
+///
+/// ```
+/// use dyn_sampler::compat::map_anything::round_by;
+///
+/// assert_eq!(round_by(10, 4, false)?, 8);
+/// assert_eq!(round_by(10, 4, true)?, 12);
+/// # Ok::<(), dyn_sampler::Error>(())
+/// ```
 ///
 /// # Errors
 /// If `multiple` is 0, or the result overflows.
@@ -228,15 +293,12 @@ pub fn round_by(total: u64, multiple: u64, up: bool) -> Result<u64> {
         InvalidInput,
         "cannot round {total} to a multiple of 0"
     );
-    let rounded = if up {
-        total.checked_next_multiple_of(multiple)
-    } else {
-        Some(total - total % multiple)
+    if !up {
+        return Ok(total - total % multiple);
+    }
+    let Some(rounded) = total.checked_next_multiple_of(multiple) else {
+        let message = format!("rounding {total} up to a multiple of {multiple} overflows");
+        return Err(Error::new(ErrorKind::TooLarge, message));
     };
-    rounded.ok_or_else(|| {
-        Error::new(
-            ErrorKind::TooLarge,
-            format!("rounding {total} up to a multiple of {multiple} overflows"),
-        )
-    })
+    Ok(rounded)
 }

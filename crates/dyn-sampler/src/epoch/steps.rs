@@ -1,55 +1,92 @@
-//! Iterators over steps.
+//! Iterators over steps, which go on from one epoch into the next.
+//!
+//! An epoch can be empty: under [`Tail::Drop`](crate::Tail::Drop), a dataset that is smaller than
+//! one step gives none. If the sizes are random, the next epoch may still have a step, or none may
+//! ever have one. So an endless iterator looks through a limited number of empty epochs, and ends.
 
 use std::iter::FusedIterator;
 use std::sync::Arc;
 
-use crate::epoch::Source;
-use crate::sizes::schedule::Block;
-use crate::{Epoch, Step};
+use super::plan::Plan;
+use super::source::Source;
+use super::step::Step;
+use crate::sizes::BlockCache;
+
+/// Frozen: the consecutive empty epochs after which [`Steps`] ends, with a fixed size. All epochs
+/// have the same length, so one is proof enough.
+const MAX_EMPTY_FIXED_EPOCHS: u64 = 1;
+
+/// Frozen: the same, with drawn sizes. A size that fits may be rare, and an epoch is cheap to plan.
+const MAX_EMPTY_DRAWN_EPOCHS: u64 = 10_000;
+
+/// Frozen: the same, under a token budget, where planning an epoch means sorting the lengths.
+const MAX_EMPTY_BUDGET_EPOCHS: u64 = 16;
 
 /// Steps through one epoch after another, from [`Sampler::steps`](crate::Sampler::steps).
 ///
-/// It never ends unless epochs have no steps, as when the dataset is empty or its tail is dropped and it is smaller
-/// than a step. Where that depends on what is drawn, it ends after 10,000 such epochs in a row (16 under a token
-/// budget).
+/// It never ends unless epochs have no steps, as when the dataset is empty or its tail is dropped
+/// and it is smaller than a step. Where that depends on what is drawn, it ends after 10,000
+/// consecutive such epochs (16 under a token budget).
 #[derive(Debug, Clone)]
 #[must_use = "iterators are lazy"]
 pub struct Steps {
-    epoch: Epoch,
+    /// The plan of the current epoch.
+    plan: Arc<Plan>,
+    /// How many of the plan's steps have been given or skipped.
     offset: u64,
-    cache: Option<Arc<Block>>,
-    ended: bool,
+    cache: BlockCache,
+    has_ended: bool,
 }
 
 impl Steps {
-    pub(crate) fn new(epoch: Epoch) -> Steps {
+    pub(crate) fn new(plan: Arc<Plan>) -> Steps {
         Steps {
-            epoch,
+            plan,
             offset: 0,
-            cache: None,
-            ended: false,
+            cache: BlockCache::default(),
+            has_ended: false,
         }
     }
 
-    /// Skips `skip` steps and gives the next, looking through at most `patience` empty epochs in a row.
-    fn advance(&mut self, skip: u64, patience: u64) -> Option<Step> {
-        let (mut skip, mut empty) = (skip, 0);
-        while !self.ended && skip >= self.epoch.len() - self.offset {
-            skip -= self.epoch.len() - self.offset;
-            let next = self
-                .epoch
-                .number()
-                .checked_add(1)
-                .filter(|_| empty < patience);
-            self.ended = next.is_none();
-            *self = Steps::new(self.epoch.0.sampler.epoch(next?));
-            empty = if self.epoch.is_empty() { empty + 1 } else { 0 };
-        }
-        if self.ended {
+    /// Skips `skip` steps and gives the next. It ends for good if it meets `max_empty_epochs`
+    /// consecutive empty epochs on the way.
+    fn advance(&mut self, mut skip: u64, max_empty_epochs: u64) -> Option<Step> {
+        if self.has_ended {
             return None;
         }
-        self.offset += skip + 1;
-        self.epoch.step_with(self.offset - 1, &mut self.cache)
+
+        // Whole epochs are skipped by their lengths, without making their steps.
+        let mut empty_epochs = 0;
+        while skip >= self.left_in_epoch() {
+            skip -= self.left_in_epoch();
+
+            // A sampler whose epochs are all empty would otherwise spin for ever.
+            if empty_epochs >= max_empty_epochs || self.plan.epoch() == u64::MAX {
+                self.has_ended = true;
+                return None;
+            }
+
+            self.start_next_epoch();
+            if self.plan.steps() == 0 {
+                empty_epochs += 1;
+            } else {
+                empty_epochs = 0;
+            }
+        }
+
+        let offset = self.offset + skip;
+        self.offset = offset + 1;
+        Some(Step::new(&self.plan, offset, &mut self.cache))
+    }
+
+    fn left_in_epoch(&self) -> u64 {
+        self.plan.steps() - self.offset
+    }
+
+    fn start_next_epoch(&mut self) {
+        let plan = Plan::whole(&self.plan.settings, self.plan.epoch() + 1);
+        // The cache goes too, since its block is from the old epoch's schedule.
+        *self = Steps::new(Arc::new(plan));
     }
 }
 
@@ -61,30 +98,33 @@ impl Iterator for Steps {
     }
 
     fn nth(&mut self, n: usize) -> Option<Step> {
-        let patience = match self.epoch.0.source {
-            Source::Fixed(_) => 1,
-            Source::Cut(_) => 16,
-            Source::Drawn(_) => 10_000,
+        let max_empty_epochs = match self.plan.source {
+            Source::Fixed { .. } => MAX_EMPTY_FIXED_EPOCHS,
+            Source::Drawn { .. } => MAX_EMPTY_DRAWN_EPOCHS,
+            Source::Budget(_) => MAX_EMPTY_BUDGET_EPOCHS,
         };
-        self.advance(n as u64, patience)
+        self.advance(n as u64, max_empty_epochs)
     }
 }
 
 impl FusedIterator for Steps {}
 
-/// A known number of steps, from an [`Epoch`] or [`Sampler::steps_until`](crate::Sampler::steps_until).
+/// A known number of steps, from an [`Epoch`](crate::Epoch) or
+/// [`Sampler::steps_until`](crate::Sampler::steps_until).
 #[derive(Debug, Clone)]
 #[must_use = "iterators are lazy"]
 pub struct BoundedSteps {
     steps: Steps,
+    /// The steps that are still to come.
     left: u64,
 }
 
 impl BoundedSteps {
-    pub(crate) fn new(first: Epoch, left: u64) -> BoundedSteps {
+    /// The first `count` steps from the plan's start on. They have to exist.
+    pub(crate) fn new(plan: Arc<Plan>, count: u64) -> BoundedSteps {
         BoundedSteps {
-            steps: Steps::new(first),
-            left,
+            steps: Steps::new(plan),
+            left: count,
         }
     }
 }
@@ -97,16 +137,24 @@ impl Iterator for BoundedSteps {
     }
 
     fn nth(&mut self, n: usize) -> Option<Step> {
-        let exists = (n as u64) < self.left;
-        self.left = self.left.saturating_sub(n as u64).saturating_sub(1);
-        exists.then(|| self.steps.advance(n as u64, u64::MAX))?
+        let skip = n as u64;
+        if skip >= self.left {
+            self.left = 0;
+            return None;
+        }
+        self.left -= skip + 1;
+
+        // The step has been counted, so it will come, however many empty epochs lie before it.
+        self.steps.advance(skip, u64::MAX)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
+        // A range knows what to say of a count that does not fit a `usize`.
         (0..self.left).size_hint()
     }
 }
 
 #[cfg(target_pointer_width = "64")]
 impl ExactSizeIterator for BoundedSteps {}
+
 impl FusedIterator for BoundedSteps {}

@@ -1,36 +1,41 @@
-//! A sampler's settings.
+//! Gathering a sampler's settings, and checking them.
 
 use std::sync::Arc;
 
 use det_rng::{Key, Permutation};
 
+use super::Sampler;
 use crate::error::ensure;
-use crate::pool::Feature;
-use crate::sampler::Settings;
-use crate::saved::identity::Identity;
-use crate::{Error, Pool, Result, Sampler, Sizing};
+use crate::order::Tail;
+use crate::pool::{Feature, Pool};
+use crate::saved::{Fingerprint, Identity, SizingName};
+use crate::settings::Settings;
+use crate::sizes::Sizing;
+use crate::{Error, Result};
 
+/// Free: the most logical shards. With the limit on a batch's size, it keeps a step under 2^56
+/// samples, so that counting past the end of the largest dataset cannot overflow.
 const MAX_SHARDS: usize = 1 << 24;
 
-/// What to do with the samples at the end of an epoch that do not fill a step.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Tail {
-    /// Train on them, in batches that may be short or empty.
-    #[default]
-    Keep,
-    /// Leave them out. They are less than one step's worth, and other ones in each shuffled epoch.
-    Drop,
-    /// Fill the step with samples from the start of the epoch, [marked as repeats](crate::Batch::repeats).
-    Fill,
-}
-
 /// The options of a [`Sampler`], from [`Sampler::builder`].
+///
+/// ```
+/// use dyn_sampler::{Key, Sampler, Sizing, Tail};
+///
+/// // For evaluation: the samples in their own order, and the same shape on every shard.
+/// let sampler = Sampler::builder(Key::new(42), 1000, Sizing::fixed(32))
+///     .shards(8)
+///     .shuffle(false)
+///     .tail(Tail::Fill)
+///     .build()?;
+/// assert_eq!(sampler.epoch(0).len(), 4);
+/// # Ok::<(), dyn_sampler::Error>(())
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct SamplerBuilder {
     key: Key,
-    len: usize,
+    dataset_len: usize,
     sizing: Sizing,
     shards: usize,
     pools: Vec<Pool>,
@@ -39,12 +44,11 @@ pub struct SamplerBuilder {
     shuffle: bool,
 }
 
-impl Sampler {
-    /// Starts a sampler over the samples `0..len`: one shard, shuffled, with the tail kept.
-    pub fn builder(key: Key, len: usize, sizing: Sizing) -> SamplerBuilder {
+impl SamplerBuilder {
+    pub(super) fn new(key: Key, dataset_len: usize, sizing: Sizing) -> SamplerBuilder {
         SamplerBuilder {
             key,
-            len,
+            dataset_len,
             sizing,
             shards: 1,
             pools: Vec::new(),
@@ -53,21 +57,22 @@ impl Sampler {
             shuffle: true,
         }
     }
-}
 
-impl SamplerBuilder {
-    /// The number of logical shards, each of which gets a batch at every step: up to 2^24. A rank may hold several.
+    /// The number of logical shards, each of which gets a batch at every step: up to 2^24. A rank
+    /// may hold several.
     pub fn shards(self, shards: usize) -> SamplerBuilder {
         SamplerBuilder { shards, ..self }
     }
 
-    /// Adds a feature, drawn from `pool` for each step. Features are numbered in the order of these calls.
+    /// Adds a feature, drawn from `pool` for each step. Features are numbered in the order of these
+    /// calls.
     pub fn pool(mut self, pool: Pool) -> SamplerBuilder {
         self.pools.push(pool);
         self
     }
 
-    /// Draws the features for each shard. By default a step's shards share them, so no rank waits for a slower shape.
+    /// Draws the features for each shard. By default a step's shards share them, so no rank waits
+    /// for a slower shape.
     pub fn features_per_shard(self, features_per_shard: bool) -> SamplerBuilder {
         SamplerBuilder {
             features_per_shard,
@@ -88,62 +93,73 @@ impl SamplerBuilder {
     /// Checks the settings.
     ///
     /// # Errors
-    /// For zero shards, an empty pool or bad weights, a batch size that is zero or missing, a size that follows a
-    /// feature that does not exist, a sample over the token budget, or a number over its limit.
-    pub fn build(self) -> Result<Sampler> {
-        let SamplerBuilder {
-            key,
-            len,
-            sizing,
-            shards,
-            mut pools,
-            features_per_shard,
-            tail,
-            shuffle,
-        } = self;
+    /// For zero shards, an empty pool or bad weights, a batch size that is zero or missing, a size
+    /// that follows a feature that does not exist, a sample over the token budget, or a number over
+    /// its limit.
+    pub fn build(mut self) -> Result<Sampler> {
+        self.check_counts()?;
+        if self.pools.is_empty()
+            && let Some(pool) = self.sizing.implied_pool()
+        {
+            self.pools.push(pool);
+        }
+        let features = check_pools(self.pools)?;
+        let sizes = self.sizing.check(&features, self.dataset_len)?;
+
+        let identity = Identity {
+            key: Fingerprint::of_key(self.key),
+            dataset_len: self.dataset_len as u64,
+            sizing: SizingName::of(&sizes),
+            sizing_details: Fingerprint::of_sizes(&sizes),
+            pools: Fingerprint::of_pools(&features),
+            features_per_shard: self.features_per_shard,
+            shuffle: self.shuffle,
+        };
+        let settings = Settings {
+            key: self.key,
+            dataset_len: self.dataset_len as u64,
+            sizes,
+            features,
+            features_per_shard: self.features_per_shard,
+            shuffle: self.shuffle,
+            identity,
+            shards: self.shards as u64,
+            tail: self.tail,
+        };
+        Ok(Sampler(Arc::new(settings)))
+    }
+
+    /// Checks the numbers of shards and of samples.
+    fn check_counts(&self) -> Result<()> {
         ensure!(
-            shards > 0,
+            self.shards > 0,
             InvalidInput,
             "there are 0 shards, but must be at least 1"
         );
         ensure!(
-            shards <= MAX_SHARDS,
+            self.shards <= MAX_SHARDS,
             TooLarge,
-            "{shards} shards are over the limit of {MAX_SHARDS}"
+            "{} shards are over the limit of {MAX_SHARDS}",
+            self.shards
         );
         ensure!(
-            len as u64 <= Permutation::MAX_LEN,
+            self.dataset_len as u64 <= Permutation::MAX_LEN,
             TooLarge,
-            "{len} samples are over the limit of 2^63"
+            "{} samples are over the limit of 2^63",
+            self.dataset_len
         );
-        if pools.is_empty() {
-            pools.extend(sizing.implied_pool());
-        }
-        let feature = |(index, pool)| {
-            Feature::new(pool)
-                .map_err(|error| Error::new(error.kind(), format!("pool {index}: {error}")))
-        };
-        let features: Vec<Feature> = pools
-            .into_iter()
-            .enumerate()
-            .map(feature)
-            .collect::<Result<_>>()?;
-        let sizes = sizing.check(&features, len)?;
-        let identity = Identity::new(
-            key,
-            len as u64,
-            &sizes,
-            &features,
-            features_per_shard,
-            shuffle,
-        );
-        Ok(Sampler(Arc::new(Settings {
-            key,
-            identity,
-            sizes,
-            features,
-            shards: shards as u64,
-            tail,
-        })))
+        Ok(())
     }
+}
+
+/// Makes a feature of each pool, or says which pool is at fault.
+fn check_pools(pools: Vec<Pool>) -> Result<Vec<Feature>> {
+    let mut features = Vec::new();
+    for (index, pool) in pools.into_iter().enumerate() {
+        match Feature::new(pool) {
+            Ok(feature) => features.push(feature),
+            Err(error) => return Err(Error::new(error.kind(), format!("pool {index}: {error}"))),
+        }
+    }
+    Ok(features)
 }

@@ -1,55 +1,62 @@
 //! The entry point.
 
-pub(crate) mod builder;
+mod builder;
 
 use std::sync::Arc;
 
 use det_rng::Key;
 
-use crate::cursor::Position;
-use crate::error::ensure;
-use crate::pool::Feature;
-use crate::saved::identity::Identity;
-use crate::sizes::sizing::Sizes;
-use crate::{BoundedSteps, Cursor, Epoch, Result, Steps, Tail};
+pub use builder::SamplerBuilder;
 
-/// The most epochs that [`Sampler::steps_until`] counts through.
+use crate::Result;
+use crate::cursor::Cursor;
+use crate::epoch::{BoundedSteps, Epoch, Plan, Steps};
+use crate::error::ensure;
+use crate::keys::EpochKeys;
+use crate::position::Position;
+use crate::settings::Settings;
+use crate::sizes::Sizing;
+
+/// Free: the most epochs that [`Sampler::steps_until`] counts through.
 const MAX_COUNTED_EPOCHS: u64 = 1 << 20;
 
-/// Says which samples each logical shard gets at each step of each epoch. That is a pure function of the key and the
-/// settings: the same on every rank and platform, and in every later release. It is cheap to clone and to share.
+/// Says which samples each logical shard gets at each step of each epoch. That is a pure function
+/// of the key and the settings: the same on every rank and platform, and in every later release. It
+/// is cheap to clone and to share.
 ///
 /// ```
 /// use dyn_sampler::{Key, Sampler, Sizing};
 ///
-/// let sampler = Sampler::builder(Key::new(42), 1_000_000_000_000, Sizing::by_feature([24, 16, 12])).shards(64).build()?;
+/// let sizing = Sizing::by_feature([24, 16, 12]);
+/// let sampler = Sampler::builder(Key::new(42), 1_000_000_000_000, sizing).shards(64).build()?;
+///
 /// let step = sampler.epoch(7).get(500_000_000).expect("the epoch is longer than that");
 /// let batch = step.batch(63)?;
 /// assert_eq!(batch.len(), [24, 16, 12][batch.features()[0]]);
 /// # Ok::<(), dyn_sampler::Error>(())
 /// ```
 #[derive(Debug, Clone)]
-pub struct Sampler(pub(crate) Arc<Settings>);
-
-#[derive(Debug)]
-pub(crate) struct Settings {
-    pub(crate) key: Key,
-    pub(crate) identity: Identity,
-    pub(crate) sizes: Sizes,
-    pub(crate) features: Vec<Feature>,
-    pub(crate) shards: u64,
-    pub(crate) tail: Tail,
-}
+pub struct Sampler(Arc<Settings>);
 
 impl Sampler {
+    /// Starts a sampler over the samples `0..len`: one shard, shuffled, with the tail kept.
+    pub fn builder(key: Key, len: usize, sizing: Sizing) -> SamplerBuilder {
+        SamplerBuilder::new(key, len, sizing)
+    }
+
+    fn settings(&self) -> &Arc<Settings> {
+        let Sampler(settings) = self;
+        settings
+    }
+
     /// The number of samples.
     pub fn dataset_len(&self) -> usize {
-        self.0.identity.len as usize
+        self.settings().dataset_len as usize
     }
 
     /// The number of logical shards.
     pub fn shards(&self) -> usize {
-        self.0.shards as usize
+        self.settings().shards as usize
     }
 
     /// The cursor of a run that has not begun.
@@ -60,70 +67,95 @@ impl Sampler {
     /// The cursor at the start of an epoch.
     pub fn start_of(&self, epoch: u64) -> Cursor {
         Cursor {
-            identity: self.0.identity,
+            identity: self.settings().identity,
             position: Position::start_of(epoch),
         }
     }
 
-    /// A whole epoch. Under a token budget this sorts the lengths; otherwise it takes constant time.
+    /// A whole epoch. Under a token budget this sorts the lengths; otherwise it takes constant
+    /// time.
     pub fn epoch(&self, epoch: u64) -> Epoch {
-        Epoch::new(self, Position::start_of(epoch))
+        Epoch::new(Plan::whole(self.settings(), epoch))
     }
 
     /// What is left of the cursor's epoch.
     ///
     /// # Errors
-    /// If the cursor comes from another key, dataset length, sizing, pools or order. The message says which.
+    /// If the cursor comes from another key, dataset length, sizing, pools or order. The message
+    /// says which.
     pub fn rest_of_epoch(&self, cursor: &Cursor) -> Result<Epoch> {
-        self.0.identity.accept(&cursor.identity)?;
-        Epoch::resumed(self, cursor.position)
+        Ok(Epoch::new(self.plan_from(cursor)?))
     }
 
     /// The steps from the cursor on, through one epoch after another.
     ///
+    /// ```
+    /// use dyn_sampler::{Key, Sampler, Sizing};
+    ///
+    /// let sampler = Sampler::builder(Key::new(42), 20, Sizing::fixed(10)).build()?;
+    /// let steps = sampler.steps(&sampler.start())?;
+    ///
+    /// let epochs: Vec<u64> = steps.take(5).map(|step| step.epoch()).collect();
+    /// assert_eq!(epochs, [0, 0, 1, 1, 2]);
+    /// # Ok::<(), dyn_sampler::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`Sampler::rest_of_epoch`].
     pub fn steps(&self, cursor: &Cursor) -> Result<Steps> {
-        Ok(Steps::new(self.rest_of_epoch(cursor)?))
+        Ok(Steps::new(Arc::new(self.plan_from(cursor)?)))
     }
 
-    /// The steps from the cursor up to the start of epoch `end`, with their exact number, as a learning-rate schedule
-    /// needs. Each epoch is planned once more to count it.
+    /// The steps from the cursor up to the start of epoch `end`, with their exact number, as a
+    /// learning-rate schedule needs. Each epoch is planned once more to count it.
+    ///
+    /// ```
+    /// use dyn_sampler::{Key, Sampler, Sizing};
+    ///
+    /// let sampler = Sampler::builder(Key::new(42), 1000, Sizing::fixed(8)).shards(4).build()?;
+    /// let three_epochs = sampler.steps_until(&sampler.start(), 3)?;
+    /// assert_eq!(three_epochs.len(), 3 * 32);
+    /// # Ok::<(), dyn_sampler::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Sampler::rest_of_epoch`], or for over 2^20 epochs or 2^64 steps.
     pub fn steps_until(&self, cursor: &Cursor, end: u64) -> Result<BoundedSteps> {
-        let (first, epochs) = (
-            self.rest_of_epoch(cursor)?,
-            end.saturating_sub(cursor.epoch()),
-        );
+        let first = self.plan_from(cursor)?;
+        let epochs = end.saturating_sub(cursor.epoch());
         ensure!(
             epochs <= MAX_COUNTED_EPOCHS,
             TooLarge,
             "{epochs} epochs are too many to count; the limit is {MAX_COUNTED_EPOCHS}"
         );
-        let len = |later| {
-            if later == 0 {
-                first.len()
+
+        let mut count: u128 = 0;
+        for epoch in cursor.epoch()..end {
+            let steps = if epoch == cursor.epoch() {
+                first.steps()
             } else {
-                self.epoch(cursor.epoch() + later).len()
-            }
-        };
-        let count: u128 = (0..epochs).map(|later| u128::from(len(later))).sum();
+                Plan::whole(self.settings(), epoch).steps()
+            };
+            count += u128::from(steps);
+        }
         ensure!(
-            count <= u64::MAX.into(),
+            count <= u128::from(u64::MAX),
             TooLarge,
             "{count} steps are over the limit of 2^64"
         );
-        Ok(BoundedSteps::new(first, count as u64))
+        Ok(BoundedSteps::new(Arc::new(first), count as u64))
     }
 
-    /// A key for augmenting one sample in one epoch. No count of shards, ranks or workers changes it.
+    /// A key for augmenting one sample in one epoch. No count of shards, ranks or workers changes
+    /// it.
     pub fn sample_key(&self, epoch: u64, sample: usize) -> Key {
-        self.epoch_key(epoch).child("sample").child(sample)
+        EpochKeys::new(self.settings().key, epoch).sample(sample)
     }
 
-    pub(crate) fn epoch_key(&self, epoch: u64) -> Key {
-        self.0.key.child("epoch").child(epoch)
+    /// The plan of the rest of the cursor's epoch, if the cursor is this sampler's.
+    fn plan_from(&self, cursor: &Cursor) -> Result<Plan> {
+        let settings = self.settings();
+        settings.identity.check_matches(&cursor.identity)?;
+        Plan::resumed(settings, cursor.position)
     }
 }

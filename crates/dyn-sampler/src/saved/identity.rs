@@ -1,165 +1,115 @@
 //! Which sampler a cursor belongs to.
+//!
+//! A cursor's counters mean something only in the order that they were counted along. Under other
+//! settings it would resume without a fault, and silently repeat some samples and lose others. So
+//! it carries the settings, each on its own so that a refusal can name the one that differs.
 
 use std::fmt;
 
-use det_rng::Key;
-use serde::{Deserialize, Serialize};
-use sha1::{Digest, Sha1};
-
-use crate::pool::Feature;
-use crate::sizes::budget::Counting;
-use crate::sizes::sizing::Sizes;
+use super::fingerprint::Fingerprint;
+use crate::sizes::{Counting, Sizes};
 use crate::{Error, ErrorKind, Result};
 
-/// The settings that decide the order, with the long ones as fingerprints. The order of the fields is saved.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// The settings that may not change in a run, with the long ones as fingerprints.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
-    key: [u8; 4],
-    pub(crate) len: u64,
-    sizing: SizingName,
-    /// The table of sizes, or the samples' lengths.
-    details: [u8; 4],
-    pools: [u8; 4],
+    pub(crate) key: Fingerprint,
+    pub(crate) dataset_len: u64,
+    pub(crate) sizing: SizingName,
+    /// The table of batch sizes, or the samples' lengths.
+    pub(crate) sizing_details: Fingerprint,
+    pub(crate) pools: Fingerprint,
     pub(crate) features_per_shard: bool,
     pub(crate) shuffle: bool,
 }
 
-/// The order of the variants is saved. Append only.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-enum SizingName {
-    Fixed(u64),
-    ByFeature(u64),
-    Packed(u64),
-    Padded(u64),
+impl Identity {
+    /// Refuses a cursor's identity, naming each way in which it differs from this, the sampler's.
+    pub(crate) fn check_matches(&self, cursor: &Identity) -> Result<()> {
+        if self == cursor {
+            return Ok(());
+        }
+        let differences = self.differences(cursor).join("; ");
+        let message = format!("the cursor comes from a sampler with {differences}");
+        Err(Error::new(ErrorKind::Mismatch, message))
+    }
+
+    /// What the cursor's sampler had that this one has not.
+    fn differences(&self, cursor: &Identity) -> Vec<String> {
+        let mut differences = Vec::new();
+        if cursor.key != self.key {
+            differences.push("another key (seed)".to_owned());
+        }
+        if cursor.dataset_len != self.dataset_len {
+            differences.push(format!(
+                "a dataset length of {}, not {}",
+                cursor.dataset_len, self.dataset_len
+            ));
+        }
+
+        // The details of two different sizings are not worth comparing.
+        if cursor.sizing != self.sizing {
+            differences.push(format!(
+                "another sizing: {}, not {}",
+                cursor.sizing, self.sizing
+            ));
+        } else if cursor.sizing_details != self.sizing_details {
+            let details = match self.sizing {
+                SizingName::ByFeature { .. } => "another table of batch sizes",
+                _ => "other sample lengths",
+            };
+            differences.push(format!("another sizing: {details}"));
+        }
+
+        if cursor.pools != self.pools {
+            differences.push("other feature pools".to_owned());
+        }
+        if cursor.features_per_shard != self.features_per_shard {
+            differences.push(format!("features_per_shard({})", cursor.features_per_shard));
+        }
+        if cursor.shuffle != self.shuffle {
+            differences.push(format!("shuffle({})", cursor.shuffle));
+        }
+        differences
+    }
+}
+
+/// As much of a sizing as a message can quote.
+///
+/// A table, a map and a function have the same name, since only the sizes that they give matter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum SizingName {
+    Fixed { size: u64 },
+    ByFeature { feature: u64 },
+    Packed { budget: u64 },
+    Padded { budget: u64 },
+}
+
+impl SizingName {
+    pub(crate) fn of(sizes: &Sizes) -> SizingName {
+        match sizes {
+            &Sizes::Fixed(size) => SizingName::Fixed { size },
+            &Sizes::Drawn { feature, .. } => SizingName::ByFeature {
+                feature: feature as u64,
+            },
+            Sizes::Budget(budget) => {
+                let tokens = budget.tokens();
+                match budget.counting() {
+                    Counting::Packed => SizingName::Packed { budget: tokens },
+                    Counting::Padded => SizingName::Padded { budget: tokens },
+                }
+            }
+        }
+    }
 }
 
 impl fmt::Display for SizingName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            SizingName::Fixed(size) => write!(f, "batches of {size}"),
-            SizingName::ByFeature(feature) => write!(f, "sizes by feature {feature}"),
-            SizingName::Packed(budget) => write!(f, "a budget of {budget} packed tokens"),
-            SizingName::Padded(budget) => write!(f, "a budget of {budget} padded tokens"),
+            SizingName::Fixed { size } => write!(f, "batches of {size}"),
+            SizingName::ByFeature { feature } => write!(f, "sizes by feature {feature}"),
+            SizingName::Packed { budget } => write!(f, "a budget of {budget} packed tokens"),
+            SizingName::Padded { budget } => write!(f, "a budget of {budget} padded tokens"),
         }
-    }
-}
-
-fn fingerprint(numbers: impl IntoIterator<Item = u64>) -> [u8; 4] {
-    // In pieces, since a call of the hasher costs more than hashing one number.
-    let (mut hasher, mut piece) = (Sha1::new(), Vec::new());
-    for number in numbers {
-        piece.push(number.to_le_bytes());
-        if piece.len() == 512 {
-            hasher.update(piece.as_flattened());
-            piece.clear();
-        }
-    }
-    let digest = hasher.chain_update(piece.as_flattened()).finalize();
-    std::array::from_fn(|i| digest[i])
-}
-
-impl Identity {
-    pub(crate) fn new(
-        key: Key,
-        len: u64,
-        sizes: &Sizes,
-        features: &[Feature],
-        features_per_shard: bool,
-        shuffle: bool,
-    ) -> Identity {
-        let (sizing, details) = match sizes {
-            Sizes::Fixed(size) => (SizingName::Fixed(*size), [0; 4]),
-            Sizes::ByFeature { feature, rates } => (
-                SizingName::ByFeature(*feature as u64),
-                fingerprint(rates.sizes.iter().copied()),
-            ),
-            Sizes::Budget(budget) => {
-                let name = if budget.counting == Counting::Packed {
-                    SizingName::Packed
-                } else {
-                    SizingName::Padded
-                };
-                (
-                    name(budget.budget),
-                    fingerprint(budget.lens.iter().map(|&len| len.into())),
-                )
-            }
-        };
-        let pools = fingerprint(
-            features
-                .iter()
-                .map(|feature| &feature.pool)
-                .flat_map(|pool| {
-                    let weights = pool.weights.iter().flatten().map(|weight| weight.to_bits());
-                    let values = (0..pool.values.as_ref().map_or(0, Vec::len))
-                        .map(|entry| pool.value(entry) as u64);
-                    [
-                        pool.len as u64,
-                        pool.weights.is_some().into(),
-                        pool.values.is_some().into(),
-                    ]
-                    .into_iter()
-                    .chain(weights)
-                    .chain(values)
-                }),
-        );
-        let key =
-            det_rng::rand_core::Rng::next_u32(&mut key.child("fingerprint").stream()).to_le_bytes();
-        Identity {
-            key,
-            len,
-            sizing,
-            details,
-            pools,
-            features_per_shard,
-            shuffle,
-        }
-    }
-
-    /// Refuses a cursor's identity, naming each way in which it differs from this, the sampler's.
-    pub(crate) fn accept(&self, saved: &Identity) -> Result<()> {
-        if self == saved {
-            return Ok(());
-        }
-        let details = if matches!(self.sizing, SizingName::ByFeature(_)) {
-            "another table of batch sizes"
-        } else {
-            "other sample lengths"
-        };
-        let differences = [
-            (saved.key != self.key, "another key (seed)".into()),
-            (
-                saved.len != self.len,
-                format!("a dataset length of {}, not {}", saved.len, self.len),
-            ),
-            (
-                saved.sizing != self.sizing,
-                format!("another sizing: {}, not {}", saved.sizing, self.sizing),
-            ),
-            (
-                saved.sizing == self.sizing && saved.details != self.details,
-                format!("another sizing: {details}"),
-            ),
-            (saved.pools != self.pools, "other feature pools".into()),
-            (
-                saved.features_per_shard != self.features_per_shard,
-                format!("features_per_shard({})", saved.features_per_shard),
-            ),
-            (
-                saved.shuffle != self.shuffle,
-                format!("shuffle({})", saved.shuffle),
-            ),
-        ];
-        let differences: Vec<String> = differences
-            .into_iter()
-            .filter_map(|(differs, text)| differs.then_some(text))
-            .collect();
-        Err(Error::new(
-            ErrorKind::Mismatch,
-            format!(
-                "the cursor comes from a sampler with {}",
-                differences.join("; ")
-            ),
-        ))
     }
 }

@@ -1,3 +1,11 @@
-//! What a cursor saves.
+//! What a cursor saves: which sampler it belongs to, and the bytes of that and of its position.
+//!
+//! Cursors load in every later release, so all that decides a byte here is frozen.
 
-pub(crate) mod identity;
+mod fingerprint;
+mod format;
+mod identity;
+
+pub(crate) use fingerprint::Fingerprint;
+pub(crate) use format::SavedCursor;
+pub(crate) use identity::{Identity, SizingName};
