@@ -1,4 +1,13 @@
-"""The Python peers. Reads one JSON request a line, and answers each with the seconds it took and a result to check."""
+"""The benchmarks' Python peers.
+
+Each line of input is a request in JSON. It names a job, and holds that job's arguments:
+
+    {"job": "numpy_permutation", "seed": 7, "n": 50000000}
+
+Each line of output holds the seconds that the job took, and a result for the Rust side to check:
+
+    {"seconds": 5.53, "result": "<a SHA-1 digest>"}
+"""
 
 import hashlib
 import importlib.metadata
@@ -6,109 +15,183 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
 Request = dict[str, Any]
-# The work to time, and how to turn its result into something that the Rust side can check.
-Job = tuple[Callable[[], Any], Callable[[Any], Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """A request that has been prepared. Only `work` is timed."""
+
+    work: Callable[[], Any]
+    # Turns what `work` returns into JSON that is short enough to send.
+    summarise: Callable[[Any], Any]
 
 
 def digest(values: Any) -> str:
-    return hashlib.sha1(np.asarray(values).astype("<u4").tobytes()).hexdigest()
+    """The SHA-1 of the values as little-endian 32-bit words, as `src/check.rs` computes it."""
+    words = np.asarray(values).astype("<u4")
+    return hashlib.sha1(words.tobytes()).hexdigest()
 
 
 def moments(values: Any) -> list[float]:
+    """The mean and the standard deviation."""
     return [float(values.mean()), float(values.std())]
 
 
-def load_alone(package: str, path: str, first: str, last: str) -> dict[str, Any]:
-    """Runs the part of an installed module from `first` up to `last`, without the GPU stack that it imports."""
+def load_excerpt(*, package: str, path: str, start: str, end: str) -> dict[str, Any]:
+    """Runs an installed module from the text `start` up to the text `end`, and returns its names.
+
+    Importing the whole module would need its package's GPU stack.
+    """
     source = importlib.metadata.distribution(package).locate_file(path).read_text()
-    start = source.index(first)
+    first = source.index(start)
+    excerpt = source[first : source.index(end, first)]
+
+    imports = "import heapq\nimport numpy as np\nfrom typing import *\n"
     names: dict[str, Any] = {}
-    header = "import heapq\nimport numpy as np\nfrom typing import *\n"
-    exec(header + source[start : source.index(last, start)], names)
+    exec(imports + excerpt, names)
     return names
 
 
 def uniform(request: Request) -> Job:
-    rng, out = np.random.default_rng(0), np.ones(request["n"], dtype=np.float32)
-    return lambda: rng.random(dtype=np.float32, out=out), moments
+    """numpy's uniform values, written into a buffer that already exists."""
+    rng = np.random.default_rng(0)
+    buffer = np.ones(request["n"], dtype=np.float32)
+    return Job(work=lambda: rng.random(dtype=np.float32, out=buffer), summarise=moments)
 
 
 def normal(request: Request) -> Job:
-    return torch.ones(request["n"]).normal_, moments
+    """torch's normal values, written into a buffer that already exists."""
+    buffer = torch.ones(request["n"])
+    return Job(work=buffer.normal_, summarise=moments)
 
 
 def numpy_permutation(request: Request) -> Job:
-    return lambda: np.random.default_rng(request["seed"]).permutation(request["n"]), digest
+    """numpy's shuffle of `range(n)`."""
+
+    def shuffle() -> Any:
+        return np.random.default_rng(request["seed"]).permutation(request["n"])
+
+    return Job(work=shuffle, summarise=digest)
 
 
 def torch_randperm(request: Request) -> Job:
+    """torch's shuffle of `range(n)`."""
     generator = torch.Generator().manual_seed(request["seed"])
-    return lambda: torch.randperm(request["n"], generator=generator), digest
+    return Job(work=lambda: torch.randperm(request["n"], generator=generator), summarise=digest)
 
 
 def balance(request: Request) -> Job:
-    module = load_alone("verl", "verl/utils/seqlen_balancing.py", "def karmarkar_karp", "def greedy_partition")
-    return lambda: module["karmarkar_karp"](request["lens"], request["parts"], request["equal"]), list
+    """verl's Karmarkar-Karp. The result is the rows of each part."""
+    verl = load_excerpt(
+        package="verl",
+        path="verl/utils/seqlen_balancing.py",
+        start="def karmarkar_karp",
+        end="def greedy_partition",
+    )
+
+    def partition() -> Any:
+        return verl["karmarkar_karp"](request["lens"], request["parts"], request["equal"])
+
+    return Job(work=partition, summarise=list)
 
 
 def sampler_epoch(request: Request) -> Job:
-    def epoch() -> int:
-        dataset: Any = range(request["n"])
-        shard: Any = torch.utils.data.DistributedSampler(dataset, num_replicas=request["shards"], rank=0)
-        return sum(map(len, torch.utils.data.BatchSampler(shard, request["batch"], drop_last=False)))
+    """One rank's epoch from torch's samplers. The result is its number of samples."""
 
-    return epoch, int
+    def count_samples() -> int:
+        data = torch.utils.data
+        dataset: Any = range(request["n"])
+        shard: Any = data.DistributedSampler(dataset, num_replicas=request["shards"], rank=0)
+        batches = data.BatchSampler(shard, request["batch"], drop_last=False)
+        return sum(map(len, batches))
+
+    return Job(work=count_samples, summarise=int)
 
 
 def mesh_groups(request: Request) -> Job:
-    first, last = "def generate_masked_orthogonal_rank_groups", "def default_embedding_ranks"
-    module = load_alone("megatron-core", "megatron/core/parallel_state.py", first, last)
-    return lambda: module["RankGenerator"](**request["sizes"], order=request["order"]).get_ranks("dp"), digest
+    """Megatron-Core's data-parallel groups."""
+    megatron = load_excerpt(
+        package="megatron-core",
+        path="megatron/core/parallel_state.py",
+        start="def generate_masked_orthogonal_rank_groups",
+        end="def default_embedding_ranks",
+    )
+
+    def list_groups() -> Any:
+        generator = megatron["RankGenerator"](**request["sizes"], order=request["order"])
+        return generator.get_ranks("dp")
+
+    return Job(work=list_groups, summarise=digest)
 
 
 def fuzz(request: Request) -> Job:
+    """torch's fuzzer. The result is the mean number of elements, and the contiguous share."""
     from torch.utils.benchmark import FuzzedParameter, FuzzedTensor, Fuzzer
 
     def uniform_parameter(name: str, bounds: list[int]) -> FuzzedParameter:
-        return FuzzedParameter(name, minval=bounds[0], maxval=bounds[1], distribution="uniform")
+        least, most = bounds
+        return FuzzedParameter(name, minval=least, maxval=most, distribution="uniform")
 
     sizes = tuple(f"size{axis}" for axis in range(request["rank"]))
     steps = tuple(f"step{axis}" for axis in range(request["rank"]))
     parameters: list[Any] = [uniform_parameter(name, request["sizes"]) for name in sizes]
     parameters += [uniform_parameter(name, request["steps"]) for name in steps]
-    fuzzer = Fuzzer(parameters, [FuzzedTensor("x", size=sizes, steps=steps, probability_contiguous=0.5)], seed=0)
+    description = FuzzedTensor("x", size=sizes, steps=steps, probability_contiguous=0.5)
+    fuzzer = Fuzzer(parameters, [description], seed=0)
 
     def survey() -> list[float]:
-        facts = [(tensors["x"].numel(), tensors["x"].is_contiguous()) for tensors, _, _ in fuzzer.take(request["n"])]
-        return [sum(column) / len(facts) for column in zip(*facts, strict=True)]
+        count = request["n"]
+        elements = 0
+        contiguous = 0
+        for tensors, _, _ in fuzzer.take(count):
+            elements += tensors["x"].numel()
+            contiguous += tensors["x"].is_contiguous()
+        return [elements / count, contiguous / count]
 
-    return survey, list
+    return Job(work=survey, summarise=list)
 
 
-JOBS = [uniform, normal, numpy_permutation, torch_randperm, balance, sampler_epoch, mesh_groups, fuzz]
+JOBS: dict[str, Callable[[Request], Job]] = {
+    "uniform": uniform,
+    "normal": normal,
+    "numpy_permutation": numpy_permutation,
+    "torch_randperm": torch_randperm,
+    "balance": balance,
+    "sampler_epoch": sampler_epoch,
+    "mesh_groups": mesh_groups,
+    "fuzz": fuzz,
+}
+
+
+def run(job: Job, *, repeats: int) -> dict[str, Any]:
+    """The mean seconds of `repeats` runs, and a summary of the last result.
+
+    The result is freed on return, before the answer lets the Rust side start its next timing.
+    """
+    start = time.perf_counter()
+    for _ in range(repeats):
+        result = job.work()
+    seconds = (time.perf_counter() - start) / repeats
+    return {"seconds": seconds, "result": job.summarise(result)}
 
 
 def main() -> None:
+    # Ours runs on one thread too.
     torch.set_num_threads(1)
-    jobs: dict[str, Callable[[Request], Job]] = {job.__name__: job for job in JOBS}
     print("ready", flush=True)
+
     for line in sys.stdin:
         request = json.loads(line)
-        work, summarise = jobs[request["job"]](request)
-        repeats = request.get("repeats", 1)
-        start = time.perf_counter()
-        for _ in range(repeats):
-            result = work()
-        seconds = (time.perf_counter() - start) / repeats
-        summary = summarise(result)
-        del result
-        print(json.dumps({"seconds": seconds, "result": summary}), flush=True)
+        job = JOBS[request["job"]](request)
+        answer = run(job, repeats=request.get("repeats", 1))
+        print(json.dumps(answer), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,88 +1,128 @@
-//! Sequence lengths: real ones from `--data`, or else log-normal stand-ins of the same count and capacity.
+//! Sequence lengths: real ones from `--data`, or else log-normal stand-ins of the same count.
+
+use std::iter::repeat_n;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use det_rng::Key;
 
-use crate::harness::Bench;
-
-pub(crate) struct DataSet {
-    pub(crate) name: &'static str,
+/// A public dataset, of which only the lengths matter. `docs/benchmarks.md` has the sources.
+pub(crate) struct Dataset {
+    name: &'static str,
+    /// The capacity that it is packed to. No length is greater.
     pub(crate) capacity: usize,
+    /// Its file in the folder that `--data` names.
     file: &'static str,
-    /// The stand-in's count, median and σ.
-    synthetic: (usize, f64, f64),
+    stand_in: LogNormal,
 }
 
-pub(crate) const WIKIPEDIA: DataSet = DataSet {
+pub(crate) const WIKIPEDIA: Dataset = Dataset {
     name: "Wikipedia",
     capacity: 512,
     file: "wikipedia_bert_512.csv",
-    synthetic: (16_279_552, 200.0, 0.9),
+    stand_in: LogNormal {
+        count: 16_279_552,
+        median: 200.0,
+        sigma: 0.9,
+    },
 };
-pub(crate) const SQUAD: DataSet = DataSet {
+
+pub(crate) const SQUAD: Dataset = Dataset {
     name: "SQuAD",
     capacity: 384,
     file: "squad_1_1_384.csv",
-    synthetic: (88_641, 160.0, 0.35),
+    stand_in: LogNormal {
+        count: 88_641,
+        median: 160.0,
+        sigma: 0.35,
+    },
 };
-pub(crate) const OPENCHAT: DataSet = DataSet {
+
+pub(crate) const OPENCHAT: Dataset = Dataset {
     name: "OpenChat",
     capacity: 2048,
     file: "openchat_v1_2048.txt",
-    synthetic: (6144, 2048.0, 0.9),
+    stand_in: LogNormal {
+        count: 6144,
+        median: 2048.0,
+        sigma: 0.9,
+    },
 };
 
-pub(crate) fn log_normal(
-    count: usize,
-    median: f64,
-    sigma: f64,
-    least: usize,
-    most: usize,
-) -> Result<Vec<usize>> {
-    let mut logs = vec![0f64; count];
-    Key::new(0)
-        .child("lengths")
-        .normal(median.ln(), sigma)
-        .write(&mut logs)?;
-    Ok(logs
-        .iter()
-        .map(|log| (log.exp() as usize).clamp(least, most))
-        .collect())
+/// Synthetic lengths whose logarithms are normal.
+pub(crate) struct LogNormal {
+    pub(crate) count: usize,
+    pub(crate) median: f64,
+    /// The standard deviation of the logarithms.
+    pub(crate) sigma: f64,
 }
 
-impl Bench {
-    /// A list of lengths in its own order, or a `length,count` histogram expanded and shuffled.
-    pub(crate) fn lens(&self, set: &DataSet) -> Result<Vec<usize>> {
-        let Some(path) = self.data.as_ref().map(|folder| folder.join(set.file)) else {
-            let (count, median, sigma) = set.synthetic;
-            return log_normal(count, median, sigma, 1, set.capacity);
-        };
-        let text = std::fs::read_to_string(&path)
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        let (mut lens, is_histogram) = (Vec::new(), text.starts_with("length,count"));
-        for line in text.lines().skip(is_histogram.into()) {
-            let (len, count) = line.split_once(',').unwrap_or((line, "1"));
-            let number = |text: &str| {
-                text.parse::<usize>()
-                    .with_context(|| format!("{line:?} in {}", path.display()))
-            };
-            lens.extend(std::iter::repeat_n(number(len)?, number(count)?));
-        }
-        if is_histogram {
-            Key::new(0).stream().shuffle(&mut lens);
-        }
-        Ok(lens)
+impl LogNormal {
+    /// The lengths, clipped to `range`. Every run gets the same ones.
+    pub(crate) fn lens(&self, range: RangeInclusive<usize>) -> Result<Vec<usize>> {
+        let mut logarithms = vec![0f64; self.count];
+        Key::new(0)
+            .child("lengths")
+            .normal(self.median.ln(), self.sigma)
+            .write(&mut logarithms)?;
+
+        let lens = logarithms
+            .iter()
+            .map(|logarithm| (logarithm.exp() as usize).clamp(*range.start(), *range.end()));
+        Ok(lens.collect())
+    }
+}
+
+/// Where the datasets' lengths come from.
+pub(crate) struct Data {
+    /// The folder of real lengths. Without one they are synthetic.
+    folder: Option<PathBuf>,
+}
+
+impl Data {
+    pub(crate) fn new(folder: Option<PathBuf>) -> Data {
+        Data { folder }
     }
 
-    pub(crate) fn label(&self, set: &DataSet) -> String {
-        format!(
-            "{}{}",
-            if self.data.is_some() {
-                ""
-            } else {
-                "synthetic "
-            },
-            set.name
-        )
+    pub(crate) fn lens(&self, dataset: &Dataset) -> Result<Vec<usize>> {
+        match &self.folder {
+            Some(folder) => read_lens(&folder.join(dataset.file)),
+            None => dataset.stand_in.lens(1..=dataset.capacity),
+        }
     }
+
+    /// The dataset's name in the report, which must not pass a stand-in off as the real one.
+    pub(crate) fn label(&self, dataset: &Dataset) -> String {
+        match self.folder {
+            Some(_) => dataset.name.to_owned(),
+            None => format!("synthetic {}", dataset.name),
+        }
+    }
+}
+
+/// Reads a list with one length on each line, or expands a `length,count` histogram.
+fn read_lens(path: &Path) -> Result<Vec<usize>> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let is_histogram = text.starts_with("length,count");
+    let heading_lines = usize::from(is_histogram);
+
+    let mut lens = Vec::new();
+    for line in text.lines().skip(heading_lines) {
+        let copies = parse_line(line).with_context(|| format!("{line:?} in {}", path.display()))?;
+        lens.extend(copies);
+    }
+
+    // A histogram leaves equal lengths side by side, as no real dataset does.
+    if is_histogram {
+        Key::new(0).stream().shuffle(&mut lens);
+    }
+    Ok(lens)
+}
+
+/// The lengths that a line stands for: one, unless a count follows it.
+fn parse_line(line: &str) -> Result<impl Iterator<Item = usize>> {
+    let (len, count) = line.split_once(',').unwrap_or((line, "1"));
+    Ok(repeat_n(len.parse()?, count.parse()?))
 }

@@ -1,16 +1,25 @@
-//! `cargo xtask bench`: each row times ours and its peer on the same input, alternating, and checks both results.
+//! `cargo xtask bench`: times the crates beside their peers.
+//!
+//! A timed benchmark runs ours and its peer by turns on the same input, checks both results, and
+//! reports the median times. The benchmarks are in [`suites`], and `docs/benchmarks.md` has their
+//! figures.
 
+mod benchmark;
+mod check;
 mod data;
-mod harness;
 mod python;
 mod suites;
+mod timing;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Parser;
-use harness::{Bench, Row};
-use suites::{fuzz, group, micro, pack, rng, sampler, scale};
+
+use crate::benchmark::{Benchmark, Setup};
+use crate::data::Data;
+use crate::python::Python;
+use crate::suites::scale;
 
 #[derive(Parser)]
 #[command(
@@ -33,57 +42,54 @@ struct Options {
 }
 
 fn main() -> Result<()> {
-    // One thread, unless a row makes a pool of its own.
+    // Everything runs on one thread, unless a benchmark makes a pool of its own.
     rayon::ThreadPoolBuilder::new()
         .num_threads(1)
         .use_current_thread()
         .build_global()?;
-    if let Ok(request) = std::env::var(scale::MEASURE) {
-        return scale::measure(&request);
-    }
-    let options = Options::parse();
-    let all: Vec<&Row> = [
-        pack::ROWS,
-        micro::ROWS,
-        rng::ROWS,
-        sampler::ROWS,
-        group::ROWS,
-        fuzz::ROWS,
-        scale::ROWS,
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    let rows: Vec<&&Row> = all
-        .iter()
-        .filter(|row| row.name.starts_with(&options.prefix))
-        .collect();
-    let names: Vec<&str> = all.iter().map(|row| row.name).collect();
-    ensure!(
-        !rows.is_empty(),
-        "no row starts with {:?}; the rows are {}",
-        options.prefix,
-        names.join(", ")
-    );
 
-    let mut bench = Bench {
-        python: options.peers.then(python::Python::start).transpose()?,
-        data: options.data,
-    };
-    let mut results = Vec::new();
-    println!(
-        "{:<20}{:>11}{:>11}{:>9}{:>8}  peer",
-        "row", "ours", "peer", "ratio", "target"
-    );
-    for row in rows {
-        results.extend(
-            row.report(&mut bench)
-                .with_context(|| format!("the row {} failed", row.name))?,
-        );
+    // The `scale` benchmark starts this program again for each of its measurements.
+    if let Ok(request) = std::env::var(scale::REQUEST_VARIABLE) {
+        return scale::measure_here(&request);
     }
+
+    let options = Options::parse();
+    let benchmarks = select(&options.prefix)?;
+    let python = if options.peers {
+        Python::start()?
+    } else {
+        Python::absent()
+    };
+    let mut setup = Setup {
+        python,
+        data: Data::new(options.data),
+    };
+
+    benchmark::print_heading();
+    let mut records = Vec::new();
+    for benchmark in benchmarks {
+        let record = benchmark
+            .run(&mut setup)
+            .with_context(|| format!("the row {} failed", benchmark.name()))?;
+        records.extend(record);
+    }
+
     if let Some(path) = options.json {
-        let text = serde_json::to_string_pretty(&results)? + "\n";
+        let text = serde_json::to_string_pretty(&records)? + "\n";
         std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
+}
+
+/// The benchmarks whose names start with `prefix`. There has to be one.
+fn select(prefix: &str) -> Result<Vec<&'static Benchmark>> {
+    let selected: Vec<&Benchmark> = suites::all()
+        .filter(|benchmark| benchmark.name().starts_with(prefix))
+        .collect();
+    if selected.is_empty() {
+        let names: Vec<&str> = suites::all().map(Benchmark::name).collect();
+        let names = names.join(", ");
+        bail!("no row starts with {prefix:?}; the rows are {names}");
+    }
+    Ok(selected)
 }

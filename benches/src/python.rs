@@ -1,4 +1,7 @@
-//! The process that runs `peers.py`. It times itself, so the pipe costs nothing.
+//! The peers that are written in Python.
+//!
+//! One process runs `peers.py` for all the benchmarks. It reads a line of JSON that names a job,
+//! and answers with another. It times the job itself, so the pipe costs the peer nothing.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -7,61 +10,78 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::harness::Bench;
+/// The interpreter of the workspace's virtual environment, from this package's folder.
+const INTERPRETER: &str = if cfg!(windows) {
+    "../.venv/Scripts/python"
+} else {
+    "../.venv/bin/python"
+};
 
+/// The Python peers, which run only under `--peers`.
 pub(crate) struct Python {
+    process: Option<Process>,
+}
+
+struct Process {
     child: Child,
     answers: BufReader<ChildStdout>,
 }
 
+/// What a job of `peers.py` reports.
+pub(crate) struct Answer {
+    pub(crate) seconds: f64,
+    /// The job's result, or a summary of it, for the benchmark to check.
+    pub(crate) result: Value,
+}
+
 impl Python {
+    /// Peers that answer nothing.
+    pub(crate) fn absent() -> Python {
+        Python { process: None }
+    }
+
+    /// Starts `peers.py`, and waits until it is ready.
     pub(crate) fn start() -> Result<Python> {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let mut child = Command::new(folder.join(if cfg!(windows) {
-            "../.venv/Scripts/python"
-        } else {
-            "../.venv/bin/python"
-        }))
-        .arg(folder.join("peers.py"))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .context("cannot start the Python peers; `cargo xtask bench --peers` installs them")?;
+        let mut child = Command::new(folder.join(INTERPRETER))
+            .arg(folder.join("peers.py"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start the Python peers; `cargo xtask bench --peers` installs them")?;
         let mut answers = BufReader::new(child.stdout.take().context("no pipe from Python")?);
+
         // Importing torch takes a core for seconds, which must not fall inside a timing.
-        ensure!(
-            answers.read_line(&mut String::new())? > 0,
-            "the Python peers failed to start"
-        );
-        Ok(Python { child, answers })
-    }
-}
+        let greeting_len = answers.read_line(&mut String::new())?;
+        ensure!(greeting_len > 0, "the Python peers failed to start");
 
-impl Drop for Python {
-    fn drop(&mut self) {
-        // Waiting closes its input, which ends it.
-        let _ = self.child.wait();
+        Ok(Python {
+            process: Some(Process { child, answers }),
+        })
     }
-}
 
-impl Bench {
-    /// Runs a job of `peers.py` and checks its result. `None` without `--peers`.
-    pub(crate) fn python(
-        &mut self,
-        request: Value,
-        check: impl FnOnce(Value) -> Result<()>,
-    ) -> Result<Option<f64>> {
-        let Some(python) = &mut self.python else {
+    /// Runs the job that `request` names. There is no answer if the peers are absent.
+    pub(crate) fn ask(&mut self, request: &Value) -> Result<Option<Answer>> {
+        let Some(process) = &mut self.process else {
             return Ok(None);
         };
-        writeln!(
-            python.child.stdin.as_mut().context("no pipe to Python")?,
-            "{request}"
-        )?;
+        let requests = process.child.stdin.as_mut().context("no pipe to Python")?;
+        writeln!(requests, "{request}")?;
+
         let mut line = String::new();
-        python.answers.read_line(&mut line)?;
+        process.answers.read_line(&mut line)?;
         let mut answer: Value = serde_json::from_str(&line).context("the Python peer failed")?;
-        check(answer["result"].take())?;
-        Ok(answer["seconds"].as_f64())
+        let seconds = answer["seconds"].as_f64();
+        Ok(Some(Answer {
+            seconds: seconds.context("the Python peer gave no time")?,
+            result: answer["result"].take(),
+        }))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Waiting closes the child's input, which ends it.
+        let _ = self.child.wait();
     }
 }

@@ -1,68 +1,150 @@
-//! tensor-fuzz's rows. Times are for one tensor.
+//! tensor-fuzz: the time to make one random tensor.
+//!
+//! Ours and torch's fuzzer draw different tensors from the same description. So each side surveys
+//! what it made, and the surveys have to be about the same.
+
+use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 use candle_core::Device;
-use serde_json::json;
+use serde_json::{Value, json};
 use tensor_fuzz::{Description, Fuzzer, Key, TensorSpec};
 
-use crate::harness::{Bench, Row, Times, alternate, time};
+use crate::benchmark::{Benchmark, Setup};
+use crate::timing::{Times, alternate, time};
 
-pub(crate) const ROWS: &[Row] = &[
-    Row::timed("fuzz_small", "torch's benchmark Fuzzer", 30.0, |bench| {
-        race(bench, 3, [1, 8], 2, 3000)
-    }),
-    Row::timed("fuzz_large", "torch's benchmark Fuzzer", 3.0, |bench| {
-        race(bench, 2, [1024, 1024], 1, 60)
-    }),
+pub(super) const BENCHMARKS: &[Benchmark] = &[
+    Benchmark::Timed {
+        name: "fuzz_small",
+        peer: "torch's benchmark Fuzzer",
+        target: 30.0,
+        run: |setup| race(setup, &SMALL),
+    },
+    Benchmark::Timed {
+        name: "fuzz_large",
+        peer: "torch's benchmark Fuzzer",
+        target: 3.0,
+        run: |setup| race(setup, &LARGE),
+    },
 ];
 
-/// Both sides give the mean number of elements and the share of contiguous tensors, which have to be about the same.
-fn race(
-    bench: &mut Bench,
-    rank: usize,
-    [least, most]: [usize; 2],
-    most_step: usize,
+const SMALL: Tensors = Tensors {
+    count: 3000,
+    rank: 3,
+    sizes: 1..=8,
+    steps: 1..=2,
+};
+
+const LARGE: Tensors = Tensors {
+    count: 60,
+    rank: 2,
+    sizes: 1024..=1024,
+    steps: 1..=1,
+};
+
+/// The tensors of one round. Each axis draws a size and a step of its own.
+struct Tensors {
     count: usize,
-) -> Result<Times> {
-    let names = |prefix| (0..rank).map(move |axis| format!("{prefix}{axis}"));
-    let x = TensorSpec::new("x", names("size"))
-        .steps(names("step"))
-        .probability_unpermuted(0.5);
-    let description = Description::new()
-        .sizes(names("size"), least..=most)
-        .sizes(names("step"), 1..=most_step)
-        .tensor(x);
-    let fuzzer = Fuzzer::new(Key::new(0), description)?;
-    alternate(7, || {
-        let (seconds, survey) = time(1, || {
-            fuzzer
-                .cases()
-                .take(count)
-                .try_fold([0.0; 2], |[elements, contiguous], case| {
-                    let x = case?.into_candle(&Device::Cpu)?.remove(0);
-                    anyhow::Ok([
-                        elements + x.elem_count() as f64,
-                        contiguous + f64::from(x.is_contiguous()),
-                    ])
-                })
-        });
-        let (ours, mean) = (
-            survey?.map(|sum| sum / count as f64),
-            ((least + most) as f64 / 2.0).powi(rank as i32),
+    rank: usize,
+    sizes: RangeInclusive<usize>,
+    steps: RangeInclusive<usize>,
+}
+
+impl Tensors {
+    fn description(&self) -> Description {
+        let tensor = TensorSpec::new("x", self.axis_names("size"))
+            .steps(self.axis_names("step"))
+            .probability_unpermuted(0.5);
+        Description::new()
+            .sizes(self.axis_names("size"), self.sizes.clone())
+            .sizes(self.axis_names("step"), self.steps.clone())
+            .tensor(tensor)
+    }
+
+    fn axis_names(&self, prefix: &str) -> impl Iterator<Item = String> {
+        (0..self.rank).map(move |axis| format!("{prefix}{axis}"))
+    }
+
+    /// The same description, for `peers.py`.
+    fn request(&self) -> Value {
+        json!({
+            "job": "fuzz",
+            "rank": self.rank,
+            "sizes": [self.sizes.start(), self.sizes.end()],
+            "steps": [self.steps.start(), self.steps.end()],
+            "n": self.count,
+        })
+    }
+
+    /// The axes' sizes are independent, so the mean of their product is the product of their means.
+    fn expected_elements(&self) -> f64 {
+        let mean_size = (self.sizes.start() + self.sizes.end()) as f64 / 2.0;
+        mean_size.powi(self.rank as i32)
+    }
+}
+
+/// What a round's tensors are like.
+#[derive(Clone, Copy)]
+struct Survey {
+    mean_elements: f64,
+    contiguous_share: f64,
+}
+
+impl Survey {
+    /// Makes `count` tensors, and surveys them.
+    fn take(fuzzer: &Fuzzer, count: usize) -> Result<Survey> {
+        let mut elements = 0.0;
+        let mut contiguous = 0.0;
+        for case in fuzzer.cases().take(count) {
+            let tensor = case?.into_candle(&Device::Cpu)?.remove(0);
+            elements += tensor.elem_count() as f64;
+            contiguous += f64::from(tensor.is_contiguous());
+        }
+        Ok(Survey {
+            mean_elements: elements / count as f64,
+            contiguous_share: contiguous / count as f64,
+        })
+    }
+
+    fn check_near(self, expected: Survey) -> Result<()> {
+        let elements_error = (self.mean_elements / expected.mean_elements - 1.0).abs();
+        let share_error = (self.contiguous_share - expected.contiguous_share).abs();
+        ensure!(
+            elements_error < 0.1 && share_error < 0.2,
+            "{} elements, {} contiguous",
+            self.mean_elements,
+            self.contiguous_share
         );
-        let check = |[elements, contiguous]: [f64; 2]| {
-            ensure!(
-                (elements / mean - 1.0).abs() < 0.1 && (contiguous - ours[1]).abs() < 0.2,
-                "{elements} elements, {contiguous} contiguous"
-            );
-            Ok(())
-        };
-        check(ours)?;
-        let request = json!({ "job": "fuzz", "rank": rank, "sizes": [least, most], "steps": [1, most_step], "n": count });
-        let peer = bench.python(request, |found| check(serde_json::from_value(found)?))?;
-        Ok((
-            seconds / count as f64,
-            peer.map(|seconds| seconds / count as f64),
-        ))
-    })
+        Ok(())
+    }
+}
+
+fn race(setup: &mut Setup, tensors: &Tensors) -> Result<Times> {
+    const ROUNDS: usize = 7;
+    let fuzzer = Fuzzer::new(Key::new(0), tensors.description())?;
+    alternate(ROUNDS, || round(setup, &fuzzer, tensors))
+}
+
+fn round(setup: &mut Setup, fuzzer: &Fuzzer, tensors: &Tensors) -> Result<Times> {
+    let (seconds, survey) = time(1, || Survey::take(fuzzer, tensors.count));
+    let ours = seconds / tensors.count as f64;
+
+    // The share of contiguous tensors has no simple formula, so the peer's is held to ours.
+    let survey = survey?;
+    let expected = Survey {
+        mean_elements: tensors.expected_elements(),
+        contiguous_share: survey.contiguous_share,
+    };
+    survey.check_near(expected)?;
+
+    let Some(answer) = setup.python.ask(&tensors.request())? else {
+        return Ok(Times::without_peer(ours));
+    };
+    let (mean_elements, contiguous_share) = serde_json::from_value(answer.result)?;
+    let peer_survey = Survey {
+        mean_elements,
+        contiguous_share,
+    };
+    peer_survey.check_near(expected)?;
+    Ok(Times::both(ours, answer.seconds / tensors.count as f64))
 }

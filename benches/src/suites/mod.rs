@@ -1,9 +1,28 @@
 //! The benchmarks themselves, by what they measure.
+//!
+//! Each file lists its own in `BENCHMARKS`. The sizes and the counts of rounds in these files
+//! decide no promised value, but the figures in `docs/benchmarks.md` hold only for them.
 
-pub(crate) mod fuzz;
-pub(crate) mod group;
-pub(crate) mod micro;
-pub(crate) mod pack;
-pub(crate) mod rng;
-pub(crate) mod sampler;
+mod fuzz;
+mod group;
+mod micro;
+mod pack;
+mod rng;
+mod sampler;
 pub(crate) mod scale;
+
+use crate::benchmark::Benchmark;
+
+/// Every benchmark, in the order of the report.
+pub(crate) fn all() -> impl Iterator<Item = &'static Benchmark> {
+    let suites = [
+        pack::BENCHMARKS,
+        micro::BENCHMARKS,
+        rng::BENCHMARKS,
+        sampler::BENCHMARKS,
+        group::BENCHMARKS,
+        fuzz::BENCHMARKS,
+        scale::BENCHMARKS,
+    ];
+    suites.into_iter().flatten()
+}

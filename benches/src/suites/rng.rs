@@ -1,123 +1,198 @@
-//! det-rng's rows.
+//! det-rng: fills and shuffles.
+//!
+//! Buffers start with values other than zero. The system hands out zeroed memory lazily, and the
+//! first side to write to it would pay for the pages.
 
 use anyhow::{Result, ensure};
 use det_rng::compat::{numpy, torch};
 use det_rng::{Fill, Key, Permutation};
 use rand::SeedableRng;
+use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use serde_json::json;
 
-use crate::harness::{Bench, Row, Times, alternate, digest, is_permutation, time};
+use crate::benchmark::{Benchmark, Setup};
+use crate::check::{digest, is_permutation};
+use crate::timing::{Times, alternate, time};
 
-const LARGE: usize = 50_000_000;
-
-pub(crate) const ROWS: &[Row] = &[
-    Row::timed("uniform", "numpy", 2.0, |bench| {
-        fill(
-            bench,
-            "uniform",
-            Key::new(0).uniform(0.0, 1.0),
-            [0.5, 0.2887],
-        )
-    }),
-    Row::timed("normal", "torch", 2.0, |bench| {
-        fill(bench, "normal", Key::new(0).normal(0.0, 1.0), [0.0, 1.0])
-    }),
-    Row::timed("normal_threads", "ours on one thread", 1.6, normal_threads),
-    Row::timed("numpy_permutation", "numpy", 3.0, |bench| {
-        exact_shuffle(bench, "numpy_permutation", |seed, n| {
-            numpy::default_rng(seed)?.permutation(n)
-        })
-    }),
-    Row::timed("torch_randperm", "torch", 2.5, |bench| {
-        exact_shuffle(bench, "torch_randperm", |seed, n| {
-            torch::Generator::new(seed, torch::Rules::V2_13).randperm(n)
-        })
-    }),
-    Row::timed("permutation", "rand's slice shuffle", 5.0, permutation),
+pub(super) const BENCHMARKS: &[Benchmark] = &[
+    Benchmark::Timed {
+        name: "uniform",
+        peer: "numpy",
+        target: 2.0,
+        run: |setup| race_fill(setup, "uniform", Key::new(0).uniform(0.0, 1.0), UNIFORM),
+    },
+    Benchmark::Timed {
+        name: "normal",
+        peer: "torch",
+        target: 2.0,
+        run: |setup| race_fill(setup, "normal", Key::new(0).normal(0.0, 1.0), NORMAL),
+    },
+    Benchmark::Timed {
+        name: "normal_threads",
+        peer: "ours on one thread",
+        target: 1.6,
+        run: |_| race_two_threads(),
+    },
+    Benchmark::Timed {
+        name: "numpy_permutation",
+        peer: "numpy",
+        target: 3.0,
+        run: |setup| race_exact_shuffle(setup, "numpy_permutation", numpy_permutation),
+    },
+    Benchmark::Timed {
+        name: "torch_randperm",
+        peer: "torch",
+        target: 2.5,
+        run: |setup| race_exact_shuffle(setup, "torch_randperm", torch_randperm),
+    },
+    Benchmark::Timed {
+        name: "permutation",
+        peer: "rand's slice shuffle",
+        target: 5.0,
+        run: |_| race_permutation(),
+    },
 ];
 
-fn fill(bench: &mut Bench, job: &str, fill: Fill, expected: [f64; 2]) -> Result<Times> {
-    let mut out = vec![1f32; 1 << 20];
-    let check = |found: [f64; 2]| {
+/// The values of a fill on one thread.
+const SMALL_LEN: usize = 1 << 20;
+/// The values of a shuffle, and of a fill on two threads.
+const LARGE_LEN: usize = 50_000_000;
+
+const FILL_ROUNDS: usize = 15;
+const SHUFFLE_ROUNDS: usize = 5;
+
+/// All that can be compared of two fills, since a peer draws other values than ours.
+#[derive(Clone, Copy)]
+struct Moments {
+    mean: f64,
+    deviation: f64,
+}
+
+/// From 0 to 1, where the standard deviation is 1/√12.
+const UNIFORM: Moments = Moments {
+    mean: 0.5,
+    deviation: 0.2887,
+};
+
+const NORMAL: Moments = Moments {
+    mean: 0.0,
+    deviation: 1.0,
+};
+
+impl Moments {
+    fn of(values: &[f32]) -> Moments {
+        let mut sum = 0.0;
+        let mut sum_of_squares = 0.0;
+        for &value in values {
+            sum += f64::from(value);
+            sum_of_squares += f64::from(value).powi(2);
+        }
+        let mean = sum / values.len() as f64;
+        let variance = sum_of_squares / values.len() as f64 - mean.powi(2);
+        Moments {
+            mean,
+            deviation: variance.sqrt(),
+        }
+    }
+
+    fn check_near(self, expected: Moments) -> Result<()> {
+        const TOLERANCE: f64 = 0.01;
+        let Moments { mean, deviation } = self;
         ensure!(
-            (0..2).all(|i| (found[i] - expected[i]).abs() < 0.01),
-            "the mean and deviation are {found:?}"
+            (mean - expected.mean).abs() < TOLERANCE
+                && (deviation - expected.deviation).abs() < TOLERANCE,
+            "the mean and deviation are [{mean:?}, {deviation:?}]"
         );
         Ok(())
-    };
-    alternate(15, || {
-        let (ours, result) = time(20, || fill.write(&mut out));
-        result?;
-        let mean_power =
-            |power| out.iter().map(|&x| f64::from(x).powi(power)).sum::<f64>() / out.len() as f64;
-        check([
-            mean_power(1),
-            (mean_power(2) - mean_power(1).powi(2)).sqrt(),
-        ])?;
-        let request = json!({ "job": job, "n": out.len(), "repeats": 20 });
-        Ok((
-            ours,
-            bench.python(request, |found| check(serde_json::from_value(found)?))?,
-        ))
+    }
+}
+
+/// Both sides write into a buffer of `f32` that already exists.
+fn race_fill(setup: &mut Setup, job: &str, fill: Fill, expected: Moments) -> Result<Times> {
+    const REPEATS: u32 = 20;
+    let mut values = vec![1f32; SMALL_LEN];
+    let request = json!({ "job": job, "n": SMALL_LEN, "repeats": REPEATS });
+
+    alternate(FILL_ROUNDS, || {
+        let (ours, written) = time(REPEATS, || fill.write(&mut values));
+        written?;
+        Moments::of(&values).check_near(expected)?;
+
+        let Some(answer) = setup.python.ask(&request)? else {
+            return Ok(Times::without_peer(ours));
+        };
+        let (mean, deviation) = serde_json::from_value(answer.result)?;
+        Moments { mean, deviation }.check_near(expected)?;
+        Ok(Times::both(ours, answer.seconds))
     })
 }
 
-fn normal_threads(_: &mut Bench) -> Result<Times> {
+fn race_two_threads() -> Result<Times> {
     let fill = Key::new(0).normal(0.0, 1.0);
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build()?;
-    let (mut on_two, mut on_one) = (vec![1f32; LARGE], vec![2f32; LARGE]);
-    alternate(15, || {
-        let (ours, first) = time(1, || pool.install(|| fill.write(&mut on_two)));
-        let (peer, second) = time(1, || fill.write(&mut on_one));
-        first.and(second)?;
+    let two_threads = rayon::ThreadPoolBuilder::new().num_threads(2).build()?;
+    // The buffers start unequal, so that they agree only if both are written.
+    let mut on_two = vec![1f32; LARGE_LEN];
+    let mut on_one = vec![2f32; LARGE_LEN];
+
+    alternate(FILL_ROUNDS, || {
+        let (ours, written) = time(1, || two_threads.install(|| fill.write(&mut on_two)));
+        written?;
+        let (peer, written) = time(1, || fill.write(&mut on_one));
+        written?;
         ensure!(on_one == on_two, "the values depend on the thread count");
-        Ok((ours, Some(peer)))
+        Ok(Times::both(ours, peer))
     })
 }
 
-fn exact_shuffle(
-    bench: &mut Bench,
-    job: &str,
-    shuffle: fn(u64, u64) -> det_rng::Result<Vec<i64>>,
-) -> Result<Times> {
-    alternate(5, || {
-        let (ours, values) = time(1, || shuffle(7, LARGE as u64));
-        let values = Vec::from_iter(values?.into_iter().map(|value| value as u32));
-        ensure!(
-            is_permutation(values.iter().map(|&value| value as usize), LARGE),
-            "ours is no permutation"
-        );
-        let peer = bench.python(json!({ "job": job, "seed": 7, "n": LARGE }), |found| {
-            ensure!(found == digest(&values), "the orders differ");
-            Ok(())
-        })?;
-        Ok((ours, peer))
+/// Our copy of a Python library's order of `0..len`.
+type ExactShuffle = fn(seed: u64, len: u64) -> det_rng::Result<Vec<i64>>;
+
+fn numpy_permutation(seed: u64, len: u64) -> det_rng::Result<Vec<i64>> {
+    numpy::default_rng(seed)?.permutation(len)
+}
+
+fn torch_randperm(seed: u64, len: u64) -> det_rng::Result<Vec<i64>> {
+    torch::Generator::new(seed, torch::Rules::V2_13).randperm(len)
+}
+
+/// Both sides have to give the very same order.
+fn race_exact_shuffle(setup: &mut Setup, job: &str, shuffle: ExactShuffle) -> Result<Times> {
+    const SEED: u64 = 7;
+    let request = json!({ "job": job, "seed": SEED, "n": LARGE_LEN });
+
+    alternate(SHUFFLE_ROUNDS, || {
+        let (ours, values) = time(1, || shuffle(SEED, LARGE_LEN as u64));
+        let values: Vec<u32> = values?.into_iter().map(|value| value as u32).collect();
+        ensure!(is_whole_shuffle(&values), "ours is no permutation");
+
+        let Some(answer) = setup.python.ask(&request)? else {
+            return Ok(Times::without_peer(ours));
+        };
+        ensure!(answer.result == digest(&values), "the orders differ");
+        Ok(Times::both(ours, answer.seconds))
     })
 }
 
 /// Both sides write into a buffer of `u32` that already exists.
-fn permutation(_: &mut Bench) -> Result<Times> {
-    let order = Permutation::new(Key::new(0), LARGE as u64)?;
-    let mut values = vec![1u32; LARGE];
-    alternate(5, || {
+fn race_permutation() -> Result<Times> {
+    let order = Permutation::new(Key::new(0), LARGE_LEN as u64)?;
+    let mut values = vec![1u32; LARGE_LEN];
+
+    alternate(SHUFFLE_ROUNDS, || {
         let (ours, ()) = time(1, || {
-            order
-                .iter()
-                .enumerate()
-                .for_each(|(i, value)| values[i] = value as u32)
+            // `for_each` takes the permutation's values a block at a time, and `for` would not.
+            let entries = order.iter().enumerate();
+            entries.for_each(|(position, value)| values[position] = value as u32);
         });
-        ensure!(
-            is_permutation(values.iter().map(|&value| value as usize), LARGE),
-            "ours is no permutation"
-        );
-        let (peer, ()) = time(1, || {
-            values.shuffle(&mut rand::rngs::StdRng::seed_from_u64(0))
-        });
-        ensure!(
-            is_permutation(values.iter().map(|&value| value as usize), LARGE),
-            "the peer's is no permutation"
-        );
-        Ok((ours, Some(peer)))
+        ensure!(is_whole_shuffle(&values), "ours is no permutation");
+
+        let (peer, ()) = time(1, || values.shuffle(&mut StdRng::seed_from_u64(0)));
+        ensure!(is_whole_shuffle(&values), "the peer's is no permutation");
+        Ok(Times::both(ours, peer))
     })
+}
+
+fn is_whole_shuffle(values: &[u32]) -> bool {
+    is_permutation(values.iter().map(|&value| value as usize), LARGE_LEN)
 }

@@ -1,5 +1,8 @@
-//! Time and memory at one size and at ten times that. Each measurement has a process of its own, so that none reuses
-//! memory that another has freed.
+//! Time and memory at one size and at ten times that.
+//!
+//! Each measurement has a process of its own, so that none reuses memory that another has freed.
+//! That process is this program again, with [`REQUEST_VARIABLE`] set. It prints two numbers, which
+//! the first process reads.
 
 use std::hint::black_box;
 use std::process::Command;
@@ -11,141 +14,227 @@ use dyn_sampler::{Sampler, Sizing};
 use replica_group::Mesh;
 use seq_pack::{Balancer, Packer, Splitter};
 
-use crate::harness::{Row, duration, median};
+use crate::benchmark::Benchmark;
+use crate::timing::{format_seconds, median};
 
-/// Set to a work's name and a size in the process that measures it.
-pub(crate) const MEASURE: &str = "SAMESTEP_MEASURE";
+pub(super) const BENCHMARKS: &[Benchmark] = &[Benchmark::Figures {
+    name: "scale",
+    run: |_| table(),
+}];
 
-pub(crate) const ROWS: &[Row] = &[Row::quality("scale", |_| table())];
+/// The environment variable that asks a process for one measurement, as `name=size`.
+pub(crate) const REQUEST_VARIABLE: &str = "SAMESTEP_MEASURE";
 
-/// A name, the smaller size, the longest of the lengths that it takes, and the work on that many lengths.
-type Work = (&'static str, usize, i64, fn(&[u32]) -> Result<()>);
+/// The processes that measure each work at each size.
+const PROCESSES: usize = 5;
+
+/// Something to do with a list of random lengths.
+struct Work {
+    name: &'static str,
+    /// The smaller of the two numbers of lengths.
+    size: usize,
+    /// The lengths are uniform from 1 to this. It is 1 where only their number matters.
+    longest: i64,
+    run: fn(lens: &[u32]) -> Result<()>,
+}
 
 const WORKS: &[Work] = &[
-    ("pack", 1_600_000, 512, |lens| {
-        keep(Packer::new(512).pack(lens)?)
-    }),
-    ("pack, capacity 131,072", 1_000_000, 131_072, |lens| {
-        keep(Packer::new(131_072).pack(lens)?)
-    }),
-    ("pack, all lengths differ", 100_000, 1 << 30, |lens| {
-        keep(Packer::new(1 << 30).pack(lens)?)
-    }),
-    ("stream", 100_000, 512, |lens| {
-        let mut packer = Packer::new(512).streaming(1000, 4000)?;
-        lens.iter().try_for_each(|&len| keep(packer.push(len)?))
-    }),
-    ("split", 10_000, 2048, |lens| {
-        keep(Splitter::new(32_768).plan(lens)?)
-    }),
-    ("balance", 10_000, 2048, |lens| {
-        keep(Balancer::new(64).plan(lens)?)
-    }),
-    ("sampler, 4,096 sizes", 10_000_000, 1, |lens| {
-        epoch(lens.len(), Sizing::by_feature(1..=4096))
-    }),
-    ("sampler, token budget", 1_000_000, 2048, |lens| {
-        epoch(lens.len(), Sizing::padded_budget(lens, 16_384))
-    }),
-    ("permutation", 5_000_000, 1, |lens| {
-        keep(
-            Permutation::new(Key::new(0), lens.len() as u64)?
-                .iter()
-                .max(),
-        )
-    }),
-    ("mesh groups", 1_600_000, 1, |lens| {
-        Mesh::for_world(lens.len(), [("dp", None), ("tp", Some(8))])?
-            .along(["tp"])?
-            .groups()
-            .try_for_each(keep)
-    }),
+    Work {
+        name: "pack",
+        size: 1_600_000,
+        longest: 512,
+        run: |lens| pack(lens, 512),
+    },
+    Work {
+        name: "pack, capacity 131,072",
+        size: 1_000_000,
+        longest: 131_072,
+        run: |lens| pack(lens, 131_072),
+    },
+    Work {
+        name: "pack, all lengths differ",
+        size: 100_000,
+        longest: 1 << 30,
+        run: |lens| pack(lens, 1 << 30),
+    },
+    Work {
+        name: "stream",
+        size: 100_000,
+        longest: 512,
+        run: stream,
+    },
+    Work {
+        name: "split",
+        size: 10_000,
+        longest: 2048,
+        run: split,
+    },
+    Work {
+        name: "balance",
+        size: 10_000,
+        longest: 2048,
+        run: balance,
+    },
+    Work {
+        name: "sampler, 4,096 sizes",
+        size: 10_000_000,
+        longest: 1,
+        run: |lens| epoch(lens.len(), Sizing::by_feature(1..=4096)),
+    },
+    Work {
+        name: "sampler, token budget",
+        size: 1_000_000,
+        longest: 2048,
+        run: |lens| epoch(lens.len(), Sizing::padded_budget(lens, 16_384)),
+    },
+    Work {
+        name: "permutation",
+        size: 5_000_000,
+        longest: 1,
+        run: |lens| permutation(lens.len()),
+    },
+    Work {
+        name: "mesh groups",
+        size: 1_600_000,
+        longest: 1,
+        run: |lens| mesh_groups(lens.len()),
+    },
 ];
 
-fn keep<T>(result: T) -> Result<()> {
-    black_box(result);
+fn pack(lens: &[u32], capacity: usize) -> Result<()> {
+    black_box(Packer::new(capacity).pack(lens)?);
     Ok(())
 }
 
+fn stream(lens: &[u32]) -> Result<()> {
+    let mut packer = Packer::new(512).streaming(1000, 4000)?;
+    for &len in lens {
+        black_box(packer.push(len)?);
+    }
+    Ok(())
+}
+
+fn split(lens: &[u32]) -> Result<()> {
+    black_box(Splitter::new(32_768).plan(lens)?);
+    Ok(())
+}
+
+fn balance(lens: &[u32]) -> Result<()> {
+    black_box(Balancer::new(64).plan(lens)?);
+    Ok(())
+}
+
+/// One shard's batches, of eight shards.
 fn epoch(len: usize, sizing: Sizing) -> Result<()> {
-    Sampler::builder(Key::new(0), len, sizing)
+    let sampler = Sampler::builder(Key::new(0), len, sizing)
         .shards(8)
-        .build()?
-        .epoch(0)
-        .iter()
-        .try_for_each(|step| keep(step.batch(0)?))
+        .build()?;
+    for step in sampler.epoch(0) {
+        black_box(step.batch(0)?);
+    }
+    Ok(())
 }
 
-/// Prints the seconds, and by how many bytes the peak resident size rose.
-pub(crate) fn measure(request: &str) -> Result<()> {
-    let (name, size) = request.split_once('=').context("no size")?;
-    let &(.., longest, work) = WORKS
-        .iter()
-        .find(|work| work.0 == name)
-        .context("no such work")?;
-    let mut lens = vec![0; size.parse()?];
-    Key::new(0).integers(1..=longest).write(&mut lens)?;
-    let bytes = |field: &str| {
-        let status = std::fs::read_to_string("/proc/self/status").ok()?;
-        Some(
-            1024.0
-                * status
-                    .split_once(field)?
-                    .1
-                    .split_whitespace()
-                    .next()?
-                    .parse::<f64>()
-                    .ok()?,
-        )
-    };
-    // The pages of code that it touches are not its memory.
-    let peak = || Some(bytes("VmHWM:")? - bytes("RssFile:")?);
-    let (before, start) = (peak(), Instant::now());
-    work(&lens)?;
-    let seconds = start.elapsed().as_secs_f64();
-    println!(
-        "{seconds} {}",
-        peak()
-            .zip(before)
-            .map_or(f64::NAN, |(after, before)| (after - before).max(0.0))
-    );
+fn permutation(len: usize) -> Result<()> {
+    black_box(Permutation::new(Key::new(0), len as u64)?.iter().max());
     Ok(())
+}
+
+fn mesh_groups(world_size: usize) -> Result<()> {
+    let mesh = Mesh::for_world(world_size, [("dp", None), ("tp", Some(8))])?;
+    for group in mesh.along(["tp"])?.groups() {
+        black_box(group);
+    }
+    Ok(())
+}
+
+/// What a work takes at one size.
+struct Cost {
+    seconds: f64,
+    /// The rise in the peak resident size. It is NaN where the system does not report that.
+    bytes: f64,
 }
 
 fn table() -> Result<String> {
-    let medians = |name: &str, size: usize| {
-        let (mut seconds, mut bytes) = (Vec::new(), Vec::new());
-        for _ in 0..5 {
-            let output = Command::new(std::env::current_exe()?)
-                .env(MEASURE, format!("{name}={size}"))
-                .output()?;
-            ensure!(
-                output.status.success(),
-                "{}",
-                String::from_utf8_lossy(&output.stderr)
-            );
-            let figures = str::from_utf8(&output.stdout)?
-                .trim()
-                .split_once(' ')
-                .context("no figures")?;
-            seconds.push(figures.0.parse()?);
-            bytes.push(figures.1.parse()?);
-        }
-        Ok([seconds, bytes].map(median))
-    };
-    let mut lines =
+    let mut text =
         String::from("at one size and at ten times that; memory beyond the input, on Linux");
-    for &(name, size, ..) in WORKS {
-        let ([small, small_bytes], [large, large_bytes]) =
-            (medians(name, size)?, medians(name, 10 * size)?);
-        lines += &format!(
+    for &Work { name, size, .. } in WORKS {
+        let small = median_cost(name, size)?;
+        let large = median_cost(name, 10 * size)?;
+        text += &format!(
             "\n{name:>26}{size:>10}: {} then {} ({:.1}×); {:.2} MB then {:.2} MB",
-            duration(small),
-            duration(large),
-            large / small,
-            small_bytes / 1e6,
-            large_bytes / 1e6
+            format_seconds(small.seconds),
+            format_seconds(large.seconds),
+            large.seconds / small.seconds,
+            small.bytes / 1e6,
+            large.bytes / 1e6
         );
     }
-    Ok(lines)
+    Ok(text)
+}
+
+fn median_cost(name: &str, size: usize) -> Result<Cost> {
+    let mut seconds = Vec::new();
+    let mut bytes = Vec::new();
+    for _ in 0..PROCESSES {
+        let cost = measure_in_new_process(name, size)?;
+        seconds.push(cost.seconds);
+        bytes.push(cost.bytes);
+    }
+    Ok(Cost {
+        seconds: median(seconds),
+        bytes: median(bytes),
+    })
+}
+
+fn measure_in_new_process(name: &str, size: usize) -> Result<Cost> {
+    let output = Command::new(std::env::current_exe()?)
+        .env(REQUEST_VARIABLE, format!("{name}={size}"))
+        .output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{complaint}");
+
+    let line = str::from_utf8(&output.stdout)?.trim();
+    let (seconds, bytes) = line.split_once(' ').context("no figures")?;
+    Ok(Cost {
+        seconds: seconds.parse()?,
+        bytes: bytes.parse()?,
+    })
+}
+
+/// Does the work that `request` names, and prints its [`Cost`].
+pub(crate) fn measure_here(request: &str) -> Result<()> {
+    let (name, size) = request.split_once('=').context("no size")?;
+    let work = WORKS
+        .iter()
+        .find(|work| work.name == name)
+        .context("no such work")?;
+    let mut lens = vec![0; size.parse()?];
+    Key::new(0).integers(1..=work.longest).write(&mut lens)?;
+
+    let peak_before = peak_bytes();
+    let start = Instant::now();
+    (work.run)(&lens)?;
+    let seconds = start.elapsed().as_secs_f64();
+
+    let bytes = match (peak_before, peak_bytes()) {
+        (Some(before), Some(after)) => (after - before).max(0.0),
+        _ => f64::NAN,
+    };
+    println!("{seconds} {bytes}");
+    Ok(())
+}
+
+/// The most memory that this process has held so far.
+fn peak_bytes() -> Option<f64> {
+    // The pages of code that a work touches are not its memory.
+    Some(status_bytes("VmHWM:")? - status_bytes("RssFile:")?)
+}
+
+/// A size from Linux's report on this process, whose lines are like `VmHWM:    1234 kB`.
+fn status_bytes(field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let (_, rest) = status.split_once(field)?;
+    let kibibytes: f64 = rest.split_whitespace().next()?.parse().ok()?;
+    Some(1024.0 * kibibytes)
 }

@@ -1,0 +1,91 @@
+//! What a benchmark is, and the line that it prints.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::data::Data;
+use crate::python::Python;
+use crate::timing::{Times, format_seconds};
+
+/// What the command line gives every benchmark.
+pub(crate) struct Setup {
+    pub(crate) python: Python,
+    pub(crate) data: Data,
+}
+
+/// One entry of the report.
+pub(crate) enum Benchmark {
+    /// A race between ours and a peer.
+    Timed {
+        name: &'static str,
+        peer: &'static str,
+        /// How many times as fast as the peer ours has to be.
+        target: f64,
+        run: fn(&mut Setup) -> Result<Times>,
+    },
+    /// Figures that are not a race, such as a count of packs. `run` puts them into words.
+    Figures {
+        name: &'static str,
+        run: fn(&mut Setup) -> Result<String>,
+    },
+}
+
+impl Benchmark {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Benchmark::Timed { name, .. } | Benchmark::Figures { name, .. } => name,
+        }
+    }
+
+    /// Runs the benchmark and prints its line. A timed one also gives its record for `--json`.
+    pub(crate) fn run(&self, setup: &mut Setup) -> Result<Option<Value>> {
+        match *self {
+            Benchmark::Timed {
+                name,
+                peer,
+                target,
+                run,
+            } => {
+                let times = run(setup)?;
+                print_times(name, peer, target, times);
+                Ok(Some(json!({
+                    "name": name,
+                    "ours": times.ours,
+                    "peer": times.peer,
+                    "ratio": times.ratio(),
+                })))
+            }
+            Benchmark::Figures { name, run } => {
+                let figures = run(setup)?;
+                println!("{name:<20}{figures}");
+                Ok(None)
+            }
+        }
+    }
+}
+
+/// Prints the titles of the columns that [`print_times`] fills.
+pub(crate) fn print_heading() {
+    println!(
+        "{:<20}{:>11}{:>11}{:>9}{:>8}  peer",
+        "row", "ours", "peer", "ratio", "target"
+    );
+}
+
+fn print_times(name: &str, peer_name: &str, target: f64, times: Times) {
+    let ours = format_seconds(times.ours);
+    let peer = match times.peer {
+        Some(seconds) => format_seconds(seconds),
+        None => "-".to_owned(),
+    };
+    let ratio = match times.ratio() {
+        Some(ratio) => format!("{ratio:.2}×"),
+        None => "-".to_owned(),
+    };
+    let remark = match times.ratio() {
+        Some(ratio) if ratio < target => " (MISSED)",
+        Some(_) => "",
+        None => " (needs --peers)",
+    };
+    println!("{name:<20}{ours:>11}{peer:>11}{ratio:>9}{target:>7}×  {peer_name}{remark}");
+}
