@@ -1,227 +1,220 @@
-//! Copying runs of entries along the first axis, with gradients.
+//! Carrying out [`runs`] on tensors, with gradients.
 //!
-//! On the CPU this is plain copies in a custom operation: `index_select` is thirty times slower, and the backward pass
-//! of `narrow` and `cat` is quadratic in the number of pieces. Other devices use `index_select`, so that only indices
-//! come from the host.
+//! A gather copies runs of places from some sources into a new tensor, along the first axis, and
+//! fills the gaps with a pad value. No place of a source is read twice, so its gradient is just the
+//! gradient of the place that it went to, or zero if it went nowhere. The backward pass is
+//! therefore another gather, on the reversed runs, and adds nothing up:
+//!
+//! ```text
+//! source              10 20 30 40
+//! runs                2 places from 2 to 1, and 1 place from 0 to 4
+//! output              -1 30 40 -1 10 -1      padded with -1
+//! output's gradient    1  2  3  4  5  6
+//! source's gradient    5  0  2  3
+//! ```
+//!
+//! On the CPU this is plain copies in a custom operation: `index_select` is thirty times slower,
+//! and the backward pass of `narrow` and `cat` is quadratic in the number of runs. Other devices
+//! use `index_select`, so that only indices come from the host.
 
-use candle_core::{CpuStorage, CustomOp1, Device, Layout, Shape, Storage, Tensor, WithDType};
+use candle_core::op::BackpropOp;
+use candle_core::{
+    CpuStorage, CustomOp1, DType, Device, DeviceLocation, Layout, Shape, Storage, Tensor, WithDType,
+};
 
 use super::Pad;
+use super::tensor::flatten;
 use crate::error::ensure;
-use crate::memory::reserve;
+use crate::layout::indexing::element_count;
+use crate::layout::indexing::runs::{self, Run};
 use crate::{Error, ErrorKind, Result};
 
-/// `len` entries of a source, from `from` on, go to the output from `to` on.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Run {
-    pub(super) source: usize,
-    pub(super) from: usize,
-    pub(super) to: usize,
-    pub(super) len: usize,
-}
-
-pub(super) fn product(dims: &[usize]) -> Result<usize> {
-    let fits = dims
-        .iter()
-        .try_fold(1usize, |product, &dim| product.checked_mul(dim.max(1)))
-        .is_some();
-    ensure!(
-        fits,
-        TooLarge,
-        "the shape {dims:?} has too many elements to count"
-    );
-    Ok(dims.iter().product())
-}
-
-/// `tensor`, which starts with the axes `leading`, with those joined into one and its elements in order.
-pub(super) fn flatten(tensor: &Tensor, leading: &[usize], what: &str) -> Result<Tensor> {
-    let dims = tensor.dims();
-    ensure!(
-        dims.starts_with(leading),
-        Mismatch,
-        "{what} has the shape {dims:?}, which does not start with {leading:?}"
-    );
-    let flat = [&[product(leading)?], &dims[leading.len()..]].concat();
-    // candle panics on some empty views.
-    if product(&flat)? == 0 {
-        return Ok(Tensor::zeros(flat, tensor.dtype(), tensor.device())?);
-    }
-    Ok(tensor.contiguous()?.reshape(flat)?)
-}
-
-/// A tensor of shape `leading` and then the sources' trailing axes: `runs` in their places, and `pad` elsewhere.
+/// A `[leading..., ...]` tensor with `runs` carried out on its places, and `pad` elsewhere.
 ///
-/// The sources come from [`flatten`]. The runs rise in `to`, and overlap neither there nor in a source.
+/// Each source is a contiguous `[places, ...]`, as [`flatten`] makes it.
 pub(super) fn gather(
     sources: &[Tensor],
     runs: Vec<Run>,
     leading: &[usize],
     pad: Pad,
 ) -> Result<Tensor> {
-    let first = sources.first().ok_or_else(|| {
-        Error::new(
-            ErrorKind::InvalidInput,
-            "there are no tensors, so their dtype is unknown",
-        )
-    })?;
-    for (index, source) in sources.iter().enumerate() {
-        let kind = |tensor: &Tensor| {
-            (
-                tensor.dims()[1..].to_vec(),
-                tensor.dtype(),
-                tensor.device().location(),
-            )
-        };
-        let (expected, found) = (kind(first), kind(source));
-        ensure!(
-            found == expected,
-            Mismatch,
-            "tensor {index} has the trailing axes, dtype and device {found:?}, but tensor 0 has {expected:?}"
-        );
-    }
-    let dims = [leading, &first.dims()[1..]].concat();
-    product(&dims)?;
-    let mut copy = CopyRuns {
-        runs,
-        len: product(leading)?,
-        pad: pad.check(first.dtype())?,
-    };
+    let first = check_alike(sources)?;
+    let dims = [leading, trailing_axes(first)].concat();
+    // With this checked, no offset into the output can overflow.
+    element_count(&dims)?;
+    let places = element_count(leading)?;
+    pad.check(first.dtype())?;
+
+    let gather = Gather { runs, places, pad };
     let flat = if !first.device().is_cpu() {
-        copy.by_index(sources)?
-    } else if !sources.iter().any(Tensor::track_op) {
-        copy.untracked(sources)?
+        gather.by_index(sources)?
+    } else if sources.iter().any(Tensor::track_op) {
+        gather.with_gradients(sources)?
     } else {
-        let source = copy.join(sources)?;
-        source.apply_op1(copy)?
+        gather.without_gradients(sources)?
     };
     Ok(flat.reshape(dims)?)
 }
 
-struct CopyRuns {
+/// Checks that there are sources and that they differ only in length, and returns the first.
+fn check_alike(sources: &[Tensor]) -> Result<&Tensor> {
+    let Some(first) = sources.first() else {
+        let message = "there are no tensors, so their dtype is unknown";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    };
+
+    let expected = what_must_agree(first);
+    for (index, source) in sources.iter().enumerate() {
+        let found = what_must_agree(source);
+        ensure!(
+            found == expected,
+            Mismatch,
+            "tensor {index} has the trailing axes, dtype and device {found:?}, but tensor 0 has \
+             {expected:?}"
+        );
+    }
+    Ok(first)
+}
+
+fn what_must_agree(source: &Tensor) -> (&[usize], DType, DeviceLocation) {
+    let location = source.device().location();
+    (trailing_axes(source), source.dtype(), location)
+}
+
+fn trailing_axes(source: &Tensor) -> &[usize] {
+    &source.dims()[1..]
+}
+
+/// A gather whose arguments have been checked. Each way of running it gives `[places, ...]`.
+struct Gather {
     runs: Vec<Run>,
-    len: usize,
+    /// The length of the output's first axis.
+    places: usize,
     pad: Pad,
 }
 
-/// Calls `$then` with a source's values and the pad value in their own type.
-macro_rules! in_own_type {
-    ($storage:expr, $pad:expr, $then:expr) => {
-        match $storage {
-            CpuStorage::U8(_) => $then($pad.real as u8),
-            CpuStorage::U32(_) => $then($pad.real as u32),
-            CpuStorage::I16(_) => $then($pad.real as i16),
-            CpuStorage::I32(_) => $then($pad.real as i32),
-            CpuStorage::I64(_) => $then($pad.whole.unwrap_or_default()),
-            CpuStorage::BF16(values) => $then(like(values, $pad.real)),
-            CpuStorage::F16(values) => $then(like(values, $pad.real)),
-            CpuStorage::F32(_) => $then($pad.real as f32),
-            CpuStorage::F64(_) => $then($pad.real),
-            CpuStorage::F8E4M3(values) => $then(like(values, $pad.real)),
-            _ => Err(Error::new(
-                ErrorKind::InvalidInput,
-                "candle cannot index this dtype",
-            )),
-        }
-    };
+/// A contiguous tensor in the CPU's memory.
+struct CpuSource<'a> {
+    storage: &'a CpuStorage,
+    /// candle's layout: the tensor's shape, and where it starts in the storage.
+    layout: &'a Layout,
 }
 
-fn like<T: WithDType>(_: &[T], value: f64) -> T {
-    T::from_f64(value)
-}
+impl Gather {
+    /// On the CPU, as an operation in candle's graph. That takes one source, so they are joined.
+    fn with_gradients(mut self, sources: &[Tensor]) -> Result<Tensor> {
+        let source = self.join(sources)?;
+        Ok(source.apply_op1(self)?)
+    }
 
-impl CopyRuns {
-    /// The output, in one pass that writes each element once.
-    fn copy<T: WithDType>(
-        &self,
-        sources: &[(&CpuStorage, &Layout)],
-        pad: T,
-    ) -> Result<(Vec<T>, Shape)> {
-        let trailing = &sources[0].1.dims()[1..];
-        let width = product(trailing)?;
-        let mut out = reserve((self.len * width) as u64)?;
-        for run in self.runs.iter().filter(|run| run.len * width > 0) {
-            let (storage, layout) = sources[run.source];
-            out.resize(run.to * width, pad);
-            out.extend_from_slice(
-                &storage.as_slice()?[layout.start_offset() + run.from * width..][..run.len * width],
-            );
+    /// On the CPU, outside the graph, where any number of sources can be read without joining them.
+    fn without_gradients(&self, sources: &[Tensor]) -> Result<Tensor> {
+        let locks: Vec<_> = sources.iter().map(Tensor::storage_and_layout).collect();
+        let mut cpu_sources = Vec::with_capacity(sources.len());
+        for (storage, layout) in &locks {
+            let Storage::Cpu(storage) = &**storage else {
+                unreachable!("the sources share a device, which is the CPU");
+            };
+            cpu_sources.push(CpuSource { storage, layout });
         }
-        out.resize(self.len * width, pad);
-        Ok((out, [&[self.len], trailing].concat().into()))
+
+        let (output, shape) = self.copy(&cpu_sources)?;
+        let is_variable = false;
+        Ok(Tensor::from_storage(
+            Storage::Cpu(output),
+            shape,
+            BackpropOp::none(),
+            is_variable,
+        ))
     }
 
-    /// Without gradients, any number of sources can be read where they lie.
-    fn untracked(&self, sources: &[Tensor]) -> Result<Tensor> {
-        let locked: Vec<_> = sources.iter().map(Tensor::storage_and_layout).collect();
-        let on_cpu = |index: usize| match &*locked[index].0 {
-            Storage::Cpu(storage) => Some((storage, locked[index].1)),
-            _ => None,
-        };
-        let sources: Vec<_> = (0..locked.len()).filter_map(on_cpu).collect();
-        in_own_type!(sources[0].0, self.pad, |pad| {
-            self.copy(&sources, pad)
-                .and_then(|(values, shape)| Ok(Tensor::from_vec(values, shape, &Device::Cpu)?))
-        })
+    /// On any device, with candle's `index_select` and its gradient.
+    fn by_index(mut self, sources: &[Tensor]) -> Result<Tensor> {
+        let first = &sources[0];
+        let device = first.device();
+        let dims = [&[self.places], trailing_axes(first)].concat();
+        if element_count(&dims)? == 0 {
+            return Ok(Tensor::zeros(dims, first.dtype(), device)?);
+        }
+
+        // The pad value becomes one more place after the sources, which every gap then selects.
+        let padding = one_place_of(self.pad, first)?;
+        let source = self.join(&[sources, &[padding]].concat())?;
+        let pad_place = source.dims()[0] - 1;
+
+        let indices = runs::source_places(&self.runs, self.places, pad_place)?;
+        let indices = Tensor::from_vec(indices, self.places, device)?;
+        Ok(source.index_select(&indices, 0)?)
     }
 
-    /// Makes one source of them all.
+    /// Joins the sources end to end, and makes the runs read from the result.
     fn join(&mut self, sources: &[Tensor]) -> Result<Tensor> {
-        let mut starts = vec![0];
-        sources
-            .iter()
-            .for_each(|source| starts.push(starts[starts.len() - 1] + source.dims()[0]));
-        self.runs.iter_mut().for_each(|run| {
-            *run = Run {
-                source: 0,
-                from: starts[run.source] + run.from,
-                ..*run
-            }
-        });
-        let filled: Vec<&Tensor> = sources
+        let source_lens = sources.iter().map(|source| source.dims()[0]);
+        runs::join_sources(&mut self.runs, source_lens);
+
+        let with_places: Vec<&Tensor> = sources
             .iter()
             .filter(|source| source.dims()[0] > 0)
             .collect();
-        Ok(if filled.is_empty() {
-            sources[0].clone()
-        } else {
-            Tensor::cat(&filled, 0)?
-        })
+        if with_places.is_empty() {
+            return Ok(sources[0].clone());
+        }
+        Ok(Tensor::cat(&with_places, 0)?)
     }
 
-    fn by_index(&mut self, sources: &[Tensor]) -> Result<Tensor> {
-        let (dtype, device, trailing) = (
-            sources[0].dtype(),
-            sources[0].device(),
-            &sources[0].dims()[1..],
-        );
-        if self.len * product(trailing)? == 0 {
-            return Ok(Tensor::zeros(
-                [&[self.len], trailing].concat(),
-                dtype,
-                device,
-            )?);
+    /// Copies in whichever type the sources hold.
+    fn copy(&self, sources: &[CpuSource]) -> Result<(CpuStorage, Shape)> {
+        let pad = self.pad;
+        match sources[0].storage {
+            CpuStorage::U8(values) => self.copy_as(sources, pad.like(values)),
+            CpuStorage::U32(values) => self.copy_as(sources, pad.like(values)),
+            CpuStorage::I16(values) => self.copy_as(sources, pad.like(values)),
+            CpuStorage::I32(values) => self.copy_as(sources, pad.like(values)),
+            CpuStorage::I64(_) => self.copy_as(sources, pad.to_i64()),
+            CpuStorage::F8E4M3(values) => self.copy_as(sources, pad.like(values)),
+            CpuStorage::BF16(values) => self.copy_as(sources, pad.like(values)),
+            CpuStorage::F16(values) => self.copy_as(sources, pad.like(values)),
+            CpuStorage::F32(values) => self.copy_as(sources, pad.like(values)),
+            CpuStorage::F64(values) => self.copy_as(sources, pad.like(values)),
+            _ => {
+                let message = "candle cannot index this dtype";
+                Err(Error::new(ErrorKind::InvalidInput, message))
+            }
         }
-        let nothing = Tensor::zeros([&[0], trailing].concat(), dtype, &Device::Cpu)?;
-        let pad_entry = CopyRuns {
-            runs: Vec::new(),
-            len: 1,
-            pad: self.pad,
+    }
+
+    fn copy_as<T: WithDType>(&self, sources: &[CpuSource], pad: T) -> Result<(CpuStorage, Shape)> {
+        let trailing = &sources[0].layout.dims()[1..];
+        let values_per_place = element_count(trailing)?;
+
+        let mut slices = Vec::with_capacity(sources.len());
+        for source in sources {
+            // A contiguous tensor may still be a view that starts partway through its storage.
+            let stored = source.storage.as_slice::<T>()?;
+            slices.push(&stored[source.layout.start_offset()..]);
         }
-        .untracked(&[nothing])?
-        .to_device(device)?;
-        let source = self.join(&[sources, &[pad_entry]].concat())?;
-        let pad_index = source.dims()[0] as i64 - 1;
-        let mut indices = reserve(self.len as u64)?;
-        for run in &self.runs {
-            indices.resize(run.to, pad_index);
-            indices.extend(run.from as i64..(run.from + run.len) as i64);
-        }
-        indices.resize(self.len, pad_index);
-        Ok(source.index_select(&Tensor::from_vec(indices, self.len, device)?, 0)?)
+
+        let output = runs::copy(&self.runs, &slices, self.places, values_per_place, pad)?;
+        let shape = Shape::from([&[self.places], trailing].concat());
+        Ok((T::to_cpu_storage_owned(output), shape))
     }
 }
 
-impl CustomOp1 for CopyRuns {
+/// A `[1, ...]` tensor full of `pad`, with the trailing axes, dtype and device of `like`.
+fn one_place_of(pad: Pad, like: &Tensor) -> Result<Tensor> {
+    // A gather with no runs is all padding, and converts the value exactly as the CPU's path does.
+    let all_padding = Gather {
+        runs: Vec::new(),
+        places: 1,
+        pad,
+    };
+    let no_places = [&[0], trailing_axes(like)].concat();
+    let empty_source = Tensor::zeros(no_places, like.dtype(), &Device::Cpu)?;
+    let on_cpu = all_padding.without_gradients(&[empty_source])?;
+    Ok(on_cpu.to_device(like.device())?)
+}
+
+impl CustomOp1 for Gather {
     fn name(&self) -> &'static str {
         "seq-pack-gather"
     }
@@ -231,35 +224,21 @@ impl CustomOp1 for CopyRuns {
         storage: &CpuStorage,
         layout: &Layout,
     ) -> candle_core::Result<(CpuStorage, Shape)> {
-        Ok(in_own_type!(storage, self.pad, |pad| {
-            self.copy(&[(storage, layout)], pad)
-                .map(|(values, shape)| (WithDType::to_cpu_storage_owned(values), shape))
-        })?)
+        Ok(self.copy(&[CpuSource { storage, layout }])?)
     }
 
-    /// Runs never overlap, so the gradient is the same copy the other way.
+    /// The same copy the other way, with zeros for the places that were not read.
     fn bwd(
         &self,
         source: &Tensor,
-        _: &Tensor,
-        gradient: &Tensor,
+        _output: &Tensor,
+        output_gradient: &Tensor,
     ) -> candle_core::Result<Option<Tensor>> {
-        let mut runs: Vec<Run> = self
-            .runs
-            .iter()
-            .map(|run| Run {
-                from: run.to,
-                to: run.from,
-                ..*run
-            })
-            .collect();
-        runs.sort_unstable_by_key(|run| run.to);
-        Ok(Some(gather(
-            &[flatten(gradient, &[self.len], "the gradient")?],
-            runs,
-            &source.dims()[..1],
-            Pad::ZERO,
-        )?))
+        let output_gradient = flatten(output_gradient, &[self.places], "the gradient")?;
+        let runs = runs::reversed(&self.runs);
+        let source_places = source.dims()[0];
+        let source_gradient = gather(&[output_gradient], runs, &[source_places], Pad::ZERO)?;
+        Ok(Some(source_gradient))
     }
 }
 
@@ -269,51 +248,58 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn the_worked_example_passes_its_gradient_back() -> Result<()> {
+        let source = Var::new(&[10f32, 20., 30., 40.], &Device::Cpu)?;
+        let runs = vec![Run::new(0, 2, 1, 2), Run::new(0, 0, 4, 1)];
+        let output = gather(&[source.as_tensor().clone()], runs, &[6], Pad::from(-1))?;
+        assert_eq!(output.to_vec1::<f32>()?, [-1., 30., 40., -1., 10., -1.]);
+
+        let output_gradient = Tensor::arange(1f32, 7., &Device::Cpu)?;
+        let gradients = (output * output_gradient)?.sum_all()?.backward()?;
+        let gradient = gradients.get(&source).unwrap();
+        assert_eq!(gradient.to_vec1::<f32>()?, [5., 0., 2., 3.]);
+        Ok(())
+    }
+
     /// The path that CUDA takes, run on the CPU.
     #[test]
     fn indexing_matches_copying() -> Result<()> {
-        let variable =
-            Var::from_tensor(&Tensor::arange(0f32, 14.0, &Device::Cpu)?.reshape((7, 2))?)?;
+        let counting = Tensor::arange(0f32, 14., &Device::Cpu)?.reshape((7, 2))?;
+        let variable = Var::from_tensor(&counting)?;
         let sources = [
             variable.narrow(0, 0, 3)?,
             variable.narrow(0, 3, 0)?,
             variable.narrow(0, 3, 4)?,
         ];
-        let runs = vec![
-            Run {
-                source: 2,
-                from: 1,
-                to: 1,
-                len: 3,
-            },
-            Run {
-                source: 0,
-                from: 0,
-                to: 5,
-                len: 2,
-            },
+        let runs = vec![Run::new(2, 1, 1, 3), Run::new(0, 0, 5, 2)];
+        let pad = Pad::from(-1);
+
+        let copied = gather(&sources, runs.clone(), &[8], pad)?;
+        let places = 8;
+        let indexed = Gather { runs, places, pad }.by_index(&sources)?;
+
+        let expected = [
+            [-1., -1.],
+            [8., 9.],
+            [10., 11.],
+            [12., 13.],
+            [-1., -1.],
+            [0., 1.],
+            [2., 3.],
+            [-1., -1.],
         ];
-        let indexed = CopyRuns {
-            runs: runs.clone(),
-            len: 8,
-            pad: (-1).into(),
-        }
-        .by_index(&sources)?;
-        let copied = gather(&sources, runs, &[8], (-1).into())?;
-        let [indexed, copied] = [indexed, copied].map(|out| {
-            let gradient = out.sqr()?.sum_all()?.backward()?.remove(&variable).unwrap();
-            Ok::<_, Error>((
-                out.flatten_all()?.to_vec1::<f32>()?,
-                gradient.to_vec2::<f32>()?,
-            ))
-        });
-        assert_eq!(indexed, copied);
+        assert_eq!(copied.to_vec2::<f32>()?, expected);
+        assert_eq!(indexed.to_vec2::<f32>()?, expected);
         assert_eq!(
-            copied?.0,
-            [
-                -1., -1., 8., 9., 10., 11., 12., 13., -1., -1., 0., 1., 2., 3., -1., -1.
-            ]
+            gradient_of_squares(&indexed, &variable)?,
+            gradient_of_squares(&copied, &variable)?
         );
         Ok(())
+    }
+
+    fn gradient_of_squares(output: &Tensor, variable: &Var) -> Result<Vec<Vec<f32>>> {
+        let gradients = output.sqr()?.sum_all()?.backward()?;
+        Ok(gradients.get(variable).unwrap().to_vec2()?)
     }
 }

@@ -1,17 +1,44 @@
 //! Weights that make a step's loss independent of how the step was split.
+//!
+//! A *target* is a token to be learnt. Its loss lies one place earlier, at the token that predicts
+//! it, so a row's first token is never a target and its last has no loss.
+//!
+//! A mean of micro-batch means gives the targets of a small micro-batch more weight than those of a
+//! large one, so the gradient would depend on the split. Here a target's weight depends only on its
+//! own row and on one count over the whole step, and a step's weights sum to 1:
+//!
+//! - By token, it is `1 / (targets in the step)`.
+//! - By sequence, it is `1 / (rows in the step that have targets) / (targets in its row)`.
+//!
+//! For a step of two rows, with 3 targets and 1:
+//!
+//! ```text
+//! tokens        a     b     c     d     e     f
+//! row           0     0     0     0     1     1
+//! mask          1     1     1     0     1     0
+//! by token      1/4   1/4   1/4   0     1/4   0
+//! by sequence   1/6   1/6   1/6   0     1/2   0
+//! ```
+//!
+//! The fields that mark tokens may be on a GPU, so they are combined and counted by tensor
+//! operations, and only single numbers come to the host.
 
-use candle_core::{D, DType, Tensor};
+use candle_core::{DType, Tensor};
 
-use super::{Pad, Rows};
+use super::tensor::working_dtype;
+use super::{Pad, Rows, arranged, cross_entropy};
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
-/// How a step's next-token losses are averaged. [Count](Loss::count) over the whole step first, then multiply each
-/// micro-batch's losses by its [weights](Loss::weights) and add everything up, as [`Loss::cross_entropy`] does.
-/// The weights of a step sum to 1 however it is sharded and split, which a mean of micro-batch means does not.
+/// How a step's next-token losses are averaged.
+///
+/// [Count](Loss::count) over the whole step first, then multiply each micro-batch's losses by its
+/// [weights](Loss::weights) and add everything up, as [`Loss::cross_entropy`] does. The weights of
+/// a step sum to 1 however it is sharded and split, which a mean of micro-batch means does not.
 ///
 /// ```
-/// use seq_pack::{Loss, Rows, Splitter, candle_core::Device};
+/// use seq_pack::candle_core::Device;
+/// use seq_pack::{Loss, Rows, Splitter};
 ///
 /// let rows = Rows::from_lists("input_ids", &[vec![1u32, 2, 3, 4], vec![5, 6]], 0, &Device::Cpu)?;
 /// let loss = Loss::by_token();
@@ -23,15 +50,23 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct Loss {
-    by_sequence: bool,
+    average: Average,
+    /// The fields that must all mark a token for it to be a target.
     only: Vec<String>,
+}
+
+/// What weighs the same, and so what is counted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Average {
+    ByToken,
+    BySequence,
 }
 
 impl Loss {
     /// Every target of the step weighs the same.
     pub fn by_token() -> Loss {
         Loss {
-            by_sequence: false,
+            average: Average::ByToken,
             only: Vec::new(),
         }
     }
@@ -39,13 +74,23 @@ impl Loss {
     /// Every sequence that has a target weighs the same, and its targets share that evenly.
     pub fn by_sequence() -> Loss {
         Loss {
-            by_sequence: true,
+            average: Average::BySequence,
             only: Vec::new(),
         }
     }
 
-    /// Learns only the tokens at which this per-token field of 0s and 1s is 1, such as an answer's. Mark the tokens
-    /// themselves: the shift to the places that predict them is made here. With several fields, all have to be 1.
+    /// Learns only the tokens at which this per-token field of 0s and 1s is 1, such as an answer's.
+    /// Mark the tokens themselves: the shift to the places that predict them is made here. With
+    /// several fields, all have to be 1.
+    ///
+    /// ```
+    /// use seq_pack::{Loss, Rows};
+    ///
+    /// let rows = Rows::new(&[4])?.per_token_from_lists("answer", &[[0u8, 0, 1, 1]], 0)?;
+    /// let mask = Loss::by_token().only("answer").mask(&rows)?;
+    /// assert_eq!(mask.to_vec1::<u8>()?, [0, 1, 1, 0]);
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
     pub fn only(mut self, field: &str) -> Loss {
         self.only.push(field.into());
         self
@@ -54,42 +99,15 @@ impl Loss {
     /// 1 at each place whose [next token](Rows::next_tokens) is to be learnt, else 0, as `U8`.
     ///
     /// # Errors
-    /// If a field named by [`Loss::only`] is missing, is not per token, has trailing axes, or holds anything but 0 and
-    /// 1 on a token, as labels of −100 do.
+    /// If a field named by [`Loss::only`] is missing, is not per token, has trailing axes, or holds
+    /// anything but 0 and 1 on a token, as labels of −100 do.
     pub fn mask(&self, rows: impl AsRef<Rows>) -> Result<Tensor> {
         let rows = rows.as_ref();
-        let arrangement = &rows.arrangement;
-        let mut marks = rows.mask()?;
-        for name in self
-            .only
-            .iter()
-            .filter(|_| !arrangement.leading.contains(&0))
-        {
-            let field = rows.token_field(name)?;
-            let dims = field.dims();
-            ensure!(
-                dims == arrangement.leading,
-                Mismatch,
-                "the loss mask {name:?} has trailing axes: {dims:?}"
-            );
-            let is_one = field.eq(&field.ones_like()?)?;
-            let is_other = (field.ne(&field.zeros_like()?)? - &is_one)?
-                .mul(&rows.mask()?)?
-                .flatten_all()?;
-            if is_other.max(0)?.to_scalar::<u8>()? == 1 {
-                let value = field
-                    .flatten_all()?
-                    .index_select(&is_other.argmax_keepdim(0)?, 0)?
-                    .to_dtype(DType::F64)?;
-                let message = format!(
-                    "the loss mask {name:?} holds {}, but must be 0 or 1",
-                    value.to_vec1::<f64>()?[0]
-                );
-                return Err(Error::new(ErrorKind::InvalidInput, message));
-            }
-            marks = (marks * is_one)?;
+        let mut is_learnt = rows.mask()?;
+        for name in self.marking_fields(rows) {
+            is_learnt = (is_learnt * marks(rows, name)?)?;
         }
-        arrangement.take(arrangement, &marks, 1, Pad::ZERO)
+        arranged::next_tokens(&is_learnt, rows.arrangement(), Pad::ZERO)
     }
 
     /// The targets in these rows or, by sequence, the rows that have any.
@@ -98,25 +116,24 @@ impl Loss {
     /// As [`Loss::mask`].
     pub fn count(&self, rows: impl AsRef<Rows>) -> Result<u64> {
         let rows = rows.as_ref();
-        let counted = |targets: usize| if self.by_sequence { targets.min(1) } else { targets } as u64;
-        if self.only.is_empty() || rows.arrangement.leading.contains(&0) {
-            return Ok(rows
-                .lens()
-                .iter()
-                .map(|len| counted(len.saturating_sub(1)))
-                .sum());
+        // Without marks, the lengths alone decide.
+        if self.marking_fields(rows).is_empty() {
+            return Ok(match self.average {
+                Average::ByToken => rows.arrangement().target_count(),
+                Average::BySequence => rows.arrangement().rows_with_targets(),
+            });
         }
+
         let targets = targets_by_segment(&self.mask(rows)?, &rows.segment_ids()?, rows.len())?;
-        let counts = if self.by_sequence {
-            targets.minimum(1i64)?
-        } else {
-            targets
+        let counts = match self.average {
+            Average::ByToken => targets,
+            Average::BySequence => targets.minimum(1i64)?,
         };
         Ok(counts.sum_all()?.to_scalar::<i64>()? as u64)
     }
 
-    /// The weight of each place's loss, as `F32`, given the whole step's [count](Loss::count). It is 0 wherever
-    /// [`Loss::mask`] is, and so everywhere in a filler.
+    /// The weight of each place's loss, as `F32`, given the whole step's [count](Loss::count). It
+    /// is 0 wherever [`Loss::mask`] is, and so everywhere in a filler.
     ///
     /// # Errors
     /// As [`Loss::mask`], or if `total` is below the count of these rows alone.
@@ -124,32 +141,22 @@ impl Loss {
         self.weights_as(DType::F32, rows.as_ref(), total)
     }
 
-    fn weights_as(&self, dtype: DType, rows: &Rows, total: u64) -> Result<Tensor> {
-        let (mask, count) = (self.mask(rows)?, self.count(rows)?);
-        ensure!(
-            count <= total,
-            Mismatch,
-            "the step's count is {total}, but these rows alone count {count}"
-        );
-        let weights = mask
-            .to_dtype(dtype)?
-            .affine(1.0 / total.max(1) as f64, 0.0)?;
-        if !self.by_sequence || mask.elem_count() == 0 {
-            return Ok(weights);
-        }
-        let segments = rows.segment_ids()?;
-        let targets = targets_by_segment(&mask, &segments, rows.len())?
-            .maximum(1i64)?
-            .to_dtype(dtype)?;
-        Ok((weights
-            / targets
-                .index_select(&segments.flatten_all()?, 0)?
-                .reshape(mask.shape())?)?)
-    }
-
-    /// These rows' share of the step's loss, as a scalar: the cross-entropy of `logits` against the next tokens of the
-    /// field `tokens`, times the [weights](Loss::weights). The logits are `[T, vocabulary]`, or `[B, S, vocabulary]`
-    /// for padded rows. It is computed in `F32`, or in `F64` if they are.
+    /// These rows' share of the step's loss, as a scalar: the cross-entropy of `logits` against the
+    /// next tokens of the field `tokens`, times the [weights](Loss::weights). The logits are
+    /// `[T, vocabulary]`, or `[B, S, vocabulary]` for padded rows. It is computed in `F32`, or in
+    /// `F64` if they are.
+    ///
+    /// ```
+    /// use seq_pack::candle_core::{DType, Device, Tensor};
+    /// use seq_pack::{Loss, Rows};
+    ///
+    /// let rows = Rows::from_lists("input_ids", &[vec![1u32, 2, 3], vec![0, 2]], 0, &Device::Cpu)?;
+    /// let logits = Tensor::zeros((5, 4), DType::F32, &Device::Cpu)?; // 4 tokens, all as likely
+    /// let loss = Loss::by_token();
+    /// let mean = loss.cross_entropy(&logits, &rows, "input_ids", loss.count(&rows)?)?;
+    /// assert!((mean.to_scalar::<f32>()? - 4f32.ln()).abs() < 1e-6);
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
     ///
     /// # Errors
     /// As [`Loss::weights`], or if the shapes do not fit, or a target is outside the vocabulary.
@@ -160,73 +167,126 @@ impl Loss {
         tokens: &str,
         total: u64,
     ) -> Result<Tensor> {
-        let (rows, dims) = (rows.as_ref(), logits.dims());
-        let (leading, targets) = (&rows.arrangement.leading, rows.next_tokens(tokens, 0)?);
-        let fits = matches!(dims.split_last(), Some((1.., places)) if places == leading)
-            && logits.dtype().is_float();
-        ensure!(
-            fits,
-            Mismatch,
-            "the logits are {dims:?} {:?}, not reals of {leading:?} by the vocabulary",
-            logits.dtype()
-        );
-        let is_ids = targets.dims() == leading && targets.dtype().is_int();
-        ensure!(
-            is_ids,
-            Mismatch,
-            "the field {tokens:?} is {:?} {:?}, not one integer a place",
-            targets.dims(),
-            targets.dtype()
-        );
-        let precise = if logits.dtype() == DType::F64 {
-            DType::F64
-        } else {
-            DType::F32
-        };
-        let weights = self.weights_as(precise, rows, total)?;
-        if leading.contains(&0) {
-            return Ok(Tensor::zeros((), precise, logits.device())?);
+        let rows = rows.as_ref();
+        let leading = rows.arrangement().leading();
+        let next_tokens = rows.next_tokens(tokens, 0)?;
+        let vocabulary = cross_entropy::check_logits(logits, leading)?;
+        cross_entropy::check_tokens(&next_tokens, leading, tokens)?;
+
+        let dtype = working_dtype(logits.dtype());
+        let weights = self.weights_as(dtype, rows, total)?;
+        if rows.arrangement().has_no_places() {
+            return Ok(Tensor::zeros((), dtype, logits.device())?);
         }
 
-        let (mask, targets, vocabulary) = (
-            self.mask(rows)?,
-            targets.to_dtype(DType::I64)?,
-            dims[leading.len()],
-        );
-        let targets = mask.where_cond(&targets, &targets.zeros_like()?)?;
-        for extreme in [targets.min_all()?, targets.max_all()?] {
-            let target = extreme.to_scalar::<i64>()?;
-            let is_known = (0..vocabulary as i64).contains(&target);
-            ensure!(
-                is_known,
-                InvalidInput,
-                "the field {tokens:?} has the target {target}, outside the vocabulary of {vocabulary}"
-            );
-        }
-        // candle's reductions divide by the stride, which a contiguous axis of size 1 may have as 0.
-        let logits = if vocabulary == 1 {
-            logits.force_contiguous()
+        // Token 0 stands in where there is no target, since a label such as -100 has no logit.
+        let mask = self.mask(rows)?;
+        let targets = zero_outside(&mask, &next_tokens.to_dtype(DType::I64)?)?;
+        cross_entropy::check_targets(&targets, vocabulary, tokens)?;
+        let losses = cross_entropy::per_place(logits, &targets)?;
+
+        // A weight of 0 would not hide a stand-in's loss: its logit may be minus infinity, and
+        // infinity times 0 is NaN.
+        let losses = zero_outside(&mask, &losses)?;
+        Ok((losses * weights)?.sum_all()?)
+    }
+
+    /// The fields to read marks from: none if there is no place to mark.
+    fn marking_fields(&self, rows: &Rows) -> &[String] {
+        if rows.arrangement().has_no_places() {
+            &[]
         } else {
-            logits.contiguous()
-        }?
-        .to_dtype(precise)?;
-        // Subtracting the greatest changes no result, so no gradient has to flow through it.
-        let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(D::Minus1)?)?;
-        let chosen = shifted
-            .gather(&targets.unsqueeze(D::Minus1)?, D::Minus1)?
-            .squeeze(D::Minus1)?;
-        let losses = (shifted.exp()?.sum(D::Minus1)?.log()? - chosen)?;
-        // Not by its weight alone: token 0 stands in where there is no target, and its logit may be minus infinity.
-        Ok((mask.where_cond(&losses, &losses.zeros_like()?)? * weights)?.sum_all()?)
+            &self.only
+        }
+    }
+
+    /// [`Loss::weights`] in any float dtype.
+    fn weights_as(&self, dtype: DType, rows: &Rows, total: u64) -> Result<Tensor> {
+        let mask = self.mask(rows)?;
+        let count = self.count(rows)?;
+        ensure!(
+            count <= total,
+            Mismatch,
+            "the step's count is {total}, but these rows alone count {count}"
+        );
+
+        // Where a count is 0 so is the mask, and dividing by 1 instead keeps NaN out.
+        let share = 1.0 / total.max(1) as f64;
+        let weights = mask.to_dtype(dtype)?.affine(share, 0.0)?;
+        if self.average == Average::ByToken || rows.arrangement().has_no_places() {
+            return Ok(weights);
+        }
+
+        // A row's targets divide its share among them.
+        let segment_ids = rows.segment_ids()?;
+        let targets = targets_by_segment(&mask, &segment_ids, rows.len())?;
+        let divisor_by_segment = targets.maximum(1i64)?.to_dtype(dtype)?;
+        let divisor_by_place = divisor_by_segment
+            .index_select(&segment_ids.flatten_all()?, 0)?
+            .reshape(mask.shape())?;
+        Ok((weights / divisor_by_place)?)
     }
 }
 
-/// `[1 + rows]`: the targets in the padding, which has none, and then in each row.
-fn targets_by_segment(mask: &Tensor, segments: &Tensor, rows: usize) -> Result<Tensor> {
-    let zeros = Tensor::zeros(1 + rows, DType::I64, mask.device())?;
-    Ok(zeros.index_add(
-        &segments.flatten_all()?,
-        &mask.flatten_all()?.to_dtype(DType::I64)?,
-        0,
-    )?)
+/// `[T]` or `[B, S]`, as `U8`: where the field `name` is 1. It must be 0 or 1 on every token, but
+/// its padding may hold anything.
+fn marks(rows: &Rows, name: &str) -> Result<Tensor> {
+    let field = rows.token_field(name)?;
+    let dims = field.dims();
+    ensure!(
+        dims == rows.arrangement().leading(),
+        Mismatch,
+        "the loss mask {name:?} has trailing axes: {dims:?}"
+    );
+
+    let is_one = field.eq(&field.ones_like()?)?;
+    let is_not_zero = field.ne(&field.zeros_like()?)?;
+    let is_neither = (is_not_zero - &is_one)?;
+    let is_invalid = is_neither.mul(&rows.mask()?)?.flatten_all()?;
+    if is_invalid.max(0)?.to_scalar::<u8>()? == 0 {
+        return Ok(is_one);
+    }
+
+    let invalid_place = is_invalid.argmax_keepdim(0)?;
+    let value = field.flatten_all()?.index_select(&invalid_place, 0)?;
+    let value = value.to_dtype(DType::F64)?.to_vec1::<f64>()?[0];
+    let message = format!("the loss mask {name:?} holds {value}, but must be 0 or 1");
+    Err(Error::new(ErrorKind::InvalidInput, message))
+}
+
+/// `[1 + B]`, as `I64`: the sum of `mask` for each [segment id](Rows::segment_ids). The first is
+/// the padding's, which has no targets, and the rest are the rows'.
+fn targets_by_segment(mask: &Tensor, segment_ids: &Tensor, row_count: usize) -> Result<Tensor> {
+    let zeros = Tensor::zeros(1 + row_count, DType::I64, mask.device())?;
+    let segment_ids = segment_ids.flatten_all()?;
+    let is_target = mask.flatten_all()?.to_dtype(DType::I64)?;
+    Ok(zeros.index_add(&segment_ids, &is_target, 0)?)
+}
+
+/// `values` where `mask` is 1, and 0 elsewhere.
+fn zero_outside(mask: &Tensor, values: &Tensor) -> Result<Tensor> {
+    Ok(mask.where_cond(values, &values.zeros_like()?)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_worked_example_has_these_weights() -> Result<()> {
+        let rows = Rows::new(&[4, 2])?;
+        let mask = Loss::by_token().mask(&rows)?;
+        assert_eq!(mask.to_vec1::<u8>()?, [1, 1, 1, 0, 1, 0]);
+
+        let sixth = 1.0 / 6.0;
+        let cases = [
+            (Loss::by_token(), [0.25, 0.25, 0.25, 0.0, 0.25, 0.0]),
+            (Loss::by_sequence(), [sixth, sixth, sixth, 0.0, 0.5, 0.0]),
+        ];
+        for (loss, expected) in cases {
+            let weights = loss.weights(&rows, loss.count(&rows)?)?;
+            assert_eq!(weights.to_vec1::<f32>()?, expected);
+        }
+        Ok(())
+    }
 }

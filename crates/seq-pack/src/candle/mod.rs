@@ -1,19 +1,26 @@
-//! Plans and layouts applied to candle tensors. Every movement of data is one [`gather`](gather::gather).
+//! Plans and layouts applied to candle tensors.
+//!
+//! [`layout::indexing`](crate::layout::indexing) works out which places go where, and this module
+//! turns that into tensors. Every movement of data is one [`gather`](gather::gather).
+//!
+//! In shapes, `T` is the places of a packed batch, `B` the rows of a batch, and `S` the width of a
+//! padded one. A per-token tensor's *leading* axes are `[T]` or `[B, S]`, and any after those are
+//! its *trailing* axes, written `...`.
 
-mod arrangement;
+mod arranged;
 mod attention;
+mod cross_entropy;
 mod gather;
 mod layout;
 mod loss;
-mod packed;
 mod pad;
-mod rearrange;
+mod plan;
 mod rows;
 mod softmax;
+mod tensor;
 
+pub use crate::layout::indexing::arrangement::Side;
 pub use attention::Attention;
 pub use loss::Loss;
-pub use packed::Packed;
 pub use pad::Pad;
-pub use rearrange::Side;
-pub use rows::Rows;
+pub use rows::{Packed, Rows};

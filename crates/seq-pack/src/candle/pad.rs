@@ -1,44 +1,28 @@
 //! The value that fills a field's padding.
 
-use candle_core::DType;
+use std::ops::{Range, RangeInclusive};
+
+use candle_core::{DType, WithDType};
+use det_rng::half::{bf16, f16};
 
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
-/// A value for padding, from any integer or float: `0`, `-100`, `f32::NEG_INFINITY`. It is an error, never a wrapped
-/// value, if the tensor's dtype cannot hold it.
+/// The largest finite `F8E4M3`.
+const F8E4M3_MAX: f64 = 448.0;
+
+/// The reals that fit an `i64`: from -2^63 up to, but without, 2^63. A comparison with
+/// `i64::MAX as f64` would let 2^63 in, since the conversion rounds up to it.
+const I64_REALS: Range<f64> = i64::MIN as f64..-(i64::MIN as f64);
+
+/// A value for padding, from any integer or float: `0`, `-100`, `f32::NEG_INFINITY`. It is an
+/// error, never a wrapped value, if the tensor's dtype cannot hold it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Pad {
-    pub(super) real: f64,
-    /// The exact value, if it is whole. An `i64` can have more digits than `real`.
-    pub(super) whole: Option<i64>,
-}
-
-macro_rules! from_integers {
-    ($($type:ty)*) => {$(
-        impl From<$type> for Pad {
-            fn from(value: $type) -> Pad {
-                Pad { real: value as f64, whole: (value as i128).try_into().ok() }
-            }
-        }
-    )*};
-}
-from_integers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
-
-impl From<f64> for Pad {
-    fn from(real: f64) -> Pad {
-        let is_whole = real.fract() == 0.0 && (i64::MIN as f64..-(i64::MIN as f64)).contains(&real);
-        Pad {
-            real,
-            whole: is_whole.then_some(real as i64),
-        }
-    }
-}
-
-impl From<f32> for Pad {
-    fn from(real: f32) -> Pad {
-        f64::from(real).into()
-    }
+    /// The value, or the nearest that an `f64` comes to it.
+    real: f64,
+    /// The exact value, if it is whole and fits. An `i64` can have more digits than `real`.
+    whole: Option<i64>,
 }
 
 impl Pad {
@@ -47,28 +31,23 @@ impl Pad {
         whole: Some(0),
     };
 
-    pub(super) fn check(self, dtype: DType) -> Result<Pad> {
-        let whole = |least: i64, most: i64| {
-            self.whole
-                .is_some_and(|value| (least..=most).contains(&value))
-        };
-        let real = |most: f64| !self.real.is_finite() || self.real.abs() <= most;
+    /// Refuses a dtype that cannot hold this value. A float may round it, but not overflow.
+    pub(super) fn check(self, dtype: DType) -> Result<()> {
         let fits = match dtype {
-            DType::U8 => whole(0, u8::MAX.into()),
-            DType::U32 => whole(0, u32::MAX.into()),
-            DType::I16 => whole(i16::MIN.into(), i16::MAX.into()),
-            DType::I32 => whole(i32::MIN.into(), i32::MAX.into()),
+            DType::U8 => self.is_whole_in(0..=u8::MAX.into()),
+            DType::U32 => self.is_whole_in(0..=u32::MAX.into()),
+            DType::I16 => self.is_whole_in(i16::MIN.into()..=i16::MAX.into()),
+            DType::I32 => self.is_whole_in(i32::MIN.into()..=i32::MAX.into()),
             DType::I64 => self.whole.is_some(),
-            DType::F8E4M3 => real(448.0) && !self.real.is_infinite(),
-            DType::F16 => real(det_rng::half::f16::MAX.into()),
-            DType::BF16 => real(det_rng::half::bf16::MAX.into()),
-            DType::F32 => real(f32::MAX.into()),
+            // This format has a NaN, but no infinities.
+            DType::F8E4M3 => self.fits_float(F8E4M3_MAX) && !self.real.is_infinite(),
+            DType::F16 => self.fits_float(f16::MAX.into()),
+            DType::BF16 => self.fits_float(bf16::MAX.into()),
+            DType::F32 => self.fits_float(f32::MAX.into()),
             DType::F64 => true,
             _ => {
-                return Err(Error::new(
-                    ErrorKind::InvalidInput,
-                    format!("candle only stores {dtype:?}, and cannot index it"),
-                ));
+                let message = format!("candle only stores {dtype:?}, and cannot index it");
+                return Err(Error::new(ErrorKind::InvalidInput, message));
             }
         };
         ensure!(
@@ -77,11 +56,60 @@ impl Pad {
             "{dtype:?} cannot hold the pad value {}",
             self.real
         );
-        Ok(self)
+        Ok(())
     }
 
     /// Equality, with NaN equal to itself.
     pub(super) fn same_as(self, other: Pad) -> bool {
         self == other || (self.real.is_nan() && other.real.is_nan())
+    }
+
+    /// The value in the type of `_values`, for which it has been [checked](Pad::check). The type is
+    /// taken from a slice because candle does not export all of them.
+    pub(super) fn like<T: WithDType>(self, _values: &[T]) -> T {
+        T::from_f64(self.real)
+    }
+
+    /// The value, once [checked](Pad::check) for `I64`, with the digits that [`Pad::like`] loses.
+    pub(super) fn to_i64(self) -> i64 {
+        self.whole.unwrap_or_default()
+    }
+
+    fn is_whole_in(self, range: RangeInclusive<i64>) -> bool {
+        self.whole.is_some_and(|whole| range.contains(&whole))
+    }
+
+    /// Whether this fits a float with NaN and infinities, whose largest finite value is `max`.
+    fn fits_float(self, max: f64) -> bool {
+        !self.real.is_finite() || self.real.abs() <= max
+    }
+}
+
+macro_rules! from_integers {
+    ($($integer:ty)*) => {$(
+        impl From<$integer> for Pad {
+            fn from(value: $integer) -> Pad {
+                Pad {
+                    real: value as f64,
+                    // Every one of these types fits an `i128`.
+                    whole: i64::try_from(value as i128).ok(),
+                }
+            }
+        }
+    )*};
+}
+from_integers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
+
+impl From<f64> for Pad {
+    fn from(real: f64) -> Pad {
+        let is_whole = real.fract() == 0.0 && I64_REALS.contains(&real);
+        let whole = if is_whole { Some(real as i64) } else { None };
+        Pad { real, whole }
+    }
+}
+
+impl From<f32> for Pad {
+    fn from(real: f32) -> Pad {
+        Pad::from(f64::from(real))
     }
 }

@@ -1,37 +1,43 @@
-//! The softmax of attention scores over the keys that each query may see. candle's fused one loses gradients.
+//! The softmax of attention scores over the keys that each query may see.
+//!
+//! A query's visible scores `s` become the weights `w[i] = exp(s[i]) / sum(exp(s))`, and its hidden
+//! keys get exactly 0. Every query sees at least one key, so its weights sum to 1.
+//!
+//! candle's fused softmax loses gradients, and one built from its basic operations keeps several
+//! tensors as large as the scores for the backward pass. So on the CPU this is a custom operation.
+//! Its gradient needs only the weights and their own gradient `g`. Since `w[i]` changes with `s[j]`
+//! at the rate `w[i] * ([i == j] - w[j])`, the gradient of `s[j]` is
+//!
+//! ```text
+//! w[j] * g[j] - w[j] * sum(w * g)
+//! ```
+//!
+//! That is 0 wherever the weight is, so the backward pass needs no mask. For a query that sees two
+//! of three keys:
+//!
+//! ```text
+//! scores                7     7     9 (hidden)
+//! weights               0.5   0.5   0
+//! weights' gradient     1     3     5          sum(w * g) is 2
+//! scores' gradient     -0.5   0.5   0
+//! ```
 
-use candle_core::{CpuStorage, CustomOp1, D, DType, Layout, Result, Shape, Tensor};
+use candle_core::{CpuStorage, CustomOp1, D, DType, Layout, Result, Shape, Tensor, WithDType};
 
-/// For scores of shape `[sequences, heads, queries, width]`, where `queries` is a multiple of `width` and query `q`
-/// stands at position `q % width`.
+use crate::layout::indexing::visibility::Visibility;
+
+/// The softmax along the last axis of scores `[sequences, kv_heads, queries, width]`.
+///
+/// The `queries` are those of several heads, `width` for each, so query `q` stands at position
+/// `q % width` of its sequence.
 pub(super) struct MaskedSoftmax {
-    /// Each from 1 to `width`.
+    /// The real tokens of each sequence, from 1 to `width`.
     pub(super) lens: Vec<usize>,
-    pub(super) causal: bool,
-}
-
-macro_rules! softmax_rows {
-    ($op:expr, $scores:expr, $layout:expr, $float:ty) => {{
-        let (_, heads, queries, width) = $layout.shape().dims4()?;
-        let mut out = $scores[$layout.start_offset()..][..$layout.shape().elem_count()].to_vec();
-        for (index, row) in out.chunks_exact_mut(width).enumerate() {
-            let (seen, hidden) =
-                row.split_at_mut($op.visible(index / (heads * queries), index % width));
-            let greatest = seen
-                .iter()
-                .copied()
-                .fold(<$float>::NEG_INFINITY, <$float>::max);
-            seen.iter_mut()
-                .for_each(|score| *score = (*score - greatest).exp());
-            let scale = seen.iter().sum::<$float>().recip();
-            seen.iter_mut().for_each(|weight| *weight *= scale);
-            hidden.fill(0.0);
-        }
-        out
-    }};
+    pub(super) visibility: Visibility,
 }
 
 impl MaskedSoftmax {
+    /// The weights, in the shape of the scores.
     pub(super) fn apply(self, scores: &Tensor) -> Result<Tensor> {
         if scores.device().is_cpu() {
             scores.contiguous()?.apply_op1(self)
@@ -40,26 +46,47 @@ impl MaskedSoftmax {
         }
     }
 
-    fn visible(&self, sequence: usize, position: usize) -> usize {
-        if self.causal {
-            self.lens[sequence].min(position + 1)
-        } else {
-            self.lens[sequence]
+    /// The weights of contiguous scores, computed one query at a time.
+    fn fused<T: Softmax>(&self, stored: &[T], layout: &Layout) -> Result<CpuStorage> {
+        let (_, kv_heads, queries, width) = layout.shape().dims4()?;
+        let queries_per_sequence = kv_heads * queries;
+
+        let start = layout.start_offset();
+        let mut weights = stored[start..start + layout.shape().elem_count()].to_vec();
+        for (query, keys) in weights.chunks_exact_mut(width).enumerate() {
+            let len = self.lens[query / queries_per_sequence];
+            let keys_seen = self.visibility.keys_seen(query % width, len);
+
+            let (seen, hidden) = keys.split_at_mut(keys_seen);
+            T::softmax_in_place(seen);
+            hidden.fill(T::zero());
         }
+        Ok(T::to_cpu_storage_owned(weights))
     }
 
-    /// The same from candle's own operations, for any device.
+    /// The weights from candle's own operations, for any device.
     fn composed(&self, scores: &Tensor) -> Result<Tensor> {
-        let ((sequences, _, queries, width), device) = (scores.dims4()?, scores.device());
-        let visible = (0..sequences * queries)
-            .map(|index| self.visible(index / queries, index % width) as u32);
-        let visible = Tensor::from_iter(visible, device)?.reshape((sequences, 1, queries, 1))?;
-        let seen = Tensor::arange(0, width as u32, device)?.broadcast_lt(&visible)?;
-        let scores = scores.broadcast_add(&seen.to_dtype(scores.dtype())?.log()?)?;
-        let weights = scores
-            .broadcast_sub(&scores.max_keepdim(D::Minus1)?.detach())?
-            .exp()?;
-        weights.broadcast_div(&weights.sum_keepdim(D::Minus1)?)
+        let (sequences, _, queries, width) = scores.dims4()?;
+        let device = scores.device();
+
+        let mut keys_seen = Vec::with_capacity(sequences * queries);
+        for &len in &self.lens {
+            for query in 0..queries {
+                keys_seen.push(self.visibility.keys_seen(query % width, len) as u32);
+            }
+        }
+        let keys_seen = Tensor::from_vec(keys_seen, (sequences, 1, queries, 1), device)?;
+        // [sequences, 1, queries, width]
+        let is_seen = Tensor::arange(0, width as u32, device)?.broadcast_lt(&keys_seen)?;
+
+        // The logarithm makes 0 of a 1, and minus infinity of a 0.
+        let penalties = is_seen.to_dtype(scores.dtype())?.log()?;
+        let scores = scores.broadcast_add(&penalties)?;
+
+        // Subtracting the greatest changes no weight, so no gradient has to flow through it.
+        let greatest = scores.max_keepdim(D::Minus1)?.detach();
+        let exponentials = scores.broadcast_sub(&greatest)?.exp()?;
+        exponentials.broadcast_div(&exponentials.sum_keepdim(D::Minus1)?)
     }
 }
 
@@ -70,8 +97,8 @@ impl CustomOp1 for MaskedSoftmax {
 
     fn cpu_fwd(&self, storage: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
         let weights = match storage {
-            CpuStorage::F32(scores) => CpuStorage::F32(softmax_rows!(self, scores, layout, f32)),
-            CpuStorage::F64(scores) => CpuStorage::F64(softmax_rows!(self, scores, layout, f64)),
+            CpuStorage::F32(scores) => self.fused(scores, layout)?,
+            CpuStorage::F64(scores) => self.fused(scores, layout)?,
             _ => candle_core::bail!(
                 "attention scores must be {:?} or {:?}",
                 DType::F32,
@@ -81,35 +108,93 @@ impl CustomOp1 for MaskedSoftmax {
         Ok((weights, layout.shape().clone()))
     }
 
-    fn bwd(&self, _: &Tensor, weights: &Tensor, gradient: &Tensor) -> Result<Option<Tensor>> {
+    /// `w * g - w * sum(w * g)`, with the sum over each query's keys.
+    fn bwd(&self, _scores: &Tensor, weights: &Tensor, gradient: &Tensor) -> Result<Option<Tensor>> {
         let weighted = (weights * gradient)?;
-        Ok(Some(
-            (&weighted - weights.broadcast_mul(&weighted.sum_keepdim(D::Minus1)?)?)?,
-        ))
+        let sums = weighted.sum_keepdim(D::Minus1)?;
+        let scores_gradient = (&weighted - weights.broadcast_mul(&sums)?)?;
+        Ok(Some(scores_gradient))
     }
 }
+
+/// A float in which scores are computed. The standard library has no trait for `exp`.
+trait Softmax: WithDType {
+    /// Turns one query's visible scores into its weights.
+    fn softmax_in_place(values: &mut [Self]);
+}
+
+macro_rules! softmax_for {
+    ($($float:ty)*) => {$(
+        impl Softmax for $float {
+            #[inline]
+            fn softmax_in_place(values: &mut [Self]) {
+                // With the greatest subtracted, no exponential overflows and one of them is 1.
+                let mut greatest = Self::NEG_INFINITY;
+                for &score in values.iter() {
+                    greatest = greatest.max(score);
+                }
+                for value in values.iter_mut() {
+                    *value = (*value - greatest).exp();
+                }
+
+                let scale = values.iter().sum::<Self>().recip();
+                for value in values {
+                    *value *= scale;
+                }
+            }
+        }
+    )*};
+}
+softmax_for!(f32 f64);
 
 #[cfg(test)]
 mod tests {
     use candle_core::{Device, Var};
+    use det_rng::Key;
 
     use super::*;
+
+    #[test]
+    fn the_worked_example_gives_its_hidden_key_nothing() -> Result<()> {
+        // Three queries, all alike.
+        let scores = Var::new(&[[[[7f32, 7., 9.]; 3]]], &Device::Cpu)?;
+        let softmax = MaskedSoftmax {
+            lens: vec![2],
+            visibility: Visibility::Bidirectional,
+        };
+        let weights = softmax.apply(&scores)?;
+        assert_eq!(
+            weights.flatten_to(2)?.to_vec2::<f32>()?,
+            [[0.5, 0.5, 0.]; 3]
+        );
+
+        let weights_gradient = Tensor::new(&[1f32, 3., 5.], &Device::Cpu)?;
+        let total = weights.broadcast_mul(&weights_gradient)?.sum_all()?;
+        let gradients = total.backward()?;
+        let gradient = gradients.get(&scores).unwrap().flatten_to(2)?;
+        assert_eq!(gradient.to_vec2::<f32>()?, [[-0.5, 0.5, 0.]; 3]);
+        Ok(())
+    }
+
+    fn random_tensor(seed: u64) -> Result<Tensor> {
+        let fill = Key::new(seed).normal(0.0, 3.0);
+        Ok(fill.tensor((2, 2, 8, 4), DType::F64, &Device::Cpu)?)
+    }
 
     /// The path that CUDA takes, run on the CPU.
     #[test]
     fn composed_matches_fused() -> Result<()> {
-        let draw = |seed| {
-            det_rng::Key::new(seed)
-                .normal(0.0, 3.0)
-                .tensor((2, 2, 8, 4), DType::F64, &Device::Cpu)
-        };
-        let (scores, probe) = (Var::from_tensor(&draw(0)?)?, draw(1)?);
-        for causal in [false, true] {
-            let softmax = || MaskedSoftmax {
+        let scores = Var::from_tensor(&random_tensor(0)?)?;
+        let probe = random_tensor(1)?;
+        for visibility in [Visibility::Bidirectional, Visibility::Causal] {
+            let softmax = MaskedSoftmax {
                 lens: vec![4, 3],
-                causal,
+                visibility,
             };
-            let difference = (softmax().apply(&scores)? - softmax().composed(&scores)?)?;
+            let composed = softmax.composed(&scores)?;
+            let fused = softmax.apply(&scores)?;
+
+            let difference = (fused - composed)?;
             let gradients = (&difference * &probe)?.sum_all()?.backward()?;
             for tensor in [&difference, gradients.get(&scores).unwrap()] {
                 assert!(tensor.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);

@@ -1,9 +1,15 @@
 //! AReaL 2.0.0's choices of groups, and its padded sizes, offsets and positions.
 //!
-//! These keep AReaL's quirks: [`ffd`] prefers the group with the fewest items over the lightest, [`kk`] falls back to
-//! it when a group overflows, padded totals may exceed the budget or miss `batch_align`, and positions run on through
-//! the padding. Equal lengths are visited in the order of their indices, which AReaL leaves to numpy's unstable sort.
-//! Where AReaL silently breaks a divisor or equal sizes, these return an error.
+//! These keep AReaL's quirks:
+//!
+//! - [`ffd`] prefers the group with the fewest items over the lightest.
+//! - [`kk`] falls back to it when a group overflows.
+//! - Padded totals may exceed the budget or miss `batch_align`.
+//! - Positions run on through the padding.
+//!
+//! They differ in two ways. Equal lengths are visited in the order of their indices, which AReaL
+//! leaves to numpy's unstable sort. And where AReaL silently breaks a divisor or equal sizes, these
+//! return an error.
 //!
 //! ```
 //! use seq_pack::compat::areal::{MicroBatchSpec, Padding};

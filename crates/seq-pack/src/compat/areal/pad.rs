@@ -1,12 +1,29 @@
 //! AReaL's alignment and padding of packed batches.
+//!
+//! AReaL pads in three stages:
+//!
+//! 1. It chooses a total: the budget, or else the real tokens rounded up to a multiple of 256 and
+//!    then of `batch_align`.
+//! 2. With `seq_align`, it pads each sequence to a multiple of that. It then raises the total to
+//!    hold them, and on to a multiple of both `seq_align` and 256.
+//! 3. It fills what is left of the total with one more, dummy, sequence.
+//!
+//! The second stage takes no notice of why the first chose its total, and AReaL goes on reporting
+//! the first. With the lengths 127 and 129, a budget of 256 and a `seq_align` of 8:
+//!
+//! ```text
+//! chosen total   256                 reported as `padded_to_length`
+//! aligned        128 + 136 = 264     reported as `align_to_length`
+//! real total     512                 twice the budget
+//! dummy          512 - 264 = 248     reported as `padding_length`
+//! ```
 
-use super::MicroBatchSpec;
-use super::spec::NO_BUDGET;
+use crate::layout::lens_between;
 use crate::length::check_setting;
 use crate::memory::reserve;
-use crate::{Layout, Length, Plan, Result};
+use crate::{Layout, Length, Result};
 
-/// AReaL pads every total to a multiple of this.
+/// Frozen: AReaL rounds totals up to a multiple of this.
 const PAGE: usize = 256;
 
 /// The arguments of `pad_mb_list`.
@@ -39,37 +56,47 @@ impl Padding {
             ..self
         }
     }
+
+    /// `pad_mb_list` on one micro-batch with sequences of these lengths.
+    pub(super) fn apply(&self, lens: &[usize], budget: Option<u64>) -> Result<PaddedBatch> {
+        let total = self.chosen_total(lens, budget)?;
+        PaddedBatch::pad(lens, total, self.seq_align)
+    }
+
+    /// The first stage's total.
+    fn chosen_total(&self, lens: &[usize], budget: Option<u64>) -> Result<usize> {
+        if self.to_maximum
+            && let Some(budget) = budget
+        {
+            // A budget too large for `usize` is refused later, as any total over the limit is.
+            return Ok(usize::try_from(budget).unwrap_or(usize::MAX));
+        }
+
+        // One rounding after the other, so the result need not be a multiple of the page.
+        let paged = Layout::new(lens)?.pad_to_multiple(PAGE)?;
+        let batch_aligned = paged.pad_to_multiple(self.batch_align.unwrap_or(1))?;
+        Ok(batch_aligned.total())
+    }
 }
 
 /// A packed batch as AReaL pads it. Padding at the end is one more, dummy, sequence.
+///
+/// ```
+/// use seq_pack::compat::areal::PaddedBatch;
+///
+/// let batch = PaddedBatch::pad(&[3, 2], 8, None)?;
+/// assert_eq!(batch.cu_seqlens(), [0, 3, 5, 8]);
+/// assert_eq!(batch.position_ids()?, [0, 1, 2, 0, 1, 0, 1, 2]);
+/// # Ok::<(), seq_pack::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PaddedBatch {
+    /// The real sequences. To it, the dummy is padding.
     layout: Layout,
+    /// Where each aligned sequence starts, then the dummy if there is one, and then the total.
     cu_seqlens: Vec<u32>,
     aligned_length: usize,
     padded_to_length: usize,
-}
-
-impl MicroBatchSpec {
-    /// `pad_mb_list` on each micro-batch of `plan`.
-    ///
-    /// # Errors
-    /// If an alignment is 0, or a total is over [`MAX_TOKENS`](crate::MAX_TOKENS).
-    pub fn pad(&self, plan: &Plan, padding: &Padding) -> Result<Vec<PaddedBatch>> {
-        let pad = |rows: &[usize]| {
-            let lens: Vec<usize> = rows.iter().map(|&row| plan.lens()[row]).collect();
-            let total = if padding.to_maximum && self.max_tokens_per_mb != NO_BUDGET {
-                usize::try_from(self.max_tokens_per_mb).unwrap_or(usize::MAX)
-            } else {
-                Layout::new(&lens)?
-                    .pad_to_multiple(PAGE)?
-                    .pad_to_multiple(padding.batch_align.unwrap_or(1))?
-                    .total()
-            };
-            PaddedBatch::pad(&lens, total, padding.seq_align)
-        };
-        plan.iter().map(pad).collect()
-    }
 }
 
 impl PaddedBatch {
@@ -88,28 +115,31 @@ impl PaddedBatch {
         })
     }
 
-    /// `pad_packed_tensor_dict`. With an alignment, even of 1, `total` is raised to a multiple of it and of 256.
+    /// `pad_packed_tensor_dict`. With an alignment, even of 1, `total` is raised to a multiple of
+    /// it and of 256.
     ///
     /// # Errors
-    /// If there is no alignment and `total` is below the sum of the lengths, or as [`Layout::align`].
+    /// If there is no alignment and `total` is below the sum of the lengths, or as
+    /// [`Layout::align`].
     pub fn pad(lens: &[impl Length], total: usize, align: Option<usize>) -> Result<PaddedBatch> {
-        let PaddedBatch {
-            layout,
-            mut cu_seqlens,
-            aligned_length,
-            ..
-        } = PaddedBatch::align(lens, align.unwrap_or(1))?;
+        let aligned = PaddedBatch::align(lens, align.unwrap_or(1))?;
+        let aligned_length = aligned.aligned_length;
+
         let layout = match align {
-            None => layout.pad_to(total)?,
+            None => aligned.layout.pad_to(total)?,
             Some(align) => {
-                let common = align.saturating_mul(PAGE >> align.trailing_zeros().min(PAGE.ilog2()));
-                check_setting("least common multiple of the alignment and 256", common)?;
-                layout
-                    .pad_to(total.max(aligned_length))?
-                    .pad_to_multiple(common)?
+                let multiple = common_multiple_with_page(align)?;
+                let large_enough = aligned.layout.pad_to(total.max(aligned_length))?;
+                large_enough.pad_to_multiple(multiple)?
             }
         };
-        cu_seqlens.extend((layout.total() > aligned_length).then_some(layout.total() as u32));
+
+        let mut cu_seqlens = aligned.cu_seqlens;
+        let has_dummy = layout.total() > aligned_length;
+        if has_dummy {
+            cu_seqlens.push(layout.total() as u32);
+        }
+
         Ok(PaddedBatch {
             layout,
             cu_seqlens,
@@ -118,8 +148,8 @@ impl PaddedBatch {
         })
     }
 
-    /// Where the real tokens lie: use it to pack values and tensors, and to undo that as `unpad_logits` does. Its
-    /// `cu_seqlens` are AReaL's `old_cu_seqlens`.
+    /// Where the real tokens lie: use it to pack values and tensors, and to undo that as
+    /// `unpad_logits` does. Its `cu_seqlens` are AReaL's `old_cu_seqlens`.
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -131,11 +161,7 @@ impl PaddedBatch {
 
     /// `max_seqlen`, the dummy included.
     pub fn max_seqlen(&self) -> usize {
-        self.cu_seqlens
-            .windows(2)
-            .map(|pair| (pair[1] - pair[0]) as usize)
-            .max()
-            .unwrap_or(0)
+        lens_between(&self.cu_seqlens).max().unwrap_or(0)
     }
 
     /// `padding_length`: the length of the dummy.
@@ -153,37 +179,63 @@ impl PaddedBatch {
         self.padded_to_length
     }
 
-    /// One-dimensional `position_ids`, which count on through each sequence's padding and start again in the dummy.
+    /// One-dimensional `position_ids`, which count on through each sequence's padding and start
+    /// again in the dummy.
     ///
     /// # Errors
     /// If they do not fit in memory.
     pub fn position_ids(&self) -> Result<Vec<u32>> {
         let mut positions = reserve(self.layout.total() as u64)?;
-        positions.extend(
-            self.cu_seqlens
-                .windows(2)
-                .flat_map(|pair| 0..pair[1] - pair[0]),
-        );
+        for len in lens_between(&self.cu_seqlens) {
+            positions.extend(0..len as u32);
+        }
         Ok(positions)
     }
 
-    /// Three-channel `position_ids`: the real tokens keep theirs, and each stretch of padding counts from 0.
+    /// Three-channel `position_ids`: the real tokens keep theirs, and each stretch of padding
+    /// counts from 0.
     ///
     /// # Errors
     /// Unless there is one triple for each real token.
     pub fn position_ids_3d(&self, real: &[[i64; 3]]) -> Result<Vec<[i64; 3]>> {
         let mut positions = self.layout.pack_values(real, [0; 3])?;
-        let gap_starts = self
-            .layout
-            .spans()
-            .map(|span| span.end)
-            .chain([self.aligned_length]);
-        for (start, &end) in gap_starts.zip(&self.cu_seqlens[1..]) {
-            positions[start..end as usize]
-                .iter_mut()
-                .zip(0..)
-                .for_each(|(position, count)| *position = [count; 3]);
+
+        // A sequence's padding starts after its real tokens, and the dummy is all padding. If there
+        // is no dummy, the ends run out before its start is reached.
+        let real_ends = self.layout.spans().map(|span| span.end);
+        let padding_starts = real_ends.chain([self.aligned_length]);
+        let padding_ends = &self.cu_seqlens[1..];
+        for (start, &end) in padding_starts.zip(padding_ends) {
+            let padding = &mut positions[start..end as usize];
+            for (count, triple) in padding.iter_mut().enumerate() {
+                *triple = [count as i64; 3];
+            }
         }
         Ok(positions)
+    }
+}
+
+/// The least common multiple of `align` and [`PAGE`], unless it is over the limit.
+fn common_multiple_with_page(align: usize) -> Result<usize> {
+    // The page is a power of two, so the two can share no factors but twos.
+    let shared_twos = align.trailing_zeros().min(PAGE.trailing_zeros());
+    let multiple = align.saturating_mul(PAGE >> shared_twos);
+    check_setting("least common multiple of the alignment and 256", multiple)?;
+    Ok(multiple)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_worked_example_takes_twice_its_budget() -> Result<()> {
+        let padding = Padding::default().to_maximum(true).seq_align(8);
+        let batch = padding.apply(&[127, 129], Some(256))?;
+        assert_eq!(batch.padded_to_length(), 256);
+        assert_eq!(batch.aligned_length(), 264);
+        assert_eq!(batch.padding_length(), 248);
+        assert_eq!(batch.cu_seqlens(), [0, 128, 264, 512]);
+        Ok(())
     }
 }

@@ -1,14 +1,16 @@
 //! `MicroBatchSpec` and the splits that follow it.
+//!
+//! A split adds up each `granularity` consecutive rows as one item, lets an allocator group the
+//! items, and turns the groups back into rows.
 
 use std::str::FromStr;
 
-use super::{ffd, kk};
+use super::{PaddedBatch, Padding, ffd, kk};
 use crate::error::ensure;
-use crate::plan::Padding;
-use crate::{Error, ErrorKind, Length, Plan, Result, length};
+use crate::{Error, ErrorKind, Length, Plan, Result, length, plan};
 
-/// What AReaL takes an unset budget to be.
-pub(super) const NO_BUDGET: u64 = 1_000_000_000_000;
+/// Frozen: what AReaL takes an unset budget to be. It cannot tell that from a budget of this size.
+const NO_BUDGET: u64 = 1_000_000_000_000;
 
 /// `packing_algorithm`. It parses from `"ffd"` and `"kk"`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -28,21 +30,31 @@ impl FromStr for Algorithm {
         match name {
             "ffd" => Ok(Algorithm::Ffd),
             "kk" => Ok(Algorithm::Kk),
-            _ => Err(Error::new(
-                ErrorKind::InvalidInput,
-                format!("the algorithm {name:?} is not \"ffd\" or \"kk\""),
-            )),
+            _ => {
+                let message = format!("the algorithm {name:?} is not \"ffd\" or \"kk\"");
+                Err(Error::new(ErrorKind::InvalidInput, message))
+            }
         }
     }
 }
 
 /// AReaL's `MicroBatchSpec`, with its names and defaults.
+///
+/// ```
+/// use seq_pack::compat::areal::MicroBatchSpec;
+///
+/// // Rows 0 and 1 stay together, as do 2 and 3, and 4 and 5.
+/// let spec = MicroBatchSpec::default().granularity(2).max_tokens_per_mb(10);
+/// let plan = spec.split(&[1, 2, 5, 4, 3, 3])?;
+/// assert!(plan.iter().eq([&[0, 1, 4, 5][..], &[2, 3]]));
+/// # Ok::<(), seq_pack::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[must_use]
 pub struct MicroBatchSpec {
     n_mbs: usize,
     granularity: usize,
-    pub(super) max_tokens_per_mb: u64,
+    max_tokens_per_mb: u64,
     n_mbs_divisor: usize,
     packing_algorithm: Algorithm,
 }
@@ -102,68 +114,101 @@ impl MicroBatchSpec {
     /// # Errors
     /// If the granularity does not divide the rows, or the allocator fails.
     pub fn split(&self, lens: &[impl Length]) -> Result<Plan> {
-        let (lens, size) = (length::check_all(lens)?, self.granularity);
-        let divides = size > 0 && lens.len().is_multiple_of(size);
+        let lens = length::check_all(lens)?;
+        let granularity = self.granularity;
         ensure!(
-            divides,
+            granularity > 0 && lens.len().is_multiple_of(granularity),
             InvalidInput,
-            "{} rows do not divide into groups of {size}",
+            "{} rows do not divide into groups of {granularity}",
             lens.len()
         );
-        let units: Vec<u64> = lens
-            .chunks(size)
-            .map(|rows| rows.iter().map(|&len| len as u64).sum())
+
+        let item_lens: Vec<u64> = lens
+            .chunks(granularity)
+            .map(|row_lens| row_lens.iter().map(|&len| len as u64).sum())
             .collect();
-        let groups = match self.packing_algorithm {
-            Algorithm::Ffd => ffd(
-                &units,
-                self.max_tokens_per_mb,
-                self.n_mbs,
-                self.n_mbs_divisor,
-            )?,
-            Algorithm::Kk => kk(
-                &units,
-                self.max_tokens_per_mb,
-                self.n_mbs,
-                self.n_mbs_divisor,
-                false,
-            )?,
-        };
-        let rows = |group: &Vec<usize>| {
-            group
-                .iter()
-                .flat_map(|unit| unit * size..(unit + 1) * size)
-                .collect()
-        };
-        Ok(Plan::new(
-            lens,
-            groups.iter().map(rows).collect(),
-            groups.len(),
-            Padding::NONE,
-        ))
+        let groups = self.allocate(&item_lens)?;
+
+        // A plan sorts each part's rows and then the parts, which is AReaL's final order too.
+        let parts = groups.iter().map(|items| self.rows_of(items)).collect();
+        Ok(Plan::new(lens, parts, groups.len(), plan::Padding::NONE))
     }
 
-    /// Every rank's split with a process group: all raise `n_mbs` to the largest count until they agree.
+    /// Every rank's split with a process group: all raise `n_mbs` to the largest count until they
+    /// agree.
     ///
     /// # Errors
     /// If any rank's split fails, which in AReaL leaves the others waiting.
     pub fn split_synced<L: Length>(&self, ranks: &[impl AsRef<[L]>]) -> Result<Vec<Plan>> {
         let mut spec = self.clone();
+        // `n_mbs` is only a minimum, so a rank may pass it and force another round. It rises each
+        // time, and a split fails once it is over a rank's number of items, so the rounds end.
         loop {
-            let split = |(rank, lens): (usize, &[L])| {
-                spec.split(lens)
-                    .map_err(|error| Error::new(error.kind(), format!("rank {rank}: {error}")))
-            };
-            let plans: Vec<Plan> = ranks
-                .iter()
-                .map(AsRef::as_ref)
-                .enumerate()
-                .map(split)
-                .collect::<Result<_>>()?;
-            spec.n_mbs = plans.iter().map(Plan::len).max().unwrap_or(0);
-            if plans.iter().all(|plan| plan.len() == spec.n_mbs) {
+            let plans = spec.split_each(ranks)?;
+            let largest_count = plans.iter().map(Plan::len).max().unwrap_or(0);
+            if plans.iter().all(|plan| plan.len() == largest_count) {
                 return Ok(plans);
             }
+            spec.n_mbs = largest_count;
         }
+    }
+
+    /// `pad_mb_list` on each micro-batch of `plan`.
+    ///
+    /// # Errors
+    /// If an alignment is 0, or a total is over [`MAX_TOKENS`](crate::MAX_TOKENS).
+    pub fn pad(&self, plan: &Plan, padding: &Padding) -> Result<Vec<PaddedBatch>> {
+        let mut batches = Vec::new();
+        for rows in plan.iter() {
+            let lens: Vec<usize> = rows.iter().map(|&row| plan.lens()[row]).collect();
+            batches.push(padding.apply(&lens, self.budget())?);
+        }
+        Ok(batches)
+    }
+
+    /// The budget, if one was set.
+    fn budget(&self) -> Option<u64> {
+        match self.max_tokens_per_mb {
+            NO_BUDGET => None,
+            budget => Some(budget),
+        }
+    }
+
+    /// The chosen allocator's groups of items.
+    fn allocate(&self, item_lens: &[u64]) -> Result<Vec<Vec<usize>>> {
+        let capacity = self.max_tokens_per_mb;
+        let divisor = self.n_mbs_divisor;
+        match self.packing_algorithm {
+            Algorithm::Ffd => ffd(item_lens, capacity, self.n_mbs, divisor),
+            Algorithm::Kk => {
+                // AReaL's split never asks for equal sizes.
+                let equal_size = false;
+                kk(item_lens, capacity, self.n_mbs, divisor, equal_size)
+            }
+        }
+    }
+
+    /// The rows that these items stand for.
+    fn rows_of(&self, items: &[usize]) -> Vec<usize> {
+        let mut rows = Vec::with_capacity(items.len() * self.granularity);
+        for item in items {
+            let first_row = item * self.granularity;
+            rows.extend(first_row..first_row + self.granularity);
+        }
+        rows
+    }
+
+    /// Each rank's own split. An error names its rank.
+    fn split_each<L: Length>(&self, ranks: &[impl AsRef<[L]>]) -> Result<Vec<Plan>> {
+        let mut plans = Vec::with_capacity(ranks.len());
+        for (rank, lens) in ranks.iter().enumerate() {
+            match self.split(lens.as_ref()) {
+                Ok(plan) => plans.push(plan),
+                Err(error) => {
+                    return Err(Error::new(error.kind(), format!("rank {rank}: {error}")));
+                }
+            }
+        }
+        Ok(plans)
     }
 }

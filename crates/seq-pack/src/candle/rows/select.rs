@@ -1,0 +1,56 @@
+//! Selecting rows by their indices, which may repeat.
+
+use det_rng::Integer;
+
+use super::Rows;
+use super::assemble::{assemble, take};
+use crate::layout::indexing::arrangement::Arrangement;
+use crate::layout::indexing::picks::Layers;
+use crate::{Error, ErrorKind, Result};
+
+/// The rows of `batch` with these indices, end to end.
+pub(super) fn select(batch: &Rows, indices: &[impl Integer]) -> Result<Rows> {
+    let selection = check_indices(indices, batch.len())?;
+    let layers = Layers::new(&selection, batch.len());
+    let has_repeats = layers.rows.len() > 1;
+    if !has_repeats {
+        return take_end_to_end(batch, &selection);
+    }
+
+    // A gather may not read a row twice, so each repeat is read from a copy of its own. In the
+    // backward pass, candle adds up the gradients that come from the copies.
+    let target = end_to_end(batch, &selection)?;
+    let mut copies = Vec::with_capacity(layers.rows.len());
+    for rows in &layers.rows {
+        copies.push(take_end_to_end(batch, rows)?);
+    }
+
+    let copies: Vec<&Rows> = copies.iter().collect();
+    assemble(&copies, &layers.picks, target)
+}
+
+/// The indices as `usize`, if each is that of a row.
+fn check_indices(indices: &[impl Integer], row_count: usize) -> Result<Vec<usize>> {
+    let mut rows = Vec::with_capacity(indices.len());
+    for &index in indices {
+        match index.try_into() {
+            Ok(row) if row < row_count => rows.push(row),
+            _ => {
+                let message = format!("there is no row {index:?} among {row_count}");
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// These `rows` of `batch`, none of which comes twice, end to end.
+fn take_end_to_end(batch: &Rows, rows: &[usize]) -> Result<Rows> {
+    take(batch, rows.iter().copied(), end_to_end(batch, rows)?)
+}
+
+/// The places that these `rows` of `batch` take when they lie end to end.
+fn end_to_end(batch: &Rows, rows: &[usize]) -> Result<Arrangement> {
+    let lens: Vec<usize> = rows.iter().map(|&row| batch.lens()[row]).collect();
+    Arrangement::end_to_end(&lens)
+}

@@ -1,0 +1,37 @@
+//! Bringing a caller's tensor into the form that this module computes on.
+
+use candle_core::{DType, Tensor};
+
+use crate::Result;
+use crate::error::ensure;
+use crate::layout::indexing::element_count;
+
+/// `[leading..., ...]` as a contiguous `[places, ...]`, with the leading axes joined into one.
+///
+/// If `tensor` does not start with those axes, the error calls it `what`.
+pub(super) fn flatten(tensor: &Tensor, leading: &[usize], what: &str) -> Result<Tensor> {
+    let dims = tensor.dims();
+    ensure!(
+        dims.starts_with(leading),
+        Mismatch,
+        "{what} has the shape {dims:?}, which does not start with {leading:?}"
+    );
+
+    let places = element_count(leading)?;
+    let trailing = &dims[leading.len()..];
+    let flat_dims = [&[places], trailing].concat();
+
+    // candle panics on some empty views, so an empty tensor is made afresh.
+    if element_count(&flat_dims)? == 0 {
+        return Ok(Tensor::zeros(flat_dims, tensor.dtype(), tensor.device())?);
+    }
+    Ok(tensor.contiguous()?.reshape(flat_dims)?)
+}
+
+/// The dtype in which inputs of `dtype` are computed: `F32`, unless they have more bits already.
+pub(super) fn working_dtype(dtype: DType) -> DType {
+    match dtype {
+        DType::F64 => DType::F64,
+        _ => DType::F32,
+    }
+}
