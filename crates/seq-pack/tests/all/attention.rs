@@ -1,48 +1,64 @@
-use proptest::prelude::*;
-use seq_pack::candle_core::{D, DType, Device, Tensor, Var};
-use seq_pack::{Attention, Key, Layout, Result};
+//! Attention on a packed batch, against attention on each sequence alone.
 
-use crate::rows::values;
+use proptest::prelude::*;
+use seq_pack::candle_core::{D, DType, Tensor, Var};
+use seq_pack::{Attention, Key, Layout, Result};
 use test_support::{assert_refused, seeded};
 
-/// One sequence alone, head by head, with no matrix product.
-fn alone([queries, keys, values]: [Tensor; 3], scale: f64, causal: bool) -> Result<Tensor> {
-    let (len, heads, _) = queries.dims3()?;
-    let seen = if causal {
-        Tensor::tril2(len, DType::F64, &Device::Cpu)?
-    } else {
-        Tensor::ones((len, len), DType::F64, &Device::Cpu)?
-    };
-    let mut outputs = Vec::new();
-    for head in 0..heads {
-        let shared = |tensor: &Tensor| {
-            tensor
-                .narrow(1, head * keys.dim(1)? / heads, 1)?
-                .transpose(0, 1)
-        };
-        let scores = (queries
-            .narrow(1, head, 1)?
-            .broadcast_mul(&shared(&keys)?)?
-            .sum(D::Minus1)?
-            * scale)?;
-        let weights = (scores.exp()? * &seen)?;
-        outputs.push(
-            weights
-                .broadcast_div(&weights.sum_keepdim(1)?)?
-                .unsqueeze(2)?
-                .broadcast_mul(&shared(&values)?)?
-                .sum(1)?,
-        );
-    }
-    Ok(Tensor::stack(&outputs, 1)?)
+use crate::tensors::{CPU, gradient, values};
+
+/// Attention as it is defined: one sequence and one head at a time, with no matrix product.
+struct Reference {
+    scale: f64,
+    causal: bool,
 }
 
-fn close(a: &Tensor, b: &Tensor, tolerance: f64) -> bool {
-    a.dims() == b.dims()
-        && values(a)
-            .iter()
-            .zip(values(b))
-            .all(|(a, b)| (a - b).abs() < tolerance)
+impl Reference {
+    /// `[T, heads, value_dim]`, from the queries, keys and values of a packed batch.
+    fn packed(&self, inputs: [&Tensor; 3], layout: &Layout) -> Result<Tensor> {
+        let mut outputs = Vec::new();
+        for span in layout.spans().filter(|span| !span.is_empty()) {
+            let [queries, keys, values] =
+                inputs.map(|input| input.narrow(0, span.start, span.len()));
+            outputs.push(self.sequence(&queries?, &keys?, &values?)?);
+        }
+        layout.pack(&Tensor::cat(&outputs, 0)?, 0)
+    }
+
+    /// `[len, heads, value_dim]`
+    fn sequence(&self, queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
+        let (len, heads, _) = queries.dims3()?;
+        let is_seen = if self.causal {
+            Tensor::tril2(len, DType::F64, CPU)?
+        } else {
+            Tensor::ones((len, len), DType::F64, CPU)?
+        };
+
+        let mut outputs = Vec::new();
+        for head in 0..heads {
+            let kv_head = head * keys.dim(1)? / heads;
+            // The queries are [len, 1, dim], and the others [1, len, dim or value_dim].
+            let queries = queries.narrow(1, head, 1)?;
+            let keys = keys.narrow(1, kv_head, 1)?.transpose(0, 1)?;
+            let values = values.narrow(1, kv_head, 1)?.transpose(0, 1)?;
+
+            let scores = (queries.broadcast_mul(&keys)?.sum(D::Minus1)? * self.scale)?;
+            let exponentials = (scores.exp()? * &is_seen)?;
+            let weights = exponentials.broadcast_div(&exponentials.sum_keepdim(1)?)?;
+            outputs.push(weights.unsqueeze(2)?.broadcast_mul(&values)?.sum(1)?);
+        }
+        Ok(Tensor::stack(&outputs, 1)?)
+    }
+}
+
+fn are_close(a: &Tensor, b: &Tensor, tolerance: f64) -> bool {
+    let mut pairs = values(a).into_iter().zip(values(b));
+    a.dims() == b.dims() && pairs.all(|(a, b)| (a - b).abs() < tolerance)
+}
+
+fn random_variable(key: Key, dims: [usize; 3]) -> Result<Var> {
+    let tensor = key.normal(0.0, 1.0).tensor(&dims, DType::F64, CPU)?;
+    Ok(Var::from_tensor(&tensor)?)
 }
 
 proptest! {
@@ -51,27 +67,50 @@ proptest! {
     #[test]
     fn outputs_and_gradients_match_each_sequence_alone(
         mut lens in prop::collection::vec(0..12usize, 0..6),
-        (kv_heads, group, dim, value_dim, align) in (1..3usize, 1..4usize, 1..5usize, 1..4usize, 1..4usize),
-        (seed, causal, scale) in (any::<u64>(), any::<bool>(), 0.1..1.0f64),
+        kv_heads in 1..3usize,
+        heads_per_kv_head in 1..4usize,
+        dim in 1..5usize,
+        value_dim in 1..4usize,
+        align in 1..4usize,
+        scale in 0.1..1.0f64,
+        seed: u64,
+        causal: bool,
     ) {
+        // The reference needs at least one sequence that is not empty.
         lens.push(1 + seed as usize % 9);
         let layout = Layout::new(&lens)?.align(align)?.pad_to_multiple(4)?;
-        let draw = |label, heads, dim| Key::new(seed).child(label).normal(0.0, 1.0).tensor((layout.total(), heads, dim), DType::F64, &Device::Cpu).unwrap();
-        let inputs = [draw("q", kv_heads * group, dim), draw("k", kv_heads, dim), draw("v", kv_heads, value_dim)].map(|tensor| Var::from_tensor(&tensor).unwrap());
-        let attention = (if causal { Attention::causal() } else { Attention::bidirectional() }).scale(scale);
-        let packed = attention.apply(&inputs[0], &inputs[1], &inputs[2], &layout)?;
-        let sequences = layout.spans().filter(|span| !span.is_empty());
-        let each = sequences.map(|span| alone(inputs.each_ref().map(|input| input.narrow(0, span.start, span.len()).unwrap()), scale, causal));
-        let expected = layout.pack(&Tensor::cat(&each.collect::<Result<Vec<_>>>()?, 0)?, 0)?;
-        prop_assert!(close(&packed, &expected, 1e-12));
+        let total = layout.total();
+        let heads = kv_heads * heads_per_kv_head;
 
-        let probe = draw("probe", kv_heads * group, value_dim);
-        let [ours, theirs] = [&packed, &expected].map(|out| (out * &probe).unwrap().sum_all().unwrap().backward().unwrap());
-        prop_assert!(inputs.iter().all(|input| close(ours.get(input).unwrap(), theirs.get(input).unwrap(), 1e-10)));
+        let key = Key::new(seed);
+        let variables = [
+            random_variable(key.child("q"), [total, heads, dim])?,
+            random_variable(key.child("k"), [total, kv_heads, dim])?,
+            random_variable(key.child("v"), [total, kv_heads, value_dim])?,
+        ];
+        let inputs = variables.each_ref().map(Var::as_tensor);
 
-        let [q, k, v] = inputs.each_ref().map(|input| input.to_dtype(DType::BF16).unwrap());
-        let half = attention.apply(&q, &k, &v, &layout)?;
-        prop_assert!(half.dtype() == DType::BF16 && close(&half, &expected, 0.1));
+        let attention = if causal { Attention::causal() } else { Attention::bidirectional() };
+        let attention = attention.scale(scale);
+        let [queries, keys, values] = inputs;
+        let found = attention.apply(queries, keys, values, &layout)?;
+        let expected = Reference { scale, causal }.packed(inputs, &layout)?;
+        prop_assert!(are_close(&found, &expected, 1e-12));
+
+        // Each output gets a weight of its own, so that errors in the gradient cannot cancel.
+        let probe = random_variable(key.child("probe"), [total, heads, value_dim])?.detach();
+        let found_gradients = (&found * &probe)?.sum_all()?.backward()?;
+        let expected_gradients = (&expected * &probe)?.sum_all()?.backward()?;
+        for input in inputs {
+            let found = found_gradients.get(input).unwrap();
+            let expected = expected_gradients.get(input).unwrap();
+            prop_assert!(are_close(found, expected, 1e-10));
+        }
+
+        let [queries, keys, values] = inputs.map(|input| input.to_dtype(DType::BF16));
+        let in_half_precision = attention.apply(&queries?, &keys?, &values?, &layout)?;
+        prop_assert_eq!(in_half_precision.dtype(), DType::BF16);
+        prop_assert!(are_close(&in_half_precision, &expected, 0.1));
     }
 }
 
@@ -79,50 +118,58 @@ proptest! {
 fn many_short_sequences_need_no_square_of_the_total() -> Result<()> {
     // A [T, T] matrix of these would take 640 GB.
     let layout = Layout::new(&vec![4; 100_000])?;
-    let x = Tensor::ones((layout.total(), 1, 1), DType::F32, &Device::Cpu)?;
-    assert!(close(
-        &Attention::causal().apply(&x, &x, &x, &layout)?,
-        &x,
-        1e-6
-    ));
+    let ones = Tensor::ones((layout.total(), 1, 1), DType::F32, CPU)?;
+    let output = Attention::causal().apply(&ones, &ones, &ones, &layout)?;
+    assert!(are_close(&output, &ones, 1e-6));
     Ok(())
 }
 
 #[test]
 fn a_filler_has_zero_output_and_gradient() -> Result<()> {
-    let (layout, x) = (
-        Layout::new(&[0u32; 0])?.pad_to(2)?,
-        Var::ones((2, 1, 1), DType::F32, &Device::Cpu)?,
-    );
-    let out = Attention::causal().apply(&x, &x, &x, &layout)?;
-    assert_eq!(
-        (
-            values(&out),
-            values(out.sum_all()?.backward()?.get(&x).unwrap())
-        ),
-        (vec![0.0; 2], vec![0.0; 2])
-    );
+    let filler = Layout::new(&[0u32; 0])?.pad_to(2)?;
+    let input = Var::ones((2, 1, 1), DType::F32, CPU)?;
+    let output = Attention::causal().apply(&input, &input, &input, &filler)?;
+    assert_eq!(values(&output), [0.0; 2]);
+    assert_eq!(values(&gradient(&output, &input)?), [0.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn shapes_that_do_not_fit_are_refused() -> Result<()> {
+    let attention = Attention::causal();
+    let one_head = Tensor::ones((2, 1, 1), DType::F32, CPU)?;
+    let two_heads = Tensor::ones((2, 2, 1), DType::F32, CPU)?;
+
     assert_refused(
-        Attention::causal().apply(&x, &x, &x, &Layout::new(&[3])?),
+        attention.apply(&one_head, &one_head, &one_head, &Layout::new(&[3])?),
         "are not [3, heads, dim]",
     );
+
+    let layout = Layout::new(&[2])?;
     assert_refused(
-        Attention::causal().apply(&x, &x.repeat((1, 2, 1))?, &x, &layout),
+        attention.apply(&one_head, &two_heads, &two_heads, &layout),
         "kv_heads dividing heads",
+    );
+    assert_refused(
+        attention.apply(&two_heads, &two_heads, &one_head, &layout),
+        "[2, kv_heads, value_dim]",
     );
     Ok(())
 }
 
 #[test]
 fn the_mask_is_block_diagonal() -> Result<()> {
-    let mask =
-        |attention: Attention| attention.mask(&Layout::new(&[2, 1])?.pad_to(4)?, &Device::Cpu);
+    let layout = Layout::new(&[2, 1])?.pad_to(4)?;
+
+    let causal = Attention::causal().mask(&layout, CPU)?;
     assert_eq!(
-        mask(Attention::causal())?.to_vec2::<u8>()?,
+        causal.to_vec2::<u8>()?,
         [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
     );
+
+    let bidirectional = Attention::bidirectional().mask(&layout, CPU)?;
     assert_eq!(
-        mask(Attention::bidirectional())?.to_vec2::<u8>()?,
+        bidirectional.to_vec2::<u8>()?,
         [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
     );
     Ok(())

@@ -11,8 +11,12 @@ mod packer;
 mod pinned;
 mod plans;
 #[cfg(feature = "candle")]
+mod round_trips;
+#[cfg(feature = "candle")]
 mod rows;
 mod streaming;
+#[cfg(feature = "candle")]
+mod tensors;
 mod tight;
 #[cfg(feature = "cli")]
 mod writing;
