@@ -4,6 +4,7 @@
 mod bugs;
 mod cases;
 mod descriptions;
+mod differential;
 mod pinned;
 
 fn fuzzer(description: tensor_fuzz::Description) -> tensor_fuzz::Fuzzer {
