@@ -7,10 +7,12 @@ use std::sync::Arc;
 use det_rng::Key;
 use smallvec::SmallVec;
 
-use crate::elements::Elements;
-use crate::parameter::Domain;
-use crate::recipe::{self, Outline};
-use crate::{Case, Description, Error, ErrorKind, Parameters, Result, TensorData, token, validate};
+use crate::describe::parameter::Domain;
+use crate::generate::elements::Elements;
+use crate::generate::recipe::{self, Outline};
+use crate::generate::validate;
+use crate::saved as token;
+use crate::{Case, Description, Error, ErrorKind, Parameters, Result, TensorData};
 
 /// The attempts with one pick of the strict parameters, and in all.
 const STRICT_ATTEMPTS: u32 = 1000;

@@ -3,7 +3,7 @@
 use proptest::strategy::{NewTree, Strategy, ValueTree};
 use proptest::test_runner::TestRunner;
 
-use crate::shrink::Shrinker;
+use crate::check::shrink::Shrinker;
 use crate::{Case, Fuzzer};
 
 /// proptest chooses the number of each case, and shrinks it as a [`Check`](crate::Check) does.

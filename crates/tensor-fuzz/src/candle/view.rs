@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use candle_core::{Device, Tensor};
 
 use crate::error::ensure;
-use crate::layout::Axes;
-use crate::storage::with_values;
+use crate::tensor::layout::Axes;
+use crate::tensor::storage::with_values;
 use crate::{Layout, Result, Storage, TensorData};
 
 impl TensorData {

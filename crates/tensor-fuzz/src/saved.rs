@@ -4,9 +4,9 @@ use det_rng::Key;
 use det_rng::frame::Format;
 use det_rng::rand_core::Rng;
 
+use crate::describe::parameter::Domain;
+use crate::describe::spec::Source;
 use crate::error::{ensure, invalid};
-use crate::parameter::Domain;
-use crate::spec::Source;
 use crate::{Case, Description, Error, ErrorKind, Fuzzer, Result};
 
 const FORMAT: Format = Format::new("case", 1);

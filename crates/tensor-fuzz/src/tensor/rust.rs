@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::storage::with_values;
+use crate::tensor::storage::with_values;
 use crate::{Case, Layout, Storage, TensorData};
 
 const KEYWORDS: &str = "abstract as async await become box break const continue crate do dyn else enum extern false \

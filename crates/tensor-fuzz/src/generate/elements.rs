@@ -2,10 +2,10 @@
 
 use det_rng::{Fill, Key};
 
+use crate::describe::spec::Source;
 use crate::error::ensure;
 use crate::memory::reserve;
-use crate::spec::Source;
-use crate::storage::with_values;
+use crate::tensor::storage::with_values;
 use crate::{DType, Element, Layout, Parameters, Result, Storage, TensorSpec};
 
 /// A kind of value that breaks numerical code, for [`TensorSpec::specials`]. Each comes with either sign.

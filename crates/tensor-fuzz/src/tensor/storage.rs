@@ -90,7 +90,7 @@ dtypes! {
 /// Evaluates `$body` with `$values` bound to the storage's own list.
 macro_rules! with_values {
     ($storage:expr, $values:ident => $body:expr) => {
-        $crate::storage::with_values!($storage, $values => $body; F16 BF16 F32 F64 U8 U32 I16 I32 I64)
+        $crate::tensor::storage::with_values!($storage, $values => $body; F16 BF16 F32 F64 U8 U32 I16 I32 I64)
     };
     ($storage:expr, $values:ident => $body:expr; $($name:ident)*) => {
         match $storage {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use crate::describe::parameter::Domain;
+use crate::describe::spec::{MAX_RANK, Source};
 use crate::error::{ensure, invalid};
-use crate::parameter::Domain;
-use crate::spec::{MAX_RANK, Source};
-use crate::{Description, Result, Size, TensorSpec, Value, elements};
+use crate::generate::elements;
+use crate::{Description, Result, Size, TensorSpec, Value};
 
 /// For each drawn parameter, values that stand for all that it can take, through any aliases.
 struct Reach<'a> {

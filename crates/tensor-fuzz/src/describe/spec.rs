@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use det_rng::Key;
 
-use crate::closure::{Answer, Closure, own_error};
+use crate::describe::closure::{Answer, Closure, own_error};
 use crate::error::ensure;
-use crate::layout::Axes;
+use crate::tensor::layout::Axes;
 use crate::{DType, Parameters, Request, Result, Size, Special, Storage, Value};
 
 /// The most axes that a tensor can have.

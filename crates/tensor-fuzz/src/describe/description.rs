@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use crate::closure::{Answer, Closure, own_error};
+use crate::describe::closure::{Answer, Closure, own_error};
 use crate::{Parameter, Parameters, Result, TensorSpec, Value};
 
 type Rule<T> = (

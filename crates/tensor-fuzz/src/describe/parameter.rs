@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use det_rng::{Stream, Weights};
 
 use crate::error::{ensure, invalid};
-use crate::portable::{exp2, log2};
+use crate::generate::portable::{exp2, log2};
 use crate::{Result, Value};
 
 /// A real parameter takes one of this many evenly spaced places, or its upper bound.

@@ -20,13 +20,13 @@ use det_rng::Key;
 use det_rng::compat::numpy::RandomState;
 use det_rng::compat::torch::{Generator, Rules};
 
-use crate::elements::scatter;
+use crate::describe::parameter::Distribution;
+use crate::describe::spec::{Resolved, Source};
 use crate::error::{ensure, invalid};
-use crate::layout::{allocated, strides_in_order};
+use crate::generate::elements::scatter;
 use crate::memory::{check_room, reserve};
-use crate::parameter::Distribution;
-use crate::spec::{Resolved, Source};
-use crate::storage::with_values;
+use crate::tensor::layout::{allocated, strides_in_order};
+use crate::tensor::storage::with_values;
 use crate::{
     Case, DType, Description, Element, Error, ErrorKind, Layout, Parameters, Result, Storage,
     TensorData, TensorSpec, Value,
@@ -36,7 +36,7 @@ const ATTEMPTS: u32 = 1000;
 
 /// `BinaryOpFuzzer`, which gives `y` the steps of `x`. The other presets are [`Description`]'s own.
 pub fn binary(dtype: DType) -> Description {
-    crate::presets::binary_with(dtype, "x_step_")
+    crate::describe::presets::binary_with(dtype, "x_step_")
 }
 
 /// `torch.utils.benchmark.Fuzzer`.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::error::ensure;
 use crate::memory::reserve;
-use crate::storage::with_values;
+use crate::tensor::storage::with_values;
 use crate::{DType, Element, Layout, Result, Storage};
 
 /// A tensor as plain data: a layout over a storage. In a fuzzed one, the storage outside the view holds a poison

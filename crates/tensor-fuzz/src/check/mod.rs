@@ -1,11 +1,14 @@
 //! Running cases, catching panics, and shrinking what fails.
 
+pub(crate) mod report;
+pub(crate) mod shrink;
+
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
+use crate::check::shrink::Shrinker;
 use crate::error::ensure;
-use crate::shrink::Shrinker;
 use crate::{Case, Failure, Fuzzer, Report, Result, Verdict};
 
 /// How many failing cases are shrunk, the smallest result being kept. One alone can stick in a local minimum.

@@ -1,6 +1,6 @@
 //! Proposing simpler cases: first shapes and layouts, then values.
 
-use crate::recipe::{DETAIL, KEPT, SEED};
+use crate::generate::recipe::{DETAIL, KEPT, SEED};
 use crate::{Case, Fuzzer};
 
 /// The most cases proposed for one failure.

@@ -6,9 +6,9 @@
 use det_rng::Stream;
 use det_rng::rand_core::Rng;
 
-use crate::elements::Style;
-use crate::layout::{Axes, allocated, strides_in_order};
-use crate::spec::{Resolved, Source, Trait};
+use crate::describe::spec::{Resolved, Source, Trait};
+use crate::generate::elements::Style;
+use crate::tensor::layout::{Axes, allocated, strides_in_order};
 use crate::{DType, Layout, Parameters, Result, TensorSpec};
 
 /// A tensor's first slots. Then come `PER_AXIS` for each axis that it can have.
