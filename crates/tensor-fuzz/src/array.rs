@@ -1,4 +1,6 @@
-//! Cases as ndarray arrays.
+//! Tensors as ndarray arrays.
+
+use std::any::type_name;
 
 use ndarray::{ArrayD, ArrayViewD, IxDyn, ShapeBuilder};
 
@@ -11,22 +13,19 @@ impl TensorData {
     /// # Errors
     /// If `T` is not the dtype.
     pub fn view<T: Element>(&self) -> Result<ArrayViewD<'_, T>> {
-        let wrong_type = || {
-            invalid(format!(
-                "the tensor holds {:?}, not {}",
-                self.dtype(),
-                std::any::type_name::<T>()
-            ))
+        let Some(stored) = self.storage.as_slice::<T>() else {
+            let dtype = self.dtype();
+            let asked = type_name::<T>();
+            return Err(invalid(format!("the tensor holds {dtype:?}, not {asked}")));
         };
-        let stored = self
-            .storage
-            .as_slice::<T>()
-            .ok_or_else(wrong_type)?
-            .get(self.layout.offset()..)
-            .unwrap_or_default();
-        let shape = IxDyn(self.layout.shape()).strides(IxDyn(self.layout.strides()));
-        ArrayViewD::from_shape(shape, stored)
-            .map_err(|cause| invalid(format!("ndarray cannot view {}: {cause}", self.layout)))
+
+        // ndarray has no offset, so the slice starts there. That of an empty view may lie past the
+        // end of the storage.
+        let layout = &self.layout;
+        let from_offset = stored.get(layout.offset()..).unwrap_or_default();
+        let shape = IxDyn(layout.shape()).strides(IxDyn(layout.strides()));
+        ArrayViewD::from_shape(shape, from_offset)
+            .map_err(|cause| invalid(format!("ndarray cannot view {layout}: {cause}")))
     }
 
     /// A contiguous copy as `f64`, to compute a reference in.
@@ -34,7 +33,8 @@ impl TensorData {
     /// # Errors
     /// If it does not fit in memory.
     pub fn to_array(&self) -> Result<ArrayD<f64>> {
-        ArrayD::from_shape_vec(self.layout.shape(), self.values()?.to_f64())
+        let values = self.values()?.to_f64();
+        ArrayD::from_shape_vec(self.layout.shape(), values)
             .map_err(|cause| invalid(cause.to_string()))
     }
 }

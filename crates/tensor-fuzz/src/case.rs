@@ -4,19 +4,29 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::error::invalid;
+use crate::saved::SavedCase;
+use crate::tensor::rust::variable_name;
 use crate::{Parameters, Result, TensorData};
 
-/// One set of parameters and tensors, as plain data. It displays as one line for the parameters and one for each
-/// tensor.
+/// One set of parameters and tensors, as plain data. It displays as one line for the parameters and
+/// one for each tensor.
+// The methods that need candle are in `candle/tensors.rs`.
 #[derive(Clone, PartialEq)]
 pub struct Case {
     pub(crate) parameters: Parameters,
+    /// The tensors' names, which all the cases of a fuzzer share.
     pub(crate) names: Arc<[String]>,
     pub(crate) tensors: Vec<TensorData>,
     /// `None` for a copy, or a case from `compat`.
-    pub(crate) recipe: Option<Vec<u64>>,
+    pub(crate) origin: Option<Origin>,
+}
+
+/// What a case was made from, which is all that shrinking and replaying need.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Origin {
     /// Of the description that the recipe belongs to.
     pub(crate) fingerprint: u32,
+    pub(crate) recipe: Vec<u64>,
 }
 
 impl Case {
@@ -40,7 +50,7 @@ impl Case {
     /// # Errors
     /// If there is none of that name.
     pub fn tensor(&self, name: &str) -> Result<&TensorData> {
-        Ok(&self.tensors[self.position(name)?])
+        Ok(&self.tensors[self.index_of(name)?])
     }
 
     /// The same case with each tensor a fresh, contiguous copy. It has no token.
@@ -48,40 +58,55 @@ impl Case {
     /// # Errors
     /// If the copies do not fit in memory.
     pub fn to_contiguous(&self) -> Result<Case> {
-        let tensors = self
-            .tensors
-            .iter()
-            .map(TensorData::to_contiguous)
-            .collect::<Result<_>>()?;
+        let copies = self.tensors.iter().map(TensorData::to_contiguous);
         Ok(Case {
             parameters: self.parameters.clone(),
             names: self.names.clone(),
-            tensors,
-            recipe: None,
-            fingerprint: 0,
+            tensors: copies.collect::<Result<_>>()?,
+            origin: None,
         })
     }
 
-    pub(crate) fn position(&self, name: &str) -> Result<usize> {
-        self.names
-            .iter()
-            .position(|other| other == name)
-            .ok_or_else(|| {
-                invalid(format!(
-                    "there is no tensor {name:?} among {:?}",
-                    self.names
-                ))
-            })
+    /// Text that [`Fuzzer::replay`](crate::Fuzzer::replay) turns back into this case, in this
+    /// release and every later one. A case from `compat` has none.
+    pub fn token(&self) -> Option<String> {
+        let origin = self.origin.as_ref()?;
+        let saved = SavedCase {
+            fingerprint: origin.fingerprint,
+            recipe: origin.recipe.clone(),
+        };
+        saved.to_token().ok()
+    }
+
+    /// Rust statements that rebuild the tensors with candle, as `let` bindings of their names. They
+    /// use `?`.
+    pub fn to_rust(&self) -> String {
+        const CPU: &str = "&tensor_fuzz::candle_core::Device::Cpu";
+
+        let mut statements = String::new();
+        for (name, tensor) in self.names.iter().zip(&self.tensors) {
+            let variable = variable_name(name);
+            let data = tensor.to_rust();
+            statements += &format!("let {variable} = {data}.to_candle({CPU})?;\n");
+        }
+        statements
+    }
+
+    /// The index of the tensor of this name.
+    pub(crate) fn index_of(&self, name: &str) -> Result<usize> {
+        let names = &self.names;
+        let index = names.iter().position(|other| other == name);
+        index.ok_or_else(|| invalid(format!("there is no tensor {name:?} among {names:?}")))
     }
 }
 
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "parameters: {}", self.parameters)?;
-        self.names
-            .iter()
-            .zip(&self.tensors)
-            .try_for_each(|(name, tensor)| write!(f, "\n{name}: {tensor}"))
+        for (name, tensor) in self.names.iter().zip(&self.tensors) {
+            write!(f, "\n{name}: {tensor}")?;
+        }
+        Ok(())
     }
 }
 
@@ -89,7 +114,9 @@ impl fmt::Display for Case {
 impl fmt::Debug for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self}")?;
-        self.token()
-            .map_or(Ok(()), |token| write!(f, "\ntoken: {token}"))
+        if let Some(token) = self.token() {
+            write!(f, "\ntoken: {token}")?;
+        }
+        Ok(())
     }
 }

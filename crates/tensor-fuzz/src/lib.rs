@@ -5,6 +5,17 @@
 )]
 #![forbid(unsafe_code)]
 
+// Each of these builds on the ones before it:
+//
+//   tensor     a tensor as plain data: a layout over a storage
+//   describe   what the caller says about a family of cases
+//   case       one member of that family, whose token is written by `saved`
+//   generate   from a description and a key to a case, by way of a recipe
+//   check      running the caller's code on cases, and shrinking what fails
+//   fuzzer     the public handle on the last two
+//
+// `array`, `candle`, `strategy` and `compat` lie at the edge. They call inward, and nothing in the
+// list calls them.
 #[cfg(feature = "ndarray")]
 mod array;
 #[cfg(feature = "candle")]
@@ -33,19 +44,10 @@ pub use proptest;
 #[cfg(feature = "candle")]
 pub use candle::Inputs;
 pub use case::Case;
-pub use check::Check;
-pub use check::report::{Failure, Report, Verdict};
-pub use describe::closure::Request;
-pub use describe::description::Description;
-pub use describe::parameter::Parameter;
-pub use describe::size::Size;
-pub use describe::spec::TensorSpec;
-pub use describe::value::{Parameters, Value};
+pub use check::{Check, Failure, Report, Verdict};
+pub use describe::{Description, Parameter, Parameters, Request, Size, Special, TensorSpec, Value};
 pub use error::{Error, ErrorKind, Result};
 pub use fuzzer::Fuzzer;
-pub use generate::elements::Special;
 #[cfg(feature = "proptest")]
 pub use strategy::CaseTree;
-pub use tensor::data::TensorData;
-pub use tensor::layout::Layout;
-pub use tensor::storage::{DType, Element, Storage};
+pub use tensor::{DType, Element, Layout, Storage, TensorData};

@@ -1,50 +1,48 @@
-//! The checks that compare two results.
+//! The checks on functions of candle tensors.
 
 use candle_core::{Device, Tensor};
+#[cfg(feature = "ndarray")]
+use ndarray::ArrayD;
 
-use super::Inputs;
 use super::compare::{Output, compare};
+use super::gradients;
+use super::halt::Halt;
+use super::tensors::Inputs;
 use crate::check::Outcome;
 use crate::error::ensure;
-use crate::{Case, Check, Report, Result, Verdict};
+use crate::{Check, Report, Result};
 
-/// The result of the closure on the host, or else the case is refused.
-macro_rules! or_refused {
-    ($result:expr) => {
-        match $result {
-            Ok(tensor) => tensor,
-            Err(error) => return Ok($crate::candle::checks::refused(&error)),
-        }
-    };
-}
-pub(super) use or_refused;
-
-pub(super) fn refused(error: &candle_core::Error) -> Outcome {
-    // Later lines are a backtrace.
-    (
-        Verdict::Refused,
-        error.to_string().lines().next().unwrap_or_default().into(),
-    )
-}
-
-/// Each check takes a closure from the [`Inputs`] to one tensor. If that returns an error, the case is
-/// [refused](Verdict::Refused), which fails the check unless [allowed](Check::allow_refusals). Each returns an error
-/// only as [`Check::property`] does.
+/// Each check takes a closure from the [`Inputs`] to one tensor. If that returns an error, the case
+/// is [refused](crate::Verdict::Refused), which fails the check unless
+/// [allowed](Check::allow_refusals). Each returns an error only as [`Check::property`] does.
 impl Check {
     /// Where the inputs are put: the CPU by default.
     pub fn device(mut self, device: &Device) -> Check {
-        self.options.device = Some(device.clone());
+        self.device = device.clone();
         self
     }
 
-    /// Lets an element be off by `tolerance * (1 + |expected|)`. By default that follows the result's dtype: 1e-10 for
-    /// `F64`, 1e-4 for `F32`, 1e-2 for `F16`, 6e-2 for `BF16` and 0 for integers. NaN matches only NaN.
+    /// Lets an element be off by `tolerance * (1 + |expected|)`. By default that follows the
+    /// result's dtype: 1e-10 for `F64`, 1e-4 for `F32`, 1e-2 for `F16`, 6e-2 for `BF16` and 0 for
+    /// integers. NaN matches only NaN.
     pub fn tolerance(mut self, tolerance: f64) -> Check {
-        self.options.tolerance = Some(tolerance);
+        self.tolerance = Some(tolerance);
         self
     }
 
     /// The same result on the fuzzed layouts as on fresh contiguous copies.
+    ///
+    /// ```
+    /// use tensor_fuzz::{Description, Fuzzer, Key, TensorSpec};
+    ///
+    /// let description = Description::new()
+    ///     .sizes(["m", "n"], 1..=8)
+    ///     .tensor(TensorSpec::new("x", ["m", "n"]).awkward());
+    /// let fuzzer = Fuzzer::new(Key::new(0), description)?;
+    ///
+    /// fuzzer.check(100).layouts(|inputs| inputs["x"].exp())?.assert_passed();
+    /// # Ok::<(), tensor_fuzz::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the tolerance is negative or not finite, or as [`Check::property`].
@@ -52,14 +50,11 @@ impl Check {
         &self,
         mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
     ) -> Result<Report> {
-        self.run_on_tensors(|case, inputs| {
-            let found = Output::of(&or_refused!(operation(&inputs)))?;
-            let fresh = case.to_contiguous()?;
-            Ok(self.compare(
-                &found,
-                &Output::of(&or_refused!(operation(&fresh.inputs(self.on())?)))?,
-                "a contiguous copy",
-            ))
+        self.run_on_tensors(|inputs| {
+            let found = output_of(&mut operation, &inputs)?;
+            let copy = inputs.case.to_contiguous()?;
+            let expected = output_of(&mut operation, &copy.inputs(&self.device)?)?;
+            Ok(self.compare(&found, &expected, "a contiguous copy"))
         })
     }
 
@@ -72,13 +67,11 @@ impl Check {
         other: &Device,
         mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
     ) -> Result<Report> {
-        self.run_on_tensors(|case, inputs| {
-            let found = Output::of(&or_refused!(operation(&case.inputs(other)?)))?;
-            Ok(self.compare(
-                &found,
-                &Output::of(&or_refused!(operation(&inputs)))?,
-                &format!("{:?}", self.on().location()),
-            ))
+        let own_device = format!("{:?}", self.device.location());
+        self.run_on_tensors(|inputs| {
+            let found = output_of(&mut operation, &inputs.case.inputs(other)?)?;
+            let expected = output_of(&mut operation, &inputs)?;
+            Ok(self.compare(&found, &expected, &own_device))
         })
     }
 
@@ -87,9 +80,12 @@ impl Check {
     /// ```
     /// use tensor_fuzz::{Description, Fuzzer, Key, TensorSpec, ndarray::Axis};
     ///
-    /// let description = Description::new().sizes(["m", "n"], 1..=8).tensor(TensorSpec::new("x", ["m", "n"]).awkward());
-    /// let fuzzer = Fuzzer::new(Key::new(0), description)?;
-    /// fuzzer.check(100).against_ndarray(|x| x[0].sum(1), |x, _| x[0].sum_axis(Axis(1)))?.assert_passed();
+    /// let description = Description::new()
+    ///     .sizes(["m", "n"], 1..=8)
+    ///     .tensor(TensorSpec::new("x", ["m", "n"]).awkward());
+    /// let check = Fuzzer::new(Key::new(0), description)?.check(100);
+    ///
+    /// check.against_ndarray(|x| x[0].sum(1), |x, _| x[0].sum_axis(Axis(1)))?.assert_passed();
     /// # Ok::<(), tensor_fuzz::Error>(())
     /// ```
     ///
@@ -99,46 +95,76 @@ impl Check {
     pub fn against_ndarray(
         &self,
         mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
-        mut reference: impl FnMut(&[ndarray::ArrayD<f64>], &crate::Parameters) -> ndarray::ArrayD<f64>,
+        mut reference: impl FnMut(&[ArrayD<f64>], &crate::Parameters) -> ArrayD<f64>,
     ) -> Result<Report> {
-        self.run_on_tensors(|case, inputs| {
-            let found = Output::of(&or_refused!(operation(&inputs)))?;
-            let expected = reference(
-                &case
-                    .tensors()
-                    .iter()
-                    .map(crate::TensorData::to_array)
-                    .collect::<Result<Vec<_>>>()?,
-                case.parameters(),
-            );
-            let expected = Output {
-                shape: expected.shape().to_vec(),
-                dtype: None,
-                values: expected.iter().copied().collect(),
-                integers: None,
-            };
+        self.run_on_tensors(|inputs| {
+            let found = output_of(&mut operation, &inputs)?;
+            let mut arrays = Vec::new();
+            for data in inputs.case.tensors() {
+                arrays.push(data.to_array()?);
+            }
+            let expected = Output::of_array(&reference(&arrays, inputs.parameters()));
             Ok(self.compare(&found, &expected, "the reference"))
         })
     }
 
-    pub(super) fn on(&self) -> &Device {
-        self.options.device.as_ref().unwrap_or(&Device::Cpu)
-    }
-
-    pub(super) fn run_on_tensors(
+    /// Gradients that match central finite differences, for up to 48 elements of each
+    /// floating-point input. A missing gradient is a failure wherever the result depends on the
+    /// input.
+    ///
+    /// They are the gradients of the result's sum under random weights from 0.5 to 1.5, so that
+    /// errors cannot cancel. `F64` inputs make the sharpest test. The default tolerance is 1e-5 for
+    /// them and 2e-2 for `F32`, and shrinks with small gradients, such as a mean's, as far as
+    /// rounding lets it. An element at a kink, such as `relu` at 0, or where the result is not
+    /// finite, is passed over. Overlapping views are copied first.
+    ///
+    /// ```
+    /// use tensor_fuzz::{DType, Description, Fuzzer, Key, TensorSpec};
+    ///
+    /// let x = TensorSpec::new("x", [2, 3]).dtype(DType::F64).awkward();
+    /// let check = Fuzzer::new(Key::new(0), Description::new().tensor(x))?.check(20);
+    ///
+    /// assert!(check.gradients(|inputs| inputs["x"].tanh())?.passed());
+    /// assert!(!check.gradients(|inputs| inputs["x"].detach().tanh())?.passed());
+    /// # Ok::<(), tensor_fuzz::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Check::layouts`].
+    pub fn gradients(
         &self,
-        mut judge: impl FnMut(&Case, Inputs<'_>) -> Result<Outcome>,
+        mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
     ) -> Result<Report> {
-        let tolerance = self.options.tolerance.unwrap_or(0.0);
-        ensure!(
-            tolerance.is_finite() && tolerance >= 0.0,
-            InvalidInput,
-            "the tolerance {tolerance} is negative or not finite"
-        );
-        self.run(|case| judge(case, case.inputs(self.on())?))
+        self.run_on_tensors(|inputs| {
+            gradients::judge(&mut operation, inputs, &self.device, self.tolerance)
+        })
     }
 
-    fn compare(&self, found: &Output, expected: &Output, source: &str) -> Outcome {
-        compare(found, expected, source, self.options.tolerance)
+    /// As [`Check::run`], with each case's tensors on the check's device.
+    fn run_on_tensors(
+        &self,
+        mut judge: impl FnMut(Inputs<'_>) -> Result<Outcome, Halt>,
+    ) -> Result<Report> {
+        if let Some(tolerance) = self.tolerance {
+            ensure!(
+                tolerance.is_finite() && tolerance >= 0.0,
+                InvalidInput,
+                "the tolerance {tolerance} is negative or not finite"
+            );
+        }
+        self.run(|case| judge(case.inputs(&self.device)?).or_else(Halt::into_outcome))
     }
+
+    fn compare(&self, found: &Output, expected: &Output, authority: &str) -> Outcome {
+        compare(found, expected, authority, self.tolerance)
+    }
+}
+
+/// Runs the code under test, and brings its result to the host.
+fn output_of(
+    operation: &mut impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
+    inputs: &Inputs<'_>,
+) -> Result<Output, Halt> {
+    let result = operation(inputs).map_err(Halt::Refusal)?;
+    Ok(Output::of(&result)?)
 }

@@ -1,70 +1,81 @@
-//! Running cases, catching panics, and shrinking what fails.
+//! Running the caller's code on cases, and shrinking what fails.
+//!
+//! A check first judges all its cases, and counts their verdicts. It then takes the worst verdict
+//! that came up, shrinks the first few cases that earned it, and reports the smallest result. A
+//! simpler case counts only if it earns that same verdict, so a wrong result is never traded for a
+//! mere refusal.
 
-pub(crate) mod report;
-pub(crate) mod shrink;
+mod panics;
+mod report;
+mod shrink;
 
-use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use std::sync::Arc;
 
-use crate::check::shrink::Shrinker;
+pub use report::{Failure, Report, Verdict};
+
+pub(crate) use report::Outcome;
+pub(crate) use shrink::Shrinker;
+
 use crate::error::ensure;
-use crate::{Case, Failure, Fuzzer, Report, Result, Verdict};
+use crate::generate::CaseMaker;
+use crate::{Case, Result};
 
-/// How many failing cases are shrunk, the smallest result being kept. One alone can stick in a local minimum.
+/// Free: how many failing cases are shrunk. One alone can stick in a local minimum.
 const SHRUNK_CASES: usize = 3;
 
-/// A verdict, and why.
-pub(crate) type Outcome = (Verdict, String);
-
-/// Runs a closure on a fuzzer's first cases, from [`Fuzzer::check`].
+/// Runs a closure on a fuzzer's first cases, from [`Fuzzer::check`](crate::Fuzzer::check).
 ///
-/// A panic is caught and reported. To keep shrinking quiet, the first check adds to the process's panic hook, which
-/// then skips the panics that a check is catching and passes on all others.
+/// A panic is caught and reported. To keep shrinking quiet, the first check adds to the process's
+/// panic hook, which then skips the panics that a check is catching and passes on all others.
+// The methods that need candle are in `candle/checks.rs`.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Check {
-    fuzzer: Fuzzer,
+    maker: Arc<CaseMaker>,
     cases: u64,
-    /// In place of the fuzzer's own.
+    /// The one case to run, instead of those that `maker` draws.
     replayed: Option<Case>,
     allow_refusals: bool,
     #[cfg(feature = "candle")]
-    pub(crate) options: crate::candle::Options,
+    pub(crate) device: candle_core::Device,
+    /// `None` for a default that follows the dtype.
+    #[cfg(feature = "candle")]
+    pub(crate) tolerance: Option<f64>,
 }
 
-impl Fuzzer {
-    /// Starts a check on the cases `0..cases`.
-    pub fn check(&self, cases: u64) -> Check {
+/// One of the first cases to earn its verdict. It is kept by number, since its tensors may be large
+/// and can be made again.
+struct Specimen {
+    k: u64,
+    outcome: Outcome,
+}
+
+impl Check {
+    pub(crate) fn of_first_cases(maker: Arc<CaseMaker>, cases: u64) -> Check {
         Check {
-            fuzzer: self.clone(),
+            maker,
             cases,
             replayed: None,
             allow_refusals: false,
             #[cfg(feature = "candle")]
-            options: Default::default(),
+            device: candle_core::Device::Cpu,
+            #[cfg(feature = "candle")]
+            tolerance: None,
         }
     }
 
-    /// Starts a check on just the case of a [token](Case::token), to see that a bug is mended and stays so.
-    ///
-    /// # Errors
-    /// As [`Fuzzer::replay`].
-    pub fn check_token(&self, token: &str) -> Result<Check> {
-        Ok(Check {
-            replayed: Some(self.replay(token)?),
-            ..self.check(1)
-        })
-    }
-}
-
-impl Check {
-    /// Lets the code return an error for some cases, as for layouts that it does not support. By default that fails.
-    pub fn allow_refusals(self, allow_refusals: bool) -> Check {
+    pub(crate) fn of_one_case(maker: Arc<CaseMaker>, case: Case) -> Check {
         Check {
-            allow_refusals,
-            ..self
+            replayed: Some(case),
+            ..Check::of_first_cases(maker, 1)
         }
+    }
+
+    /// Lets the code return an error for some cases, as for layouts that it does not support. By
+    /// default that fails.
+    pub fn allow_refusals(mut self, allow_refusals: bool) -> Check {
+        self.allow_refusals = allow_refusals;
+        self
     }
 
     /// Checks anything about the plain data: `holds` returns what is wrong with a case, or panics.
@@ -82,108 +93,117 @@ impl Check {
     /// ```
     ///
     /// # Errors
-    /// If there are no cases, or one cannot be made. A failing case is not an error, but part of the report.
+    /// If there are no cases, or one cannot be made. A failing case is not an error, but part of
+    /// the report.
     pub fn property(
         &self,
         mut holds: impl FnMut(&Case) -> Result<(), Box<dyn std::error::Error>>,
     ) -> Result<Report> {
-        self.run(|case| {
-            Ok(holds(case).map_or_else(
-                |wrong| (Verdict::Disagreed, wrong.to_string()),
-                |()| (Verdict::Agreed, String::new()),
-            ))
+        self.run(|case| match holds(case) {
+            Ok(()) => Ok(Outcome::AGREED),
+            Err(wrong) => Ok(Outcome::disagreed(wrong.to_string())),
         })
     }
 
+    /// Runs the check with any judge. An error from the judge is the check's own failure to work,
+    /// and ends it.
     pub(crate) fn run(&self, mut judge: impl FnMut(&Case) -> Result<Outcome>) -> Result<Report> {
         ensure!(
             self.cases > 0,
             InvalidInput,
             "a check of 0 cases could not fail"
         );
-        let mut judge = |case: &Case| {
-            caught(|| judge(case)).unwrap_or_else(|message| {
-                Ok((Verdict::Panicked, format!("it panicked: {message}")))
-            })
-        };
-        let mut report = Report {
-            counts: [0; 5],
-            failure: None,
-            first_refusal: None,
-        };
-        let case = |k| {
-            self.replayed
-                .clone()
-                .map_or_else(|| self.fuzzer.case(k), Ok)
-        };
-        let mut earliest: [Vec<(u64, String)>; 5] = Default::default();
+
+        let mut report = Report::new();
+        let mut specimens = Vec::new();
         for k in 0..self.cases {
-            let (verdict, detail) = judge(&case(k)?)?;
-            report.counts[verdict as usize] += 1;
-            if earliest[verdict as usize].len() < SHRUNK_CASES {
-                earliest[verdict as usize].push((k, detail));
+            let outcome = judge_catching(&mut judge, &self.case(k)?)?;
+            report.record(&outcome);
+            if report.count(outcome.verdict) <= SHRUNK_CASES as u64 {
+                specimens.push(Specimen { k, outcome });
             }
         }
-        report.first_refusal = earliest[Verdict::Refused as usize]
-            .first()
-            .map(|(_, detail)| detail.clone());
 
-        let mut bad = [Verdict::Disagreed, Verdict::Panicked]
-            .into_iter()
-            .chain((!self.allow_refusals).then_some(Verdict::Refused));
-        let Some(verdict) = bad.find(|&verdict| report.count(verdict) > 0) else {
+        let Some(verdict) = self.failing_verdict(&report) else {
             return Ok(report);
         };
         let mut failures = Vec::new();
-        for (k, mut detail) in std::mem::take(&mut earliest[verdict as usize]) {
-            let mut shrinker = Shrinker::new(&self.fuzzer, case(k)?);
-            while let Some(case) = shrinker.propose() {
-                if let Some((_, why)) = judge(&case).ok().filter(|outcome| outcome.0 == verdict) {
-                    detail = why;
-                    shrinker.accept(case);
-                }
+        for specimen in specimens {
+            if specimen.outcome.verdict == verdict {
+                failures.push(self.shrink(specimen, &mut judge)?);
             }
-            failures.push(Failure {
-                verdict,
-                case: shrinker.best,
-                detail,
-            });
         }
-        let size = |failure: &Failure| {
-            failure
-                .case
-                .tensors()
-                .iter()
-                .map(|tensor| tensor.layout().elem_count() + tensor.storage().len())
-                .sum::<usize>()
-        };
-        Ok(Report {
-            failure: failures.into_iter().min_by_key(size),
-            ..report
+        report.failure = failures.into_iter().min_by_key(bulk);
+        Ok(report)
+    }
+
+    fn case(&self, k: u64) -> Result<Case> {
+        match &self.replayed {
+            Some(case) => Ok(case.clone()),
+            None => self.maker.case(k),
+        }
+    }
+
+    /// The worst verdict that came up, if it fails the check.
+    fn failing_verdict(&self, report: &Report) -> Option<Verdict> {
+        if report.count(Verdict::Disagreed) > 0 {
+            Some(Verdict::Disagreed)
+        } else if report.count(Verdict::Panicked) > 0 {
+            Some(Verdict::Panicked)
+        } else if report.count(Verdict::Refused) > 0 && !self.allow_refusals {
+            Some(Verdict::Refused)
+        } else {
+            None
+        }
+    }
+
+    /// The simplest case that the shrinker finds with the specimen's verdict.
+    fn shrink(
+        &self,
+        specimen: Specimen,
+        judge: &mut impl FnMut(&Case) -> Result<Outcome>,
+    ) -> Result<Failure> {
+        let verdict = specimen.outcome.verdict;
+        let mut detail = specimen.outcome.detail;
+
+        let mut shrinker = Shrinker::new(self.maker.clone(), self.case(specimen.k)?);
+        while let Some(proposal) = shrinker.propose() {
+            // A proposal that cannot be judged is passed over, so the failure in hand is not lost.
+            if let Ok(outcome) = judge_catching(judge, &proposal)
+                && outcome.verdict == verdict
+            {
+                detail = outcome.detail;
+                shrinker.accept(proposal);
+            }
+        }
+        Ok(Failure {
+            verdict,
+            case: shrinker.into_simplest(),
+            detail,
         })
     }
 }
 
-/// The result of `work`, or its panic's message.
-fn caught<T>(work: impl FnOnce() -> T) -> Result<T, String> {
-    thread_local!(static CATCHING: Cell<bool> = const { Cell::new(false) });
-    static QUIETEN: Once = Once::new();
-    QUIETEN.call_once(|| {
-        let earlier = panic::take_hook();
-        panic::set_hook(Box::new(move |info| {
-            if !CATCHING.get() {
-                earlier(info)
-            }
-        }));
-    });
-    let was_catching = CATCHING.replace(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(work));
-    CATCHING.set(was_catching);
-    result.map_err(|payload| {
-        let text = payload
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(payload.downcast_ref::<&str>().copied());
-        text.unwrap_or("no message").into()
-    })
+/// Judges a case, with a panic as one more verdict.
+fn judge_catching(
+    judge: &mut impl FnMut(&Case) -> Result<Outcome>,
+    case: &Case,
+) -> Result<Outcome> {
+    match panics::catch_quietly(|| judge(case)) {
+        Ok(judged) => judged,
+        Err(message) => Ok(Outcome {
+            verdict: Verdict::Panicked,
+            detail: format!("it panicked: {message}"),
+        }),
+    }
+}
+
+/// How much there is to read in a failure. The elements count as well as the storage, since a
+/// broadcast view has many of them in little of it.
+fn bulk(failure: &Failure) -> usize {
+    let mut bulk = 0;
+    for tensor in failure.case.tensors() {
+        bulk += tensor.layout().elem_count() + tensor.storage().len();
+    }
+    bulk
 }

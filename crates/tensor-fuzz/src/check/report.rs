@@ -4,6 +4,9 @@ use std::fmt;
 
 use crate::Case;
 
+/// Free: a report gives no Rust source for a storage longer than this. The token is then more use.
+const MAX_LISTED_LEN: usize = 10_000;
+
 /// What became of a case, or of a whole check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -20,10 +23,60 @@ pub enum Verdict {
     Skipped,
 }
 
+/// Every verdict, from the one that says most about the code to the one that says least.
+const BY_PRECEDENCE: [Verdict; 5] = [
+    Verdict::Disagreed,
+    Verdict::Panicked,
+    Verdict::Agreed,
+    Verdict::Refused,
+    Verdict::Skipped,
+];
+
+impl Verdict {
+    /// Its index in [`BY_PRECEDENCE`].
+    pub(crate) fn precedence(self) -> usize {
+        let index = BY_PRECEDENCE.iter().position(|&other| other == self);
+        index.expect("every verdict is listed")
+    }
+}
+
 /// In lower case.
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(match self {
+            Verdict::Disagreed => "disagreed",
+            Verdict::Panicked => "panicked",
+            Verdict::Agreed => "agreed",
+            Verdict::Refused => "refused",
+            Verdict::Skipped => "skipped",
+        })
+    }
+}
+
+/// The verdict on one case, and why.
+pub(crate) struct Outcome {
+    pub(crate) verdict: Verdict,
+    /// Empty unless the case may fail the check.
+    pub(crate) detail: String,
+}
+
+impl Outcome {
+    pub(crate) const AGREED: Outcome = Outcome {
+        verdict: Verdict::Agreed,
+        detail: String::new(),
+    };
+
+    #[cfg(feature = "candle")]
+    pub(crate) const SKIPPED: Outcome = Outcome {
+        verdict: Verdict::Skipped,
+        detail: String::new(),
+    };
+
+    pub(crate) fn disagreed(detail: String) -> Outcome {
+        Outcome {
+            verdict: Verdict::Disagreed,
+            detail,
+        }
     }
 }
 
@@ -39,37 +92,43 @@ pub struct Failure {
     pub detail: String,
 }
 
-/// What a [`Check`](crate::Check) found. It displays the shrunk case, a token that replays it and Rust that rebuilds
-/// it.
+/// What a [`Check`](crate::Check) found. It displays the shrunk case, a token that replays it and
+/// Rust that rebuilds it.
 #[derive(Debug, Clone)]
 #[must_use = "a check proves nothing until its report is read; call `assert_passed`"]
 pub struct Report {
-    /// By [`Verdict`].
-    pub(crate) counts: [u64; 5],
-    pub(crate) failure: Option<Failure>,
-    pub(crate) first_refusal: Option<String>,
+    /// By each verdict's precedence.
+    counts: [u64; BY_PRECEDENCE.len()],
+    pub(super) failure: Option<Failure>,
+    first_refusal: Option<String>,
 }
 
-const VERDICTS: [Verdict; 5] = [
-    Verdict::Disagreed,
-    Verdict::Panicked,
-    Verdict::Agreed,
-    Verdict::Refused,
-    Verdict::Skipped,
-];
-
 impl Report {
+    /// A report on no cases yet.
+    pub(super) fn new() -> Report {
+        Report {
+            counts: Default::default(),
+            failure: None,
+            first_refusal: None,
+        }
+    }
+
+    /// Counts one more case.
+    pub(super) fn record(&mut self, outcome: &Outcome) {
+        self.counts[outcome.verdict.precedence()] += 1;
+        if outcome.verdict == Verdict::Refused && self.first_refusal.is_none() {
+            self.first_refusal = Some(outcome.detail.clone());
+        }
+    }
+
     /// The first of disagreed, panicked, agreed, refused and skipped that any case earned.
     pub fn verdict(&self) -> Verdict {
-        VERDICTS
-            .into_iter()
-            .find(|&verdict| self.count(verdict) > 0)
-            .unwrap_or(Verdict::Skipped)
+        self.earned().next().unwrap_or(Verdict::Skipped)
     }
 
     /// How many cases earned this verdict.
     pub fn count(&self, verdict: Verdict) -> u64 {
-        self.counts[verdict as usize]
+        self.counts[verdict.precedence()]
     }
 
     /// How many cases were run.
@@ -77,7 +136,8 @@ impl Report {
         self.counts.iter().sum()
     }
 
-    /// The shrunk case, if any disagreed, panicked, or was refused without [leave](crate::Check::allow_refusals).
+    /// The shrunk case, if any disagreed, panicked, or was refused without
+    /// [leave](crate::Check::allow_refusals).
     pub fn failure(&self) -> Option<&Failure> {
         self.failure.as_ref()
     }
@@ -100,42 +160,45 @@ impl Report {
     pub fn assert_passed(&self) {
         assert!(self.passed(), "{self}");
     }
+
+    /// The verdicts that some case earned, by precedence.
+    fn earned(&self) -> impl Iterator<Item = Verdict> {
+        let verdicts = BY_PRECEDENCE.into_iter();
+        verdicts.filter(|&verdict| self.count(verdict) > 0)
+    }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        /// Beyond this, the token is more use than the source.
-        const MAX_LISTED: usize = 10_000;
-        let earned = VERDICTS
-            .into_iter()
-            .filter(|&verdict| self.count(verdict) > 0);
-        let counts: Vec<String> = earned
-            .map(|verdict| format!("{} {verdict}", self.count(verdict)))
-            .collect();
-        write!(f, "of {} cases, {}", self.cases(), counts.join(", "))?;
-        let Some(Failure {
-            verdict,
-            case,
-            detail,
-        }) = &self.failure
-        else {
-            return self.first_refusal.as_ref().map_or(Ok(()), |refusal| {
-                write!(f, "\nthe first refusal: {refusal}")
-            });
-        };
-        write!(f, "\nthe smallest {verdict} case:\n{case}\n{detail}")?;
-        write!(
-            f,
-            "\nto replay it: fuzzer.replay({:?})?",
-            case.token().unwrap_or_default()
-        )?;
-        if case
-            .tensors()
-            .iter()
-            .all(|tensor| tensor.storage().len() <= MAX_LISTED)
-        {
-            write!(f, "\nto rebuild it:\n{}", case.to_rust())?;
+        write!(f, "of {} cases", self.cases())?;
+        for verdict in self.earned() {
+            write!(f, ", {} {verdict}", self.count(verdict))?;
+        }
+
+        if let Some(failure) = &self.failure {
+            write_failure(f, failure)?;
+        } else if let Some(refusal) = &self.first_refusal {
+            // Refusals were allowed, but if every case is one, this says why the check fails.
+            write!(f, "\nthe first refusal: {refusal}")?;
         }
         Ok(())
     }
+}
+
+fn write_failure(f: &mut fmt::Formatter<'_>, failure: &Failure) -> fmt::Result {
+    let Failure {
+        verdict,
+        case,
+        detail,
+    } = failure;
+    write!(f, "\nthe smallest {verdict} case:\n{case}\n{detail}")?;
+
+    let token = case.token().unwrap_or_default();
+    write!(f, "\nto replay it: fuzzer.replay({token:?})?")?;
+
+    let mut lens = case.tensors().iter().map(|tensor| tensor.storage().len());
+    if lens.all(|len| len <= MAX_LISTED_LEN) {
+        write!(f, "\nto rebuild it:\n{}", case.to_rust())?;
+    }
+    Ok(())
 }

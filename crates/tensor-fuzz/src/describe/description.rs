@@ -3,21 +3,33 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use crate::describe::closure::{Answer, Closure, own_error};
-use crate::{Parameter, Parameters, Result, TensorSpec, Value};
+use super::closure::{Answer, Formula};
+use super::{Parameter, Parameters, TensorSpec, Value};
+use crate::Result;
 
-type Rule<T> = (
-    String,
-    Closure<dyn Fn(&Parameters) -> Answer<T> + Send + Sync>,
-);
-
-/// The parameters, constraints and tensors of a family of cases. [`Fuzzer::new`](crate::Fuzzer::new) checks it.
+/// The parameters, constraints and tensors of a family of cases.
+/// [`Fuzzer::new`](crate::Fuzzer::new) checks it.
+///
+/// ```
+/// use tensor_fuzz::{Description, Fuzzer, Key, TensorSpec};
+///
+/// let attention = Description::new()
+///     .sizes(["heads", "head_size"], 1..=8)
+///     .derived("width", |p| Ok(p.int("heads")? * p.int("head_size")?))
+///     .constraint("even heads", |p| Ok(p.int("head_size")? % 2 == 0))
+///     .tensor(TensorSpec::new("queries", ["3", "width"]));
+///
+/// let case = Fuzzer::new(Key::new(0), attention)?.case(0)?;
+/// assert_eq!(case.tensor("queries")?.layout().shape()[1] % 2, 0);
+/// # Ok::<(), tensor_fuzz::Error>(())
+/// ```
+// The ready-made descriptions, `unary`, `binary` and `spectral`, are in `presets.rs`.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Description {
     pub(crate) parameters: Vec<Parameter>,
-    pub(crate) derived: Vec<Rule<i64>>,
-    pub(crate) constraints: Vec<Rule<bool>>,
+    pub(crate) derived: Vec<Formula<i64>>,
+    pub(crate) constraints: Vec<Formula<bool>>,
     pub(crate) tensors: Vec<TensorSpec>,
 }
 
@@ -35,13 +47,14 @@ impl Description {
 
     /// Adds, for each name, a parameter that is uniform over `range`.
     pub fn sizes(
-        self,
+        mut self,
         names: impl IntoIterator<Item = impl AsRef<str>>,
         range: RangeInclusive<usize>,
     ) -> Description {
-        names.into_iter().fold(self, |description, name| {
-            description.parameter(Parameter::uniform(name.as_ref(), range.clone()))
-        })
+        for name in names {
+            self = self.parameter(Parameter::uniform(name.as_ref(), range.clone()));
+        }
+        self
     }
 
     /// Adds an integer that is computed from the drawn parameters and the derived ones before it.
@@ -50,19 +63,18 @@ impl Description {
         name: &str,
         compute: impl Fn(&Parameters) -> Answer<i64> + Send + Sync + 'static,
     ) -> Description {
-        self.derived.push((name.into(), Closure(Arc::new(compute))));
+        self.derived.push(Formula::new(name, Arc::new(compute)));
         self
     }
 
-    /// Rejects the parameters for which `holds` is false, when drawing and when shrinking. Constraints are tried in
-    /// order, and the name is for the error when they cannot be met.
+    /// Rejects the parameters for which `holds` is false, when drawing and when shrinking.
+    /// Constraints are tried in order, and the name is for the error when they cannot be met.
     pub fn constraint(
         mut self,
         name: &str,
         holds: impl Fn(&Parameters) -> Answer<bool> + Send + Sync + 'static,
     ) -> Description {
-        self.constraints
-            .push((name.into(), Closure(Arc::new(holds))));
+        self.constraints.push(Formula::new(name, Arc::new(holds)));
         self
     }
 
@@ -73,32 +85,41 @@ impl Description {
     }
 
     /// The drawn parameters' names, and then the derived ones'.
-    pub(crate) fn names(&self) -> Arc<[String]> {
-        self.parameters
-            .iter()
-            .map(|parameter| &parameter.name)
-            .chain(self.derived.iter().map(|(name, _)| name))
-            .cloned()
-            .collect()
+    pub(crate) fn parameter_names(&self) -> Arc<[String]> {
+        let drawn = self.parameters.iter().map(|parameter| &parameter.name);
+        let derived = self.derived.iter().map(|formula| &formula.name);
+        drawn.chain(derived).cloned().collect()
     }
 
-    /// The parameters that `picks` stand for, or the constraint that rejects them.
-    pub(crate) fn admit(
-        &self,
-        names: &Arc<[String]>,
-        picks: Vec<Value>,
-    ) -> Result<Result<Parameters, &str>> {
-        let mut parameters = Parameters::resolve(names.clone(), picks)?;
-        for (name, compute) in &self.derived {
-            let value = compute.0(&parameters)
-                .map_err(|error| own_error(error).about("parameter", name))?;
-            parameters.values.push(value.into());
+    pub(crate) fn tensor_names(&self) -> Arc<[String]> {
+        self.tensors.iter().map(|spec| spec.name.clone()).collect()
+    }
+
+    /// All of a case's parameters, given the values of the drawn ones.
+    ///
+    /// `names` is [`Description::parameter_names`], which the caller keeps so that its cases can
+    /// share one list.
+    pub(crate) fn complete(&self, names: &Arc<[String]>, drawn: Vec<Value>) -> Result<Parameters> {
+        let mut parameters = Parameters::from_drawn(names.clone(), drawn)?;
+        for formula in &self.derived {
+            let value = formula
+                .evaluate(&parameters)
+                .map_err(|error| error.about("parameter", &formula.name))?;
+            parameters.push_derived(value);
         }
-        for (name, holds) in &self.constraints {
-            if !holds.0(&parameters).map_err(|error| own_error(error).about("constraint", name))? {
-                return Ok(Err(name));
+        Ok(parameters)
+    }
+
+    /// The name of the first constraint that rejects `parameters`, if any does.
+    pub(crate) fn broken_constraint(&self, parameters: &Parameters) -> Result<Option<&str>> {
+        for constraint in &self.constraints {
+            let holds = constraint
+                .evaluate(parameters)
+                .map_err(|error| error.about("constraint", &constraint.name))?;
+            if !holds {
+                return Ok(Some(&constraint.name));
             }
         }
-        Ok(Ok(parameters))
+        Ok(None)
     }
 }

@@ -1,114 +1,173 @@
 //! The families of cases that torch's benchmark fuzzer comes with.
+//!
+//! The names, the numbers and the order of the parameters are torch's, and all are frozen: under
+//! `compat`, these descriptions give the original's draws.
 
-use crate::{DType, Description, Parameter, TensorSpec, Value};
+use std::ops::RangeInclusive;
 
+use super::{Description, Parameter, TensorSpec, Value};
+use crate::DType;
+
+/// Every preset draws a size and a step for this many axes, of which a case uses the first few.
+const AXES: usize = 3;
+/// Each rank, with its weight.
+const RANKS: [(i32, f64); AXES] = [(1, 0.3), (2, 0.4), (3, 0.3)];
+/// Each step, with its weight.
 const STEPS: [(i32, f64); 5] = [(1, 0.8), (2, 0.06), (4, 0.06), (8, 0.04), (16, 0.04)];
 
-fn axes(prefix: &str) -> [String; 3] {
-    [0, 1, 2].map(|axis| format!("{prefix}{axis}"))
-}
+const MIN_SIZE: i32 = 16;
+const MAX_ELEMENTWISE_SIZE: i32 = 1 << 24;
+const MAX_SPECTRAL_SIZE: i32 = 1 << 14;
+
+/// The numbers of elements that `x` can have.
+const X_ELEMENTS: RangeInclusive<u64> = 4096..=1 << 25;
+const MAX_BYTES: u64 = 1 << 31;
+const PROBABILITY_UNPERMUTED: f64 = 0.75;
 
 /// The tensors here are made for timing, and reach 2 GiB.
 impl Description {
-    /// One tensor `x` of 1 to 3 axes and 4,096 to 2^25 elements, whose sizes are often powers of two.
+    /// One tensor `x` of 1 to 3 axes and 4,096 to 2^25 elements, whose sizes are often powers of
+    /// two.
     pub fn unary(dtype: DType) -> Description {
-        elementwise()
-            .steps(&["x_step_"])
-            .random_value()
-            .tensor(main_tensor("dim", "x_step_", dtype))
+        let mut description = elementwise_sizes();
+        for name in axis_names("x_step_") {
+            description = description.parameter(Parameter::weighted(&name, STEPS));
+        }
+        description
+            .parameter(random_value())
+            .tensor(tensor_x("dim", "x_step_", dtype))
     }
 
     /// `x` as in [`Description::unary`], and a `y` that broadcasts to it.
     pub fn binary(dtype: DType) -> Description {
-        binary_with(dtype, "y_step_")
+        binary_with_steps("y_step_", dtype)
     }
 
-    /// One tensor `x` for Fourier transforms. With `probability_regular`, a size has no prime factor above 5.
+    /// One tensor `x` for Fourier transforms. With `probability_regular`, a size has no prime
+    /// factor above 5.
     pub fn spectral(dtype: DType, probability_regular: f64) -> Description {
-        let is_regular =
-            |size: &i32| (2i64.pow(14) * 3i64.pow(8) * 5i64.pow(6)) % i64::from(*size) == 0;
-        let regular: Vec<i32> = (17..=16_384).filter(is_regular).collect();
-        let weights = [
-            ("k_regular_", probability_regular),
-            ("k_any_", 1.0 - probability_regular),
-        ];
-        with_sizes("ndim", 16_384, "k_regular_", &regular, weights)
-            .steps(&["step_"])
-            .tensor(main_tensor("ndim", "step_", dtype))
-    }
-
-    fn each_axis(self, parameter: impl Fn(usize) -> Parameter) -> Description {
-        (0..3).map(parameter).fold(self, Description::parameter)
-    }
-
-    fn steps(self, prefixes: &[&str]) -> Description {
-        let names =
-            (0..3).flat_map(|axis| prefixes.iter().map(move |prefix| format!("{prefix}{axis}")));
-        names
-            .map(|name| Parameter::weighted(&name, STEPS))
-            .fold(self, Description::parameter)
-    }
-
-    fn random_value(self) -> Description {
-        self.parameter(Parameter::uniform("random_value", 0..=u32::MAX))
+        let sizes = SizeMix {
+            max_size: MAX_SPECTRAL_SIZE,
+            listed_prefix: "k_regular_",
+            listed: Vec::from_iter((MIN_SIZE + 1..=MAX_SPECTRAL_SIZE).filter(is_regular)),
+            weights: [
+                ("k_regular_", probability_regular),
+                ("k_any_", 1.0 - probability_regular),
+            ],
+        };
+        let mut description = rank_and_sizes("ndim", &sizes);
+        for name in axis_names("step_") {
+            description = description.parameter(Parameter::weighted(&name, STEPS));
+        }
+        description.tensor(tensor_x("ndim", "step_", dtype))
     }
 }
 
-/// The original draws steps for `y` and then gives it those of `x`, so the caller says which.
-pub(crate) fn binary_with(dtype: DType, y_steps: &str) -> Description {
-    let size = |axis| {
-        Parameter::weighted(
-            &format!("y_k{axis}"),
-            [(Value::alias(&format!("k{axis}")), 0.8), (1.into(), 0.2)],
-        )
-        .strict(true)
-    };
-    let description = elementwise()
-        .each_axis(size)
-        .steps(&["x_step_", "y_step_"])
-        .random_value();
+/// The binary preset, in which the names of the steps of `y` start with `y_step_prefix`. The
+/// original draws steps for `y` and then gives it those of `x`, so the caller says which.
+pub(crate) fn binary_with_steps(y_step_prefix: &str, dtype: DType) -> Description {
+    let mut description = elementwise_sizes();
+    for axis in 0..AXES {
+        let same_as_x = Value::alias(&format!("k{axis}"));
+        let choices = [(same_as_x, 0.8), (Value::Int(1), 0.2)];
+        let size = Parameter::weighted(&format!("y_k{axis}"), choices);
+        description = description.parameter(size.strict(true));
+    }
+    for axis in 0..AXES {
+        description = description
+            .parameter(Parameter::weighted(&format!("x_step_{axis}"), STEPS))
+            .parameter(Parameter::weighted(&format!("y_step_{axis}"), STEPS));
+    }
     description
-        .tensor(main_tensor("dim", "x_step_", dtype))
-        .tensor(tensor("y", "y_k", "dim", y_steps, dtype))
+        .parameter(random_value())
+        .tensor(tensor_x("dim", "x_step_", dtype))
+        .tensor(tensor("y", "y_k", "dim", y_step_prefix, dtype))
 }
 
-fn elementwise() -> Description {
-    let powers: Vec<i32> = (4..=24).map(|bits| 1 << bits).collect();
-    with_sizes(
-        "dim",
-        1 << 24,
-        "k_pow2_",
-        &powers,
-        [("k_any_", 0.8), ("k_pow2_", 0.2)],
-    )
+/// How the size `k0` is drawn, and `k1` and `k2` likewise. It stands for one of two other
+/// parameters: `k_any_0`, which is log-uniform, or one that chooses from a list.
+struct SizeMix {
+    /// The top of the log-uniform range.
+    max_size: i32,
+    /// How the name of the parameter that chooses from the list starts.
+    listed_prefix: &'static str,
+    listed: Vec<i32>,
+    /// The two parameters' prefixes, each with its weight.
+    weights: [(&'static str, f64); 2],
 }
 
-/// A rank, and three sizes that are each either log-uniform up to `most` or one of the `special` ones.
-fn with_sizes(
+fn elementwise_sizes() -> Description {
+    let exponents = MIN_SIZE.ilog2()..=MAX_ELEMENTWISE_SIZE.ilog2();
+    let sizes = SizeMix {
+        max_size: MAX_ELEMENTWISE_SIZE,
+        listed_prefix: "k_pow2_",
+        listed: exponents.map(|exponent| 1 << exponent).collect(),
+        weights: [("k_any_", 0.8), ("k_pow2_", 0.2)],
+    };
+    rank_and_sizes("dim", &sizes)
+}
+
+/// The parameters that every preset starts with.
+fn rank_and_sizes(rank_name: &str, sizes: &SizeMix) -> Description {
+    // Most attempts have too many elements or too few. The rank and the kind of each size are
+    // strict, so that those rejections do not skew them.
+    let rank = Parameter::weighted(rank_name, RANKS).strict(true);
+    let mut description = Description::new().parameter(rank);
+
+    for name in axis_names("k_any_") {
+        let size = Parameter::log_uniform(&name, MIN_SIZE..=sizes.max_size);
+        description = description.parameter(size);
+    }
+    for name in axis_names(sizes.listed_prefix) {
+        let size = Parameter::choice(&name, sizes.listed.iter().copied());
+        description = description.parameter(size);
+    }
+    for axis in 0..AXES {
+        let aliases = sizes
+            .weights
+            .map(|(prefix, weight)| (Value::alias(&format!("{prefix}{axis}")), weight));
+        let size = Parameter::weighted(&format!("k{axis}"), aliases);
+        description = description.parameter(size.strict(true));
+    }
+    description
+}
+
+/// Whether `size` has no prime factor above 5.
+fn is_regular(size: &i32) -> bool {
+    let mut rest = *size;
+    for prime in [2, 3, 5] {
+        while rest % prime == 0 {
+            rest /= prime;
+        }
+    }
+    rest == 1
+}
+
+/// No tensor reads this parameter, but the original draws it.
+fn random_value() -> Parameter {
+    Parameter::uniform("random_value", 0..=u32::MAX)
+}
+
+fn tensor_x(rank: &str, step_prefix: &str, dtype: DType) -> TensorSpec {
+    tensor("x", "k", rank, step_prefix, dtype).elements(X_ELEMENTS)
+}
+
+fn tensor(
+    name: &str,
+    size_prefix: &str,
     rank: &str,
-    most: i32,
-    prefix: &str,
-    special: &[i32],
-    weights: [(&str, f64); 2],
-) -> Description {
-    let either =
-        |axis| weights.map(|(prefix, weight)| (Value::alias(&format!("{prefix}{axis}")), weight));
-    Description::new()
-        .parameter(Parameter::weighted(rank, [(1, 0.3), (2, 0.4), (3, 0.3)]).strict(true))
-        .each_axis(|axis| Parameter::log_uniform(&format!("k_any_{axis}"), 16..=most))
-        .each_axis(|axis| Parameter::choice(&format!("{prefix}{axis}"), special.iter().copied()))
-        .each_axis(|axis| Parameter::weighted(&format!("k{axis}"), either(axis)).strict(true))
-}
-
-fn tensor(name: &str, sizes: &str, rank: &str, steps: &str, dtype: DType) -> TensorSpec {
-    TensorSpec::new(name, axes(sizes))
-        .steps(axes(steps))
+    step_prefix: &str,
+    dtype: DType,
+) -> TensorSpec {
+    TensorSpec::new(name, axis_names(size_prefix))
+        .steps(axis_names(step_prefix))
         .rank(rank)
         .dtype(dtype)
-        .probability_unpermuted(0.75)
-        .max_bytes(1 << 31)
+        .probability_unpermuted(PROBABILITY_UNPERMUTED)
+        .max_bytes(MAX_BYTES)
 }
 
-fn main_tensor(rank: &str, steps: &str, dtype: DType) -> TensorSpec {
-    tensor("x", "k", rank, steps, dtype).elements(4096..=1 << 25)
+/// Such as `k0`, `k1` and `k2`.
+fn axis_names(prefix: &str) -> [String; AXES] {
+    std::array::from_fn(|axis| format!("{prefix}{axis}"))
 }

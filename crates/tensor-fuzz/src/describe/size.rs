@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use crate::{Parameters, Result};
+use super::Parameters;
+use crate::Result;
 
-/// A size or a step: a number, or the name of a parameter. A name of digits is that number, so `["n", "3"]` works.
+/// A size or a step: a number, or the name of a parameter. A name of digits is that number, so
+/// `["n", "3"]` works.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Size {
@@ -14,7 +16,18 @@ pub enum Size {
     Named(String),
 }
 
-// The only integer conversion, for good: with a second, the literals in `[2, 3]` would be inferred as `i32`.
+impl Size {
+    /// The number that this stands for in a case.
+    pub(crate) fn get(&self, parameters: &Parameters) -> Result<usize> {
+        match self {
+            Size::Fixed(size) => Ok(*size),
+            Size::Named(name) => parameters.size(name),
+        }
+    }
+}
+
+// The only integer conversion, for good: with a second, the literals in `[2, 3]` would be inferred
+// as `i32`.
 impl From<usize> for Size {
     fn from(size: usize) -> Size {
         Size::Fixed(size)
@@ -23,23 +36,16 @@ impl From<usize> for Size {
 
 impl From<&str> for Size {
     fn from(name: &str) -> Size {
-        name.parse()
-            .map_or_else(|_| Size::Named(name.into()), Size::Fixed)
+        match name.parse() {
+            Ok(size) => Size::Fixed(size),
+            Err(_) => Size::Named(name.into()),
+        }
     }
 }
 
 impl From<String> for Size {
     fn from(name: String) -> Size {
         name.as_str().into()
-    }
-}
-
-impl Size {
-    pub(crate) fn get(&self, parameters: &Parameters) -> Result<usize> {
-        match self {
-            Size::Fixed(size) => Ok(*size),
-            Size::Named(name) => parameters.size(name),
-        }
     }
 }
 

@@ -1,67 +1,116 @@
 //! The description of one tensor.
 
+use std::fmt;
 use std::ops::{Bound, Range, RangeBounds, RangeInclusive};
 use std::sync::Arc;
 
-use det_rng::Key;
+use super::closure::{Answer, Constructor};
+use super::{Request, Size, Special, Value};
+use crate::{DType, Storage};
 
-use crate::describe::closure::{Answer, Closure, own_error};
-use crate::error::ensure;
-use crate::tensor::layout::Axes;
-use crate::{DType, Parameters, Request, Result, Size, Special, Storage, Value};
-
-/// The most axes that a tensor can have.
+/// Frozen: the most axes that a tensor can have. It also decides the length of the recipe of a
+/// tensor whose rank is derived.
 pub(crate) const MAX_RANK: usize = 32;
 
-type Constructor = dyn Fn(&Request<'_>) -> Answer<Storage> + Send + Sync;
+/// Frozen: by default, the axes are permuted in one case of five.
+const DEFAULT_UNPERMUTED: f64 = 0.8;
 
-#[derive(Debug, Clone)]
-pub(crate) enum Source {
-    Default,
-    Range(Range<f64>),
-    Indices(Size),
-    Custom(Closure<Constructor>),
-}
-
-/// How likely each awkward trait of a layout is, by [`Trait`].
-pub(crate) type Chances = [f64; 5];
-
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Trait {
-    Step,
-    Broadcast,
-    Overlap,
-    Shrunken,
-    Offset,
-}
-
-/// The description of one tensor. By default it is `F32` in `[0, 1)`, with permuted axes in one case of five.
+/// The description of one tensor. By default it is `F32` in `[0, 1)`, with permuted axes in one
+/// case of five.
 ///
-/// Sizes come from parameters, so a range from 0 gives empty axes, and two tensors that share a name, as
-/// `["m", "k"]` and `["k", "n"]` do, can be multiplied.
+/// Sizes come from parameters, so a range from 0 gives empty axes, and two tensors that share a
+/// name, as `["m", "k"]` and `["k", "n"]` do, can be multiplied.
+///
+/// ```
+/// use tensor_fuzz::{DType, Description, Fuzzer, Key, Special, TensorSpec};
+///
+/// let table = TensorSpec::new("table", ["words", "4"])
+///     .dtype(DType::F64)
+///     .values(-2.0..2.0)
+///     .specials(0.1, [Special::Nan])
+///     .awkward();
+/// let ids = TensorSpec::new("ids", [3]).indices("words");
+/// let lookup = Description::new().sizes(["words"], 1..=9).tensor(table).tensor(ids);
+///
+/// let case = Fuzzer::new(Key::new(0), lookup)?.case(0)?;
+/// let words = case.parameters().real("words")?;
+/// assert!(case.tensor("ids")?.values()?.to_f64().iter().all(|&id| id < words));
+/// # Ok::<(), tensor_fuzz::Error>(())
+/// ```
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct TensorSpec {
     pub(crate) name: String,
     pub(crate) sizes: Vec<Size>,
     pub(crate) steps: Vec<Size>,
-    /// Where the sizes and the steps stand among the parameters, once [looked up](TensorSpec::look_up).
-    positions: [Vec<Option<usize>>; 2],
+    /// `None` for as many axes as there are sizes.
     pub(crate) rank: Option<Size>,
     pub(crate) dtype: Value,
-    pub(crate) probability_unpermuted: f64,
-    pub(crate) chances: Chances,
+    pub(crate) probabilities: Probabilities,
+    /// The numbers of elements that are allowed.
     pub(crate) elements: RangeInclusive<u64>,
+    /// `None` for the fuzzer's own default.
     pub(crate) max_bytes: Option<u64>,
-    pub(crate) source: Source,
-    pub(crate) specials: (f64, Vec<Special>),
+    pub(crate) filling: Filling,
+    pub(crate) specials: Vec<Special>,
 }
 
-/// What a case's parameters make of a description, before anything else is drawn.
-pub(crate) struct Resolved {
-    pub(crate) shape: Axes,
-    pub(crate) steps: Axes,
-    pub(crate) dtype: DType,
+/// One field for each `probability_` method of [`TensorSpec`], and one for its special values.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Probabilities {
+    pub(crate) unpermuted: f64,
+    pub(crate) step: f64,
+    pub(crate) offset: f64,
+    pub(crate) zero_stride: f64,
+    pub(crate) overlap: f64,
+    pub(crate) broadcastable: f64,
+    pub(crate) special: f64,
+}
+
+impl Probabilities {
+    /// Those of the awkward layouts that only the native fuzzer draws, which is all but a
+    /// permutation.
+    pub(crate) fn of_native_layouts(&self) -> [f64; 5] {
+        [
+            self.step,
+            self.zero_stride,
+            self.overlap,
+            self.broadcastable,
+            self.offset,
+        ]
+    }
+}
+
+/// What a tensor is filled with.
+#[derive(Debug, Clone)]
+pub(crate) enum Filling {
+    /// Draws from the dtype's default range.
+    Default,
+    /// Draws from this range.
+    Range(Range<f64>),
+    /// Whole numbers below this bound.
+    Indices(Size),
+    /// Whatever the caller's closure makes.
+    Constructed(Constructor),
+}
+
+/// A limit by which a tensor rejects a case.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Limit {
+    /// It has elements that have to be indices below 0.
+    IndexBound,
+    Bytes,
+    Elements,
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Limit::IndexBound => "bound of 0 on its indices",
+            Limit::Bytes => "byte limit",
+            Limit::Elements => "element limits",
+        })
+    }
 }
 
 impl TensorSpec {
@@ -71,79 +120,80 @@ impl TensorSpec {
             name: name.into(),
             sizes: sizes.into_iter().map(Into::into).collect(),
             steps: Vec::new(),
-            positions: Default::default(),
             rank: None,
             dtype: DType::F32.into(),
-            probability_unpermuted: 0.8,
-            chances: [0.0; 5],
+            probabilities: Probabilities {
+                unpermuted: DEFAULT_UNPERMUTED,
+                ..Probabilities::default()
+            },
             elements: 0..=u64::MAX,
             max_bytes: None,
-            source: Source::Default,
-            specials: (0.0, Vec::new()),
+            filling: Filling::Default,
+            specials: Vec::new(),
         }
     }
 
     /// Takes every `step`th element of a larger allocation along each axis.
-    pub fn steps(self, steps: impl IntoIterator<Item = impl Into<Size>>) -> TensorSpec {
-        TensorSpec {
-            steps: steps.into_iter().map(Into::into).collect(),
-            ..self
-        }
+    pub fn steps(mut self, steps: impl IntoIterator<Item = impl Into<Size>>) -> TensorSpec {
+        self.steps = steps.into_iter().map(Into::into).collect();
+        self
     }
 
     /// The number of axes, from 0. The sizes and steps are cut to it, or filled with 1s.
-    pub fn rank(self, rank: impl Into<Size>) -> TensorSpec {
-        TensorSpec {
-            rank: Some(rank.into()),
-            ..self
-        }
+    pub fn rank(mut self, rank: impl Into<Size>) -> TensorSpec {
+        self.rank = Some(rank.into());
+        self
     }
 
     /// A [`DType`], or an [alias](Value::alias) of a parameter that draws one.
-    pub fn dtype(self, dtype: impl Into<Value>) -> TensorSpec {
-        TensorSpec {
-            dtype: dtype.into(),
-            ..self
-        }
+    pub fn dtype(mut self, dtype: impl Into<Value>) -> TensorSpec {
+        self.dtype = dtype.into();
+        self
     }
 
-    /// How likely the axes are to lie in memory in their own order: torch's `probability_contiguous`.
-    pub fn probability_unpermuted(self, probability_unpermuted: f64) -> TensorSpec {
-        TensorSpec {
-            probability_unpermuted,
-            ..self
-        }
+    /// How likely the axes are to lie in memory in their own order: torch's
+    /// `probability_contiguous`.
+    pub fn probability_unpermuted(mut self, probability_unpermuted: f64) -> TensorSpec {
+        self.probabilities.unpermuted = probability_unpermuted;
+        self
     }
 
     /// How likely each axis is to get a further step of 2 or 3.
-    pub fn probability_step(self, probability: f64) -> TensorSpec {
-        self.chance(Trait::Step, probability)
+    pub fn probability_step(mut self, probability: f64) -> TensorSpec {
+        self.probabilities.step = probability;
+        self
     }
 
     /// How likely the view is to start inside its storage, up to 16 elements in.
-    pub fn probability_offset(self, probability: f64) -> TensorSpec {
-        self.chance(Trait::Offset, probability)
+    pub fn probability_offset(mut self, probability: f64) -> TensorSpec {
+        self.probabilities.offset = probability;
+        self
     }
 
     /// How likely each axis is to have stride 0.
-    pub fn probability_zero_stride(self, probability: f64) -> TensorSpec {
-        self.chance(Trait::Broadcast, probability)
+    pub fn probability_zero_stride(mut self, probability: f64) -> TensorSpec {
+        self.probabilities.zero_stride = probability;
+        self
     }
 
-    /// How likely each axis is to share the stride of another, as a sliding window does. It applies to storage of up
-    /// to 2^24 elements, beyond which candle cannot make such a view.
-    pub fn probability_overlap(self, probability: f64) -> TensorSpec {
-        self.chance(Trait::Overlap, probability)
+    /// How likely each axis is to share the stride of another, as a sliding window does. It applies
+    /// to storage of up to 2^24 elements, beyond which candle cannot make such a view.
+    pub fn probability_overlap(mut self, probability: f64) -> TensorSpec {
+        self.probabilities.overlap = probability;
+        self
     }
 
-    /// How likely each size is to become 1, and leading axes to be left out: the shape then broadcasts to the full one.
-    pub fn probability_broadcastable(self, probability: f64) -> TensorSpec {
-        self.chance(Trait::Shrunken, probability)
+    /// How likely each size is to become 1, and leading axes to be left out: the shape then
+    /// broadcasts to the full one.
+    pub fn probability_broadcastable(mut self, probability: f64) -> TensorSpec {
+        self.probabilities.broadcastable = probability;
+        self
     }
 
-    /// Every kind of layout, each often enough and often alone: permuted, stepped, offset, broadcast and overlapping.
-    /// The mix is the same in every later release.
+    /// Every kind of layout, each often enough and often alone: permuted, stepped, offset,
+    /// broadcast and overlapping. The mix is the same in every later release.
     pub fn awkward(self) -> TensorSpec {
+        // Frozen. The first two are drawn once for a tensor, and the others once for each axis.
         self.probability_unpermuted(0.5)
             .probability_offset(0.4)
             .probability_step(0.12)
@@ -152,7 +202,7 @@ impl TensorSpec {
     }
 
     /// Rejects a case unless the number of elements is in this range.
-    pub fn elements(self, range: impl RangeBounds<u64>) -> TensorSpec {
+    pub fn elements(mut self, range: impl RangeBounds<u64>) -> TensorSpec {
         let least = match range.start_bound() {
             Bound::Included(&least) => Some(least),
             Bound::Excluded(&below) => below.checked_add(1),
@@ -163,179 +213,82 @@ impl TensorSpec {
             Bound::Excluded(&above) => above.checked_sub(1),
             Bound::Unbounded => Some(u64::MAX),
         };
-        let (least, most) = least.zip(most).unwrap_or((1, 0));
-        TensorSpec {
-            elements: least..=most,
-            ..self
-        }
-    }
-
-    /// Rejects a case, before anything is allocated, if the storage would be larger. It is 1 GiB by default.
-    pub fn max_bytes(self, max_bytes: u64) -> TensorSpec {
-        TensorSpec {
-            max_bytes: Some(max_bytes),
-            ..self
-        }
-    }
-
-    /// Draws the elements uniformly from this range, which may be negative. Integer types take the whole numbers in it
-    /// that they hold; their default is 1 to 126.
-    pub fn values(self, range: Range<f64>) -> TensorSpec {
-        TensorSpec {
-            source: Source::Range(range),
-            ..self
-        }
-    }
-
-    /// Makes the elements `U32` indices below `bound`. Call [`TensorSpec::dtype`] afterwards for another type.
-    pub fn indices(self, bound: impl Into<Size>) -> TensorSpec {
-        TensorSpec {
-            source: Source::Indices(bound.into()),
-            dtype: DType::U32.into(),
-            ..self
-        }
-    }
-
-    /// Replaces each element, with this probability, by one of these kinds of value that its dtype has.
-    pub fn specials(
-        self,
-        probability: f64,
-        kinds: impl IntoIterator<Item = Special>,
-    ) -> TensorSpec {
-        TensorSpec {
-            specials: (probability, Vec::from_iter(kinds)),
-            ..self
-        }
-    }
-
-    /// Takes the elements, in row-major order, from `constructor`. Shrinking leaves them as it makes them.
-    /// Where a view overlaps itself, the later element wins.
-    pub fn constructor(
-        self,
-        constructor: impl Fn(&Request<'_>) -> Answer<Storage> + Send + Sync + 'static,
-    ) -> TensorSpec {
-        TensorSpec {
-            source: Source::Custom(Closure(Arc::new(constructor))),
-            ..self
-        }
-    }
-
-    fn chance(mut self, of: Trait, probability: f64) -> TensorSpec {
-        self.chances[of as usize] = probability;
+        self.elements = match (least, most) {
+            (Some(least), Some(most)) => least..=most,
+            // A range such as `..0` is empty. It is kept as one, for `Fuzzer::new` to refuse.
+            _ => RangeInclusive::new(1, 0),
+        };
         self
     }
 
-    /// Saves each case from searching the parameters by name.
-    pub(crate) fn look_up(&mut self, names: &[String]) {
-        let position = |size: &Size| {
-            names
-                .iter()
-                .position(|name| matches!(size, Size::Named(wanted) if wanted == name))
-        };
-        self.positions =
-            [&self.sizes, &self.steps].map(|sizes| sizes.iter().map(position).collect());
+    /// Rejects a case, before anything is allocated, if the storage would be larger. It is 1 GiB by
+    /// default.
+    pub fn max_bytes(mut self, max_bytes: u64) -> TensorSpec {
+        self.max_bytes = Some(max_bytes);
+        self
     }
 
-    pub(crate) fn resolve(&self, parameters: &Parameters) -> Result<Resolved> {
-        let rank = self
-            .rank
-            .as_ref()
-            .map_or(Ok(self.sizes.len()), |rank| rank.get(parameters))?;
-        ensure!(
-            rank <= MAX_RANK,
-            TooLarge,
-            "it has {rank} axes, over the limit of {MAX_RANK}"
-        );
-        let numbers = |sizes: &[Size], positions: &[Option<usize>]| {
-            let mut numbers = Axes::new();
-            for (axis, size) in sizes.iter().enumerate().take(rank) {
-                numbers.push(
-                    match positions
-                        .get(axis)
-                        .and_then(|position| parameters.values.get((*position)?))
-                    {
-                        Some(&Value::Int(size @ 0..=0xffff_ffff)) => size as usize,
-                        _ => size.get(parameters)?,
-                    },
-                );
-            }
-            numbers.resize(rank, 1);
-            Result::<_>::Ok(numbers)
-        };
-        let (shape, steps) = (
-            numbers(&self.sizes, &self.positions[0])?,
-            numbers(&self.steps, &self.positions[1])?,
-        );
-        ensure!(
-            !steps.contains(&0),
-            InvalidInput,
-            "its steps {steps:?} must be at least 1"
-        );
-        let dtype = match &self.dtype {
-            Value::Alias(name) => parameters.get(name)?,
-            value => value,
-        };
-        let &Value::DType(dtype) = dtype else {
-            return Err(crate::error::invalid(format!("{dtype} is not a dtype")));
-        };
-        Ok(Resolved {
-            shape,
-            steps,
-            dtype,
-        })
+    /// Draws the elements uniformly from this range, which may be negative. Integer types take the
+    /// whole numbers in it that they hold; their default is 1 to 126.
+    pub fn values(mut self, range: Range<f64>) -> TensorSpec {
+        self.filling = Filling::Range(range);
+        self
     }
 
-    /// The limit, if any, that a tensor of this shape and number of stored elements is outside.
+    /// Makes the elements `U32` indices below `bound`. Call [`TensorSpec::dtype`] afterwards for
+    /// another type.
+    pub fn indices(mut self, bound: impl Into<Size>) -> TensorSpec {
+        self.filling = Filling::Indices(bound.into());
+        self.dtype(DType::U32)
+    }
+
+    /// Replaces each element, with this probability, by one of these kinds of value that its dtype
+    /// has.
+    pub fn specials(
+        mut self,
+        probability: f64,
+        kinds: impl IntoIterator<Item = Special>,
+    ) -> TensorSpec {
+        self.probabilities.special = probability;
+        self.specials = Vec::from_iter(kinds);
+        self
+    }
+
+    /// Takes the elements, in row-major order, from `constructor`. Shrinking leaves them as it
+    /// makes them. Where a view overlaps itself, the later element wins.
+    pub fn constructor(
+        mut self,
+        constructor: impl Fn(&Request<'_>) -> Answer<Storage> + Send + Sync + 'static,
+    ) -> TensorSpec {
+        let closure = Arc::new(constructor);
+        self.filling = Filling::Constructed(Constructor { closure });
+        self
+    }
+
+    /// The limit on bytes or on elements, if either, that rejects a tensor of this shape over a
+    /// storage of `storage_len` places.
     pub(crate) fn broken_limit(
         &self,
         shape: &[usize],
-        stored: u128,
         dtype: DType,
-        max_bytes: u64,
-    ) -> Option<&'static str> {
-        let elements = shape
-            .iter()
-            .fold(1u64, |count, &size| count.saturating_mul(size as u64));
-        let too_large = stored.saturating_mul(dtype.size_in_bytes() as u128)
-            > self
-                .max_bytes
-                .unwrap_or(max_bytes)
-                .min(isize::MAX as u64)
-                .into();
-        too_large
-            .then_some("byte limit")
-            .or((!self.elements.contains(&elements)).then_some("element limits"))
-    }
+        storage_len: u128,
+        default_max_bytes: u64,
+    ) -> Option<Limit> {
+        // Rust allows no larger allocation, whatever the caller does.
+        let max_bytes = self.max_bytes.unwrap_or(default_max_bytes);
+        let max_bytes = max_bytes.min(isize::MAX as u64);
+        let bytes = storage_len.saturating_mul(dtype.size_in_bytes() as u128);
+        if bytes > u128::from(max_bytes) {
+            return Some(Limit::Bytes);
+        }
 
-    /// Calls a custom constructor, and checks what it made.
-    pub(crate) fn construct(
-        &self,
-        shape: &[usize],
-        dtype: DType,
-        parameters: &Parameters,
-        key: Key,
-    ) -> Result<Option<Storage>> {
-        let Source::Custom(constructor) = &self.source else {
-            return Ok(None);
-        };
-        let storage = constructor.0(&Request {
-            shape,
-            dtype,
-            parameters,
-            key,
-        })
-        .map_err(own_error)?;
-        let (made, wanted) = (
-            (storage.len(), storage.dtype()),
-            (shape.iter().product::<usize>(), dtype),
-        );
-        ensure!(
-            made == wanted,
-            InvalidInput,
-            "its constructor made {} {:?} for the shape {shape:?} of {dtype:?}",
-            made.0,
-            made.1
-        );
-        Ok(Some(storage))
+        let mut elements = 1u64;
+        for &size in shape {
+            elements = elements.saturating_mul(size as u64);
+        }
+        if !self.elements.contains(&elements) {
+            return Some(Limit::Elements);
+        }
+        None
     }
 }

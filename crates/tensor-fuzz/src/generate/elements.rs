@@ -1,331 +1,205 @@
-//! A tensor's values.
+//! A tensor's elements, and the poison around them.
+//!
+//! Three slots of the [recipe](super::recipe) decide the elements. A drawn case uses only the
+//! first, and the other two are there for shrinking to lower.
+//!
+//! 1. The `SEED` gives a key, from which one value is drawn for each element.
+//! 2. A lowered `DETAIL` rounds each draw to a [plain value](super::span), or at 0 counts through
+//!    the plain values instead.
+//! 3. Above detail 0, some elements become special values, if the description asks for any.
+//! 4. Each element whose bit in `KEPT` is cleared becomes the first plain value. **The other
+//!    elements stay as they were**, so shrinking can clear everything around the one NaN that
+//!    matters.
+//!
+//! The elements then go to their places. Every other place of the storage holds *poison*, a value
+//! that stands out. Code that ignores an offset or a stride reads it, and gives a result that is
+//! plainly wrong.
+//!
+//! # Example
+//!
+//! The example in [`outline`](super::outline) is `I32`, with the shape `[2, 3]`, the strides
+//! `[2, 4]` and offset 1. Its detail is 0, so its elements are `[[1, 2, 3], [4, 5, 6]]`. With `.`
+//! for the poison, 7777, the storage is:
+//!
+//! ```text
+//! . 1 . 4 . 2 . 5 . 3 . 6 .
+//! ```
+//!
+//! With only bit 4 kept, the elements would be `[[1, 1, 1], [1, 5, 1]]`.
 
-use det_rng::{Fill, Key};
+use det_rng::Key;
 
-use crate::describe::spec::Source;
-use crate::error::ensure;
-use crate::memory::reserve;
-use crate::tensor::storage::with_values;
-use crate::{DType, Element, Layout, Parameters, Result, Storage, TensorSpec};
+use super::outline::Outline;
+use super::recipe::{ALL_KEPT, AS_DRAWN, COUNTING, ROUNDED};
+use super::span::Span;
+use crate::describe::Filling;
+use crate::tensor::{filled, scatter, with_element_type, with_values};
+use crate::{DType, Element, Layout, Parameters, Request, Result, Storage, TensorSpec};
 
-/// A kind of value that breaks numerical code, for [`TensorSpec::specials`]. Each comes with either sign.
-// The order of the variants is part of a token's fingerprint. Append only.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Special {
-    /// 0 and −0.
-    Zero,
-    /// The largest finite value, or an integer type's least or greatest.
-    Huge,
-    /// The smallest subnormal.
-    Subnormal,
-    /// Infinity.
-    Infinite,
-    /// NaN.
-    Nan,
-}
+/// Frozen: the poison. The 16-bit floats round it to 7776.
+const POISON: f64 = 7777.0;
+/// Frozen: the poison of `u8`, which cannot hold the other.
+const BYTE_POISON: f64 = 77.0;
 
-impl Special {
-    /// These five. A kind that a later release adds will not join them, since that would change the cases.
-    pub const BASIC: [Special; 5] = [
-        Special::Zero,
-        Special::Huge,
-        Special::Subnormal,
-        Special::Infinite,
-        Special::Nan,
-    ];
-
-    fn values(self, dtype: DType) -> Option<[f64; 2]> {
-        let (largest, smallest) = match dtype {
-            DType::F16 => (65504.0, 1.0 / f64::from(1 << 24)),
-            DType::BF16 => (
-                f32::from_bits(0x7f7f_0000).into(),
-                f32::from_bits(1 << 16).into(),
-            ),
-            DType::F32 => (f32::MAX.into(), f32::from_bits(1).into()),
-            // Integer types saturate.
-            _ => (f64::MAX, f64::from_bits(1)),
-        };
-        match self {
-            Special::Zero => Some([0.0, -0.0]),
-            Special::Huge => Some([largest, -largest]),
-            _ if !dtype.is_float() => None,
-            Special::Subnormal => Some([smallest, -smallest]),
-            Special::Infinite => Some([f64::INFINITY, f64::NEG_INFINITY]),
-            Special::Nan => Some([f64::NAN; 2]),
-        }
-    }
-}
-
-/// The part of a recipe that decides the values.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Style {
-    pub(crate) seed: u64,
-    /// 0 counts through plain values, 1 rounds each draw to a plain value, and [`Style::DRAWN`] leaves it.
-    pub(crate) detail: u64,
-    /// Element `i` is the first plain value unless bit `i % 64` is set.
-    pub(crate) kept: u64,
-}
-
-impl Style {
-    pub(crate) const DRAWN: u64 = 2;
-}
-
-/// The range that a tensor's ordinary values come from.
-struct Span {
-    low: f64,
-    /// Not included.
-    high: f64,
-    whole: bool,
-}
-
-impl Span {
-    fn of<T: Element>(spec: &TensorSpec, dtype: DType, bound: usize) -> Span {
-        let whole = !dtype.is_float() || matches!(spec.source, Source::Indices(_));
-        let (low, high) = match &spec.source {
-            Source::Range(range) if whole => (
-                range.start.ceil().max(T::narrow(f64::MIN).widen()),
-                range.end.ceil().min(T::narrow(f64::MAX).widen() + 1.0),
-            ),
-            Source::Range(range) => (range.start, range.end),
-            Source::Indices(_) => (0.0, bound.max(1) as f64),
-            _ if whole => (1.0, 127.0),
-            _ => (0.0, 1.0),
-        };
-        Span { low, high, whole }
-    }
-
-    fn fill(&self, key: Key) -> Fill {
-        if self.whole {
-            key.integers(self.low as i64..self.high as i64)
-        } else {
-            key.uniform(self.low, self.high)
-        }
-    }
-
-    /// The spacing of plain values: whole numbers if there are a few, or else a power of two.
-    fn spacing(&self) -> f64 {
-        let mut halvings =
-            std::iter::successors(Some(1.0), |spacing| Some(spacing / 2.0)).take(1100);
-        halvings
-            .find(|spacing| self.whole || 4.0 * spacing <= self.high - self.low)
-            .unwrap_or(0.0)
-    }
-
-    /// Up to 100 plain values, from the first above 0 upwards and then from the start of the range.
-    fn plain(&self) -> Vec<f64> {
-        let spacing = self.spacing();
-        let run =
-            |from: f64| (0..100).map(move |i| ((from / spacing).ceil() + f64::from(i)) * spacing);
-        let negative = run(self.low.max(-99.0 * spacing).min(self.high - spacing))
-            .filter(|value| *value <= 0.0);
-        let plain: Vec<f64> = run(self.low.max(spacing))
-            .chain(negative)
-            .filter(|value| (self.low..self.high).contains(value))
-            .take(100)
-            .collect();
-        if plain.is_empty() {
-            vec![self.low]
-        } else {
-            plain
-        }
-    }
-}
-
-/// Refuses a source of values that `dtype` cannot hold.
-pub(crate) fn check(spec: &TensorSpec, dtype: DType, bound: usize) -> Result<()> {
-    fn check_as<T: Element>(
-        out: &mut [T],
-        spec: &TensorSpec,
-        dtype: DType,
-        bound: usize,
-    ) -> Result<()> {
-        Ok(Span::of::<T>(spec, dtype, bound)
-            .fill(Key::new(0))
-            .write(out)?)
-    }
-    if let Source::Range(range) = &spec.source {
-        ensure!(
-            range.start < range.end,
-            InvalidInput,
-            "its range of values {range:?} is empty"
-        );
-    }
-    with_values!(&mut Storage::empty(dtype), none => check_as(none, spec, dtype, bound))
-}
-
-/// What one tensor's values depend on.
-pub(crate) struct Elements<'a> {
-    pub(crate) spec: &'a TensorSpec,
-    pub(crate) parameters: &'a Parameters,
-    pub(crate) layout: &'a Layout,
-    pub(crate) dtype: DType,
-    pub(crate) style: Style,
-}
-
-impl Elements<'_> {
-    /// A storage of `len` elements, with poison outside the view.
-    pub(crate) fn storage(&self, len: usize) -> Result<Storage> {
-        let key = Key::new(self.style.seed);
-        let bound = if let Source::Indices(bound) = &self.spec.source {
-            Some(bound.get(self.parameters)?)
-        } else {
-            None
-        };
-        let poison = bound.map_or(
-            if self.dtype == DType::U8 {
-                77.0
-            } else {
-                7777.0
-            },
-            |bound| bound.saturating_sub(1) as f64,
-        );
-        if let Some(made) =
-            self.spec
-                .construct(self.layout.shape(), self.dtype, self.parameters, key)?
-        {
-            return with_values!(made, values => scatter(&values, self.layout, len, poison).map(Storage::from));
-        }
-        // A view that is a permutation of its storage can be drawn where it lies.
-        let Layout {
-            shape,
-            strides,
-            order,
-            ..
-        } = self.layout;
-        let is_dense = len == self.layout.elem_count()
-            && order
-                .iter()
-                .rev()
-                .try_fold(1, |stride, &axis| {
-                    (strides[axis] == stride).then(|| stride * shape[axis])
-                })
-                .is_some();
-        with_values!(Storage::empty(self.dtype), none => {
-            let values = self.draw(none, key, bound.unwrap_or(1))?;
-            Ok(if is_dense { values } else { scatter(&values, self.layout, len, poison)? }.into())
-        })
-    }
-
-    fn draw<T: Element>(&self, _: Vec<T>, key: Key, bound: usize) -> Result<Vec<T>> {
-        let (span, Style { detail, kept, .. }) =
-            (Span::of::<T>(self.spec, self.dtype, bound), self.style);
-        let mut values = filled(self.layout.elem_count(), T::default())?;
-        span.fill(key).write(&mut values)?;
-        let is_shrunk = (detail, kept) != (Style::DRAWN, u64::MAX);
-        if !is_shrunk && self.spec.specials.1.is_empty() {
-            return Ok(values);
-        }
-        let plain = if is_shrunk { span.plain() } else { Vec::new() };
-        // A plain value that the dtype would round out of the range is not used.
-        let set = |value: &mut T, to: f64| {
-            *value = Some(T::narrow(to))
-                .filter(|to| (span.low..span.high).contains(&to.widen()))
-                .unwrap_or(*value)
-        };
-        match (detail, span.spacing()) {
-            (0, _) => values
-                .iter_mut()
-                .zip(plain.iter().cycle())
-                .for_each(|(value, &plain)| set(value, plain)),
-            (1, spacing) => values
-                .iter_mut()
-                .for_each(|value| set(value, (value.widen() / spacing).round() * spacing)),
-            _ => {}
-        }
-        let (probability, kinds) = &self.spec.specials;
-        let specials: Vec<f64> = kinds
-            .iter()
-            .filter_map(|kind| kind.values(self.dtype))
-            .flatten()
-            .collect();
-        let drawn = if kept == u64::MAX {
-            Vec::new()
-        } else {
-            values.clone()
-        };
-        if detail > 0 && !specials.is_empty() {
-            let mut stream = key.stream();
-            for value in &mut values {
-                if stream.bernoulli(*probability)? {
-                    *value = T::narrow(*stream.choose(&specials)?);
-                }
-            }
-        }
-        for (_, (value, drawn)) in values
-            .iter_mut()
-            .zip(drawn)
-            .enumerate()
-            .filter(|(i, _)| kept >> (i % 64) & 1 == 0)
-        {
-            *value = drawn;
-            set(value, plain[0]);
-        }
-        Ok(values)
-    }
-}
-
-fn filled<T: Element>(len: usize, value: T) -> Result<Vec<T>> {
-    let mut values = reserve(len as u64)?;
-    values.resize(len, value);
-    Ok(values)
-}
-
-/// A storage of `len` elements with `values` in the layout's places and `poison` elsewhere.
-pub(crate) fn scatter<T: Element>(
-    values: &[T],
-    layout: &Layout,
-    len: usize,
-    poison: f64,
-) -> Result<Vec<T>> {
-    let mut storage = filled(len, T::narrow(poison))?;
-    if !values.is_empty() {
-        scatter_axes(
-            values,
-            layout.shape(),
-            layout.strides(),
-            &mut storage[layout.offset()..],
-        );
-    }
-    Ok(storage)
-}
-
-/// Row by row, which is several times faster than following `Layout::places`.
-fn scatter_axes<T: Copy>(values: &[T], shape: &[usize], strides: &[usize], storage: &mut [T]) {
-    if shape.len() > 3 {
-        let parts = values.chunks_exact(values.len() / shape[0]).enumerate();
-        return parts.for_each(|(i, part)| {
-            scatter_axes(
-                part,
-                &shape[1..],
-                &strides[1..],
-                &mut storage[i * strides[0]..],
-            )
-        });
-    }
-    let from_end = |back| {
-        shape
-            .len()
-            .checked_sub(back)
-            .map_or((1, 0), |axis: usize| (shape[axis], strides[axis]))
+/// The whole storage of an outlined tensor.
+pub(super) fn storage(
+    spec: &TensorSpec,
+    parameters: &Parameters,
+    outline: &Outline,
+) -> Result<Storage> {
+    let layout = &outline.layout;
+    let len = outline.storage_len;
+    let key = Key::new(outline.seed);
+    let index_bound = match &spec.filling {
+        Filling::Indices(bound) => Some(bound.get(parameters)?),
+        _ => None,
     };
-    let [
-        (planes, plane_stride),
-        (rows, row_stride),
-        (columns, stride),
-    ] = [from_end(3), from_end(2), from_end(1)];
-    let mut rest = values;
-    for plane in 0..planes {
-        for row in 0..rows {
-            let (mut place, (values, later)) = (
-                plane * plane_stride + row * row_stride,
-                rest.split_at(columns),
-            );
-            for &value in values {
-                storage[place] = value;
-                place += stride;
-            }
-            rest = later;
+    let poison = poison(outline.dtype, index_bound);
+
+    if let Filling::Constructed(constructor) = &spec.filling {
+        let made = constructor.construct(&Request {
+            shape: layout.shape(),
+            dtype: outline.dtype,
+            parameters,
+            key,
+        })?;
+        return with_values!(made, elements => Ok(scatter(&elements, layout, len, poison)?.into()));
+    }
+
+    // Random elements are as good in one order as in another. So where the view only permutes its
+    // storage, the draws are the storage, and nothing is copied. This decides which element gets
+    // which draw, so it is frozen.
+    let needs_scatter = !is_permutation(layout, len);
+    with_element_type!(outline.dtype, T => {
+        let span = Span::new::<T>(&spec.filling, outline.dtype, index_bound);
+        let mut elements = draw::<T>(spec, outline, &span, key)?;
+        if needs_scatter {
+            elements = scatter(&elements, layout, len, poison)?;
         }
+        Ok(elements.into())
+    })
+}
+
+fn poison(dtype: DType, index_bound: Option<usize>) -> f64 {
+    match index_bound {
+        // The last valid index, so that a wrong read gives a wrong result and not an error.
+        Some(bound) => bound.saturating_sub(1) as f64,
+        None if dtype == DType::U8 => BYTE_POISON,
+        None => POISON,
+    }
+}
+
+/// Whether `layout` is a fresh allocation of `len` places with its axes permuted, and no more.
+fn is_permutation(layout: &Layout, len: usize) -> bool {
+    if layout.elem_count() != len {
+        return false;
+    }
+    let mut expected_stride = 1;
+    for &axis in layout.order().iter().rev() {
+        if layout.strides()[axis] != expected_stride {
+            return false;
+        }
+        expected_stride *= layout.shape()[axis];
+    }
+    true
+}
+
+/// One value for each element of the view.
+fn draw<T: Element>(spec: &TensorSpec, outline: &Outline, span: &Span, key: Key) -> Result<Vec<T>> {
+    let mut elements = filled(outline.layout.elem_count(), T::default())?;
+    span.fill(key).write(&mut elements)?;
+
+    if outline.detail != AS_DRAWN {
+        lower_detail(&mut elements, outline.detail, span);
+    }
+    if outline.detail != COUNTING && !spec.specials.is_empty() {
+        plant_specials(&mut elements, spec, outline, key)?;
+    }
+    if outline.kept != ALL_KEPT {
+        reset_unkept(&mut elements, outline.kept, span);
+    }
+    Ok(elements)
+}
+
+/// Replaces the draws with plain values. A draw stays where its plain value would leave the span.
+fn lower_detail<T: Element>(elements: &mut [T], detail: u64, span: &Span) {
+    if detail == ROUNDED {
+        let spacing = span.spacing();
+        for element in elements {
+            let rounded = (element.widen() / spacing).round() * spacing;
+            span.set_if_inside(element, rounded);
+        }
+    } else {
+        let plain_values = span.plain_values();
+        for (element, &plain) in elements.iter_mut().zip(plain_values.iter().cycle()) {
+            span.set_if_inside(element, plain);
+        }
+    }
+}
+
+/// Replaces some of the kept elements with special values.
+fn plant_specials<T: Element>(
+    elements: &mut [T],
+    spec: &TensorSpec,
+    outline: &Outline,
+    key: Key,
+) -> Result<()> {
+    let mut specials = Vec::new();
+    for kind in &spec.specials {
+        if let Some(values) = kind.values(outline.dtype) {
+            specials.extend(values);
+        }
+    }
+    if specials.is_empty() {
+        return Ok(());
+    }
+
+    // A key's stream shares no words with its fill. Every element takes its draws, kept or not, so
+    // that clearing one bit moves no special value.
+    let mut stream = key.stream();
+    for (index, element) in elements.iter_mut().enumerate() {
+        if stream.bernoulli(spec.probabilities.special)? {
+            let special = *stream.choose(&specials)?;
+            if is_kept(outline.kept, index) {
+                *element = T::narrow(special);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Sets each element that is not kept to the first plain value.
+fn reset_unkept<T: Element>(elements: &mut [T], kept: u64, span: &Span) {
+    let first_plain = span.plain_values()[0];
+    for (index, element) in elements.iter_mut().enumerate() {
+        if !is_kept(kept, index) {
+            span.set_if_inside(element, first_plain);
+        }
+    }
+}
+
+/// In a larger tensor the mask repeats, so one slot serves any number of elements.
+#[inline]
+fn is_kept(kept: u64, index: usize) -> bool {
+    let bit = index % u64::BITS as usize;
+    kept & (1 << bit) != 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{example, recipe};
+
+    #[test]
+    fn the_worked_example() {
+        const P: f64 = 7777.0;
+        let tensor = example::tensor(example::RECIPE);
+        let expected = [P, 1.0, P, 4.0, P, 2.0, P, 5.0, P, 3.0, P, 6.0, P];
+        assert_eq!(tensor.storage().to_f64(), expected);
+
+        // The tensor's slots follow those of the two parameters.
+        let mut one_kept = example::RECIPE;
+        one_kept[2 + recipe::KEPT] = 1 << 4;
+        let elements = example::tensor(one_kept).values().unwrap();
+        assert_eq!(elements, vec![1, 1, 1, 1, 5, 1].into());
     }
 }

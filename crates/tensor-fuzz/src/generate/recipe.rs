@@ -1,201 +1,193 @@
-//! A case as a list of small numbers.
+//! A case as a list of numbers: its *recipe*.
 //!
-//! The list has a pick for each parameter and then a fixed number of slots for each tensor. In every slot 0 is the
-//! simplest and any smaller number is valid too, so shrinking is lowering numbers and can never leave the description.
+//! A recipe has a *slot* for each drawn parameter, and then a run of slots for each tensor. All the
+//! recipes of one description are as long, and a slot means the same in each.
+//!
+//! **In every slot, 0 is the simplest, and any number up to the slot's maximum is valid.** So
+//! shrinking is no more than lowering numbers. It needs to know nothing about strides, and cannot
+//! make a layout that the description did not ask for. Only a constraint or a limit can reject a
+//! lowered recipe. A token saves the recipe and not the case's number, because a shrunk case has no
+//! number. That freezes the slots' order and meaning.
+//!
+//! # Example
+//!
+//! The sizes `m` and `n` are in `1..=4`, and `x` is an `awkward` `I32` tensor of shape `[m, n]`.
+//!
+//! | Slot | Maximum | One recipe | Meaning |
+//! |---|---|---|---|
+//! | `m`, `n` | 3, 3 | 1, 2 | `m` is 2 and `n` is 3 |
+//! | [`SEED`] | 2^64 − 1 | 9 | the elements are drawn from `Key::new(9)` |
+//! | [`DETAIL`] | 2 | 0 | but replaced by 1, 2, 3 and so on |
+//! | [`KEPT`] | 2^64 − 1 | 2^64 − 1 | none is reset |
+//! | [`OFFSET`] | 16 | 1 | the view starts at place 1 |
+//! | [`DROPPED_AXES`] | 0 | 0 | `awkward` never drops an axis |
+//! | axis 0 | 2, 1, 1, 0, 1 | 1, 0, 0, 0, 1 | it has step 2, and is swapped with axis 1 |
+//! | axis 1 | 2, 1, 1, 0, 0 | 0, 0, 0, 0, 0 | nothing special |
+//!
+//! The examples in [`outline`](super::outline) and [`elements`](super::elements) go on to build
+//! this tensor.
 
 use det_rng::Stream;
 use det_rng::rand_core::Rng;
 
-use crate::describe::spec::{Resolved, Source, Trait};
-use crate::generate::elements::Style;
-use crate::tensor::layout::{Axes, allocated, strides_in_order};
-use crate::{DType, Layout, Parameters, Result, TensorSpec};
+use crate::{Result, TensorSpec};
 
-/// A tensor's first slots. Then come `PER_AXIS` for each axis that it can have.
+// A tensor's first slots. These three decide its elements.
+
+/// The seed of the key that the elements are drawn from.
 pub(crate) const SEED: usize = 0;
+/// How much of each draw is used: [`COUNTING`], [`ROUNDED`] or [`AS_DRAWN`].
 pub(crate) const DETAIL: usize = 1;
+/// A mask. Element `i` is reset to the first plain value unless bit `i % 64` is set.
 pub(crate) const KEPT: usize = 2;
-const OFFSET: usize = 3;
-const DROPPED_AXES: usize = 4;
-const AXES: usize = 5;
-/// One for each of the first four [`Trait`]s, and then how far on the axis is swapped in the order.
-const PER_AXIS: usize = 5;
-const SWAP: usize = 4;
-const AXIS_TRAITS: [(Trait, u64); 4] = [
-    (Trait::Step, 2),
-    (Trait::Broadcast, 1),
-    (Trait::Overlap, 1),
-    (Trait::Shrunken, 1),
-];
 
-const DEFAULT_MAX_BYTES: u64 = 1 << 30;
-/// candle's `unfold` counts in `f32`.
-const MAX_OVERLAPPING_LEN: usize = 1 << 24;
+// The others decide its layout.
 
-/// The greatest number in each of a tensor's slots.
-pub(crate) fn limits(spec: &TensorSpec, max_rank: usize) -> Vec<u64> {
-    let when = |of: Trait, most: u64| {
-        if spec.chances[of as usize] > 0.0 {
-            most
-        } else {
-            0
-        }
-    };
-    let swap = |axis: usize| {
-        if spec.probability_unpermuted < 1.0 {
-            (max_rank - 1 - axis) as u64
-        } else {
-            0
-        }
-    };
-    let axes = (0..max_rank).flat_map(|axis| {
-        AXIS_TRAITS
-            .map(|(of, most)| when(of, most))
-            .into_iter()
-            .chain([swap(axis)])
-    });
-    [
-        u64::MAX,
-        Style::DRAWN,
-        u64::MAX,
-        when(Trait::Offset, 16),
-        when(Trait::Shrunken, max_rank as u64),
-    ]
-    .into_iter()
-    .chain(axes)
-    .collect()
+/// The place of the first element.
+pub(super) const OFFSET: usize = 3;
+/// How many leading axes are left out.
+pub(super) const DROPPED_AXES: usize = 4;
+/// From here on, each axis that the tensor can have has its [`AxisSlots`].
+const FIRST_AXIS: usize = 5;
+pub(crate) const FIRST_LAYOUT_SLOT: usize = OFFSET;
+
+const SLOTS_PER_AXIS: usize = 5;
+
+/// The slots of one axis, which the next five constants name.
+pub(super) type AxisSlots = [u64; SLOTS_PER_AXIS];
+
+/// The axis's step is multiplied by one more than this.
+pub(super) const FURTHER_STEP: usize = 0;
+/// 1 if its stride is 0.
+pub(super) const ZERO_STRIDE: usize = 1;
+/// 1 if it shares the stride of another axis.
+pub(super) const OVERLAP: usize = 2;
+/// 1 if its size becomes 1.
+pub(super) const SIZE_ONE: usize = 3;
+/// How far on it is swapped, in the order of the axes in memory.
+pub(super) const SWAP: usize = 4;
+
+/// The [`DETAIL`] at which the elements count through the plain values.
+pub(super) const COUNTING: u64 = 0;
+/// The [`DETAIL`] at which each draw is rounded to a plain value.
+pub(super) const ROUNDED: u64 = 1;
+/// The [`DETAIL`] of a case that has not been shrunk.
+pub(super) const AS_DRAWN: u64 = 2;
+/// The [`KEPT`] of a case that has not been shrunk.
+pub(super) const ALL_KEPT: u64 = u64::MAX;
+
+/// Frozen: the greatest [`OFFSET`].
+const MAX_OFFSET: u64 = 16;
+/// Frozen: the greatest [`FURTHER_STEP`], which triples the step.
+const MAX_FURTHER_STEP: u64 = 2;
+
+/// The slots of each axis, among those of a tensor.
+#[inline]
+pub(super) fn axes(slots: &[u64]) -> &[AxisSlots] {
+    let (axes, _) = slots[FIRST_AXIS..].as_chunks();
+    axes
 }
 
-/// Draws the slots of a tensor of this rank.
-pub(crate) fn draw(
+/// The greatest number that each of a tensor's slots can hold.
+pub(super) fn maxima(spec: &TensorSpec, max_rank: usize) -> Vec<u64> {
+    let probabilities = &spec.probabilities;
+
+    let mut maxima = vec![0; FIRST_AXIS];
+    maxima[SEED] = u64::MAX;
+    maxima[DETAIL] = AS_DRAWN;
+    maxima[KEPT] = ALL_KEPT;
+    maxima[OFFSET] = if_possible(probabilities.offset, MAX_OFFSET);
+    maxima[DROPPED_AXES] = if_possible(probabilities.broadcastable, max_rank as u64);
+
+    for later_axes in (0..max_rank as u64).rev() {
+        let mut axis = AxisSlots::default();
+        axis[FURTHER_STEP] = if_possible(probabilities.step, MAX_FURTHER_STEP);
+        axis[ZERO_STRIDE] = if_possible(probabilities.zero_stride, 1);
+        axis[OVERLAP] = if_possible(probabilities.overlap, 1);
+        axis[SIZE_ONE] = if_possible(probabilities.broadcastable, 1);
+        axis[SWAP] = if_possible(1.0 - probabilities.unpermuted, later_axes);
+        maxima.extend(axis);
+    }
+    maxima
+}
+
+/// A slot that is never drawn stays 0, so no token can bring in a layout that was not asked for.
+fn if_possible(probability: f64, maximum: u64) -> u64 {
+    if probability > 0.0 { maximum } else { 0 }
+}
+
+/// Draws the slots of a tensor of this rank. The order of the draws is frozen.
+pub(super) fn draw(
     spec: &TensorSpec,
     rank: usize,
     stream: &mut Stream,
     slots: &mut [u64],
 ) -> Result<()> {
+    let probabilities = &spec.probabilities;
+
+    // The slots may still hold a rejected attempt, with more axes than this one.
     slots.fill(0);
-    (slots[SEED], slots[DETAIL], slots[KEPT]) = (stream.next_u64(), Style::DRAWN, u64::MAX);
-    let mut sometimes = |of: Trait, most: u64| match spec.chances[of as usize] {
-        chance if chance > 0.0 && most > 0 && stream.bernoulli(chance)? => stream.integer(1..=most),
-        _ => Ok(0),
-    };
-    (slots[OFFSET], slots[DROPPED_AXES]) = (
-        sometimes(Trait::Offset, 16)?,
-        sometimes(Trait::Shrunken, rank as u64)?,
-    );
+    slots[SEED] = stream.next_u64();
+    slots[DETAIL] = AS_DRAWN;
+    slots[KEPT] = ALL_KEPT;
+    slots[OFFSET] = sometimes(stream, probabilities.offset, MAX_OFFSET)?;
+    slots[DROPPED_AXES] = sometimes(stream, probabilities.broadcastable, rank as u64)?;
+
+    // The axes that are left take the first axis slots.
     let rank = rank - slots[DROPPED_AXES] as usize;
-    let axes = &mut slots[AXES..].as_chunks_mut::<PER_AXIS>().0[..rank];
-    for axis in &mut *axes {
-        for (of, most) in AXIS_TRAITS {
-            axis[of as usize] = sometimes(of, most)?;
-        }
+    let (axes, _) = slots[FIRST_AXIS..].as_chunks_mut::<SLOTS_PER_AXIS>();
+    let axes = &mut axes[..rank];
+    for axis in axes.iter_mut() {
+        axis[FURTHER_STEP] = sometimes(stream, probabilities.step, MAX_FURTHER_STEP)?;
+        axis[ZERO_STRIDE] = sometimes(stream, probabilities.zero_stride, 1)?;
+        axis[OVERLAP] = sometimes(stream, probabilities.overlap, 1)?;
+        axis[SIZE_ONE] = sometimes(stream, probabilities.broadcastable, 1)?;
     }
-    if rank >= 2 && !stream.bernoulli(spec.probability_unpermuted)? {
-        while axes.iter().all(|axis| axis[SWAP] == 0) {
-            for (index, axis) in axes.iter_mut().enumerate() {
-                axis[SWAP] = stream.integer(0..(rank - index) as u64)?;
-            }
+
+    if rank >= 2 && !stream.bernoulli(probabilities.unpermuted)? {
+        draw_permutation(stream, axes)?;
+    }
+    Ok(())
+}
+
+/// With this probability a number from 1 to `maximum`, and otherwise 0. Where only 0 is possible,
+/// nothing is taken from the stream.
+#[inline]
+fn sometimes(stream: &mut Stream, probability: f64, maximum: u64) -> Result<u64> {
+    if probability > 0.0 && maximum > 0 && stream.bernoulli(probability)? {
+        return Ok(stream.integer(1..=maximum)?);
+    }
+    Ok(0)
+}
+
+/// Draws any order of two or more axes but their own, each as likely as another.
+///
+/// The slots hold the swaps of a Fisher–Yates shuffle, and not the order itself, because any lower
+/// swaps are a permutation too.
+#[inline]
+fn draw_permutation(stream: &mut Stream, axes: &mut [AxisSlots]) -> Result<()> {
+    let rank = axes.len();
+    while axes.iter().all(|axis| axis[SWAP] == 0) {
+        for (index, axis) in axes.iter_mut().enumerate() {
+            axis[SWAP] = stream.integer(0..(rank - index) as u64)?;
         }
     }
     Ok(())
 }
 
-/// A tensor that is ready to be filled.
-#[derive(Debug)]
-pub(crate) struct Outline {
-    pub(crate) layout: Layout,
-    pub(crate) stored: usize,
-    pub(crate) dtype: DType,
-    pub(crate) style: Style,
-}
+#[cfg(test)]
+mod tests {
+    use super::super::example;
+    use super::*;
 
-/// The tensor that the slots describe, or the limit that rejects it. Nothing large is allocated.
-#[inline]
-pub(crate) fn outline(
-    spec: &TensorSpec,
-    parameters: &Parameters,
-    resolved: Resolved,
-    slots: &[u64],
-) -> Result<Result<Outline, &'static str>> {
-    let Resolved {
-        mut shape,
-        mut steps,
-        dtype,
-    } = resolved;
-    let dropped = shape.len().min(slots[DROPPED_AXES] as usize);
-    if dropped > 0 {
-        (shape, steps) = (shape[dropped..].into(), steps[dropped..].into());
-    }
-    let (rank, offset, axes) = (
-        shape.len(),
-        slots[OFFSET] as usize,
-        slots[AXES..].as_chunks::<PER_AXIS>().0,
-    );
-    let has = |axis: usize, of: Trait| axes[axis][of as usize] > 0;
-    let mut order: Axes = (0..rank).collect();
-    // As slices, which saves asking at each index whether the axes are on the heap.
-    let (sizes, spacings, ordered) = (&mut shape[..], &mut steps[..], &mut order[..]);
-    for axis in 0..rank {
-        sizes[axis] = if has(axis, Trait::Shrunken) {
-            1
-        } else {
-            sizes[axis]
-        };
-        spacings[axis] =
-            spacings[axis].saturating_mul(1 + axes[axis][Trait::Step as usize] as usize);
-        ordered.swap(axis, (axis + axes[axis][SWAP] as usize).min(rank - 1));
-    }
+    #[test]
+    fn the_worked_example() {
+        let x = TensorSpec::new("x", ["m", "n"]).awkward();
+        let maxima = maxima(&x, 2);
+        assert_eq!(maxima[..FIRST_AXIS], [u64::MAX, 2, u64::MAX, 16, 0]);
+        assert_eq!(axes(&maxima), [[2, 1, 1, 0, 1], [2, 1, 1, 0, 0]]);
 
-    // A broadcast axis counts at its full size, since a check makes a contiguous copy.
-    let needed = allocated(sizes, spacings, 1).saturating_add(offset as u128);
-    if let Some(limit) = spec.broken_limit(sizes, needed, dtype, DEFAULT_MAX_BYTES) {
-        return Ok(Err(limit));
+        let case = example::maker().build(example::RECIPE.into()).unwrap();
+        assert_eq!(case.unwrap().parameters().to_string(), "m = 2, n = 3");
     }
-    if matches!(&spec.source, Source::Indices(bound) if bound.get(parameters)? == 0)
-        && !sizes.contains(&0)
-    {
-        return Ok(Err("bound of 0 on its indices"));
-    }
-    let extent = |axis: usize| {
-        if has(axis, Trait::Broadcast) {
-            1
-        } else {
-            sizes[axis].max(1) * spacings[axis]
-        }
-    };
-    let (mut strides, stored) = (
-        strides_in_order(ordered, extent),
-        offset + (0..rank).map(extent).product::<usize>(),
-    );
-    (0..rank).for_each(|axis| {
-        strides[axis] *= if has(axis, Trait::Broadcast) {
-            0
-        } else {
-            spacings[axis]
-        }
-    });
-    for axis in (0..rank).filter(|&axis| has(axis, Trait::Overlap) && stored <= MAX_OVERLAPPING_LEN)
-    {
-        let moving = (0..rank).filter(|&other| sizes[other] > 1 && strides[other] > 0);
-        strides[axis] = moving
-            .map(|other| strides[other])
-            .fold(strides[axis], usize::min);
-    }
-    let style = Style {
-        seed: slots[SEED],
-        detail: slots[DETAIL],
-        kept: slots[KEPT],
-    };
-    Ok(Ok(Outline {
-        layout: Layout {
-            shape,
-            strides,
-            offset,
-            order,
-            steps,
-        },
-        stored,
-        dtype,
-        style,
-    }))
 }

@@ -2,13 +2,28 @@
 
 use std::fmt;
 
+use super::{DType, Element, Layout, Storage, rust, with_values};
+use crate::Result;
 use crate::error::ensure;
 use crate::memory::reserve;
-use crate::tensor::storage::with_values;
-use crate::{DType, Element, Layout, Result, Storage};
 
-/// A tensor as plain data: a layout over a storage. In a fuzzed one, the storage outside the view holds a poison
-/// value, so that a wrong read shows: 7777, or 77 in `u8`, or the last valid index in a tensor of indices.
+/// Free: the most elements that `Display` lists.
+const MAX_SHOWN: usize = 24;
+
+/// A tensor as plain data: a layout over a storage.
+///
+/// In a fuzzed one, the storage outside the view holds a poison value, so that a wrong read shows:
+/// 7777, or 77 in `u8`, or the last valid index in a tensor of indices.
+///
+/// ```
+/// use tensor_fuzz::{Layout, TensorData};
+///
+/// let every_other = Layout::new(&[2], &[2], 1)?;
+/// let tensor = TensorData::new(vec![10, 11, 12, 13], every_other)?;
+/// assert_eq!(tensor.values()?.as_slice(), Some(&[11, 13][..]));
+/// # Ok::<(), tensor_fuzz::Error>(())
+/// ```
+// The methods that need a feature are in `candle/tensors.rs` and `array.rs`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TensorData {
     pub(crate) layout: Layout,
@@ -22,13 +37,13 @@ impl TensorData {
     /// If an element lies outside the storage.
     pub fn new(storage: impl Into<Storage>, layout: Layout) -> Result<TensorData> {
         let storage = storage.into();
-        let fits = layout.elem_count() == 0 || layout.extent() <= storage.len();
+        let needed = layout.needed_len();
+        let stored = storage.len();
+        // An empty view reads nothing, so any storage will do.
         ensure!(
-            fits,
+            layout.elem_count() == 0 || needed <= stored,
             InvalidInput,
-            "the layout {layout} needs {} elements, but the storage has {}",
-            layout.extent(),
-            storage.len()
+            "the layout {layout} needs {needed} elements, but the storage has {stored}"
         );
         Ok(TensorData { layout, storage })
     }
@@ -53,7 +68,7 @@ impl TensorData {
     /// # Errors
     /// If they do not fit in memory.
     pub fn values(&self) -> Result<Storage> {
-        with_values!(&self.storage, stored => self.gather(stored).map(Storage::from))
+        with_values!(&self.storage, stored => gather(stored, &self.layout))
     }
 
     /// A fresh, contiguous copy with no offset.
@@ -67,30 +82,30 @@ impl TensorData {
         })
     }
 
-    fn gather<T: Element>(&self, stored: &[T]) -> Result<Vec<T>> {
-        let mut values = reserve(self.layout.elem_count() as u64)?;
-        values.extend(self.layout.places().map(|place| stored[place]));
-        Ok(values)
+    /// A Rust expression that rebuilds this, bit for bit. It uses `?`.
+    pub fn to_rust(&self) -> String {
+        rust::tensor_expression(&self.storage, &self.layout)
     }
 }
 
 /// The dtype, the layout and the first few elements.
 impl fmt::Display for TensorData {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 24;
-        let places = self.layout.places().take(SHOWN);
-        let shown: Vec<String> = with_values!(&self.storage, stored => places.map(|place| format!("{:?}", stored[place])).collect());
-        let more = if self.layout.elem_count() > SHOWN {
-            ", …"
-        } else {
-            ""
-        };
-        write!(
-            f,
-            "{:?} {} = [{}{more}]",
-            self.dtype(),
-            self.layout,
-            shown.join(", ")
-        )
+        let mut shown = Vec::new();
+        for place in self.layout.places().take(MAX_SHOWN) {
+            shown.push(with_values!(&self.storage, stored => format!("{:?}", stored[place])));
+        }
+        if self.layout.elem_count() > MAX_SHOWN {
+            shown.push("…".into());
+        }
+        let elements = shown.join(", ");
+        write!(f, "{:?} {} = [{elements}]", self.dtype(), self.layout)
     }
+}
+
+fn gather<T: Element>(stored: &[T], layout: &Layout) -> Result<Storage> {
+    // A broadcast view can have far more elements than its storage.
+    let mut values = reserve(layout.elem_count() as u64)?;
+    values.extend(layout.places().map(|place| stored[place]));
+    Ok(values.into())
 }

@@ -1,6 +1,15 @@
-//! A tensor as plain data.
+//! A tensor as plain data: a [`Layout`] over a [`Storage`].
 
-pub(crate) mod data;
-pub(crate) mod layout;
+mod data;
+mod layout;
 pub(crate) mod rust;
-pub(crate) mod storage;
+mod scatter;
+mod storage;
+
+pub use data::TensorData;
+pub use layout::Layout;
+pub use storage::{DType, Element, Storage};
+
+pub(crate) use layout::{Axes, allocation_len, strides_in_order};
+pub(crate) use scatter::{filled, scatter};
+pub(crate) use storage::{with_element_type, with_values};

@@ -1,86 +1,81 @@
-//! Cases as Rust source, to paste into a test.
+//! Tensors as Rust source, to paste into a test.
+//!
+//! Every path is written in full, so the source compiles with no `use` line.
 
-use std::fmt;
+use std::fmt::Debug;
 
-use crate::tensor::storage::with_values;
-use crate::{Case, Layout, Storage, TensorData};
+use super::{DType, Layout, Storage, with_values};
 
-const KEYWORDS: &str = "abstract as async await become box break const continue crate do dyn else enum extern false \
-    final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct \
-    super trait true try type typeof unsafe unsized use virtual where while yield";
+const KEYWORDS: &str = "abstract as async await become box break const continue crate do dyn else \
+    enum extern false final fn for gen if impl in let loop macro match mod move mut override priv \
+    pub ref return self static struct super trait true try type typeof unsafe unsized use virtual \
+    where while yield";
 
-impl Case {
-    /// Rust statements that rebuild the tensors with candle, as `let` bindings of their names. They use `?`.
-    pub fn to_rust(&self) -> String {
-        let binding = |(name, tensor): (&String, &TensorData)| {
-            let name: String = name
-                .chars()
-                .map(|c| if c.is_ascii_alphanumeric() { c } else { '_' })
-                .collect();
-            let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase())
-                && !KEYWORDS.split(' ').any(|word| word == name);
-            let prefix = if is_plain { "" } else { "tensor_" };
-            format!(
-                "let {prefix}{name} = {}.to_candle(&tensor_fuzz::candle_core::Device::Cpu)?;\n",
-                tensor.to_rust()
-            )
-        };
-        self.names.iter().zip(&self.tensors).map(binding).collect()
+/// A name for a variable that is as close to the tensor's `name` as Rust allows.
+pub(crate) fn variable_name(name: &str) -> String {
+    let name = name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+    let starts_well = name.starts_with(|first: char| first.is_ascii_lowercase());
+    let is_keyword = KEYWORDS.split(' ').any(|keyword| keyword == name);
+    if starts_well && !is_keyword {
+        name
+    } else {
+        format!("tensor_{name}")
     }
 }
 
-impl TensorData {
-    /// A Rust expression that rebuilds this, bit for bit. It uses `?`.
-    pub fn to_rust(&self) -> String {
-        let element = format!("{:?}", self.dtype()).to_lowercase();
-        let literals: Vec<String> = match &self.storage {
-            Storage::F16(values) => values
-                .iter()
-                .map(|value| {
-                    format!(
-                        "tensor_fuzz::half::f16::from_f32({})",
-                        real(value.to_f32(), "f32")
-                    )
-                })
-                .collect(),
-            Storage::BF16(values) => values
-                .iter()
-                .map(|value| {
-                    format!(
-                        "tensor_fuzz::half::bf16::from_f32({})",
-                        real(value.to_f32(), "f32")
-                    )
-                })
-                .collect(),
-            storage => {
-                with_values!(storage, values => values.iter().map(|value| real(value, &element)).collect())
-            }
-        };
-        let path = if self.dtype().size_in_bytes() == 2 && self.dtype().is_float() {
-            "tensor_fuzz::half::"
-        } else {
-            ""
-        };
-        let Layout {
-            shape,
-            strides,
-            offset,
-            ..
-        } = &self.layout;
-        let layout = format!("tensor_fuzz::Layout::new(&{shape:?}, &{strides:?}, {offset})?");
-        format!(
-            "tensor_fuzz::TensorData::new(Vec::<{path}{element}>::from([{}]), {layout})?",
-            literals.join(", ")
-        )
+/// An expression for the tensor with this storage and layout.
+pub(super) fn tensor_expression(storage: &Storage, layout: &Layout) -> String {
+    let element_type = element_type(storage.dtype());
+    let elements = element_expressions(storage).join(", ");
+    let storage = format!("Vec::<{element_type}>::from([{elements}])");
+
+    let shape = layout.shape();
+    let strides = layout.strides();
+    let offset = layout.offset();
+    let layout = format!("tensor_fuzz::Layout::new(&{shape:?}, &{strides:?}, {offset})?");
+
+    format!("tensor_fuzz::TensorData::new({storage}, {layout})?")
+}
+
+fn element_type(dtype: DType) -> &'static str {
+    match dtype {
+        DType::F16 => "tensor_fuzz::half::f16",
+        DType::BF16 => "tensor_fuzz::half::bf16",
+        DType::F32 => "f32",
+        DType::F64 => "f64",
+        DType::U8 => "u8",
+        DType::U32 => "u32",
+        DType::I16 => "i16",
+        DType::I32 => "i32",
+        DType::I64 => "i64",
     }
 }
 
-/// A number as Rust reads it. `Debug` prints the digits that read back exactly.
-fn real(value: impl fmt::Debug, element: &str) -> String {
+fn element_expressions(storage: &Storage) -> Vec<String> {
+    let dtype = storage.dtype();
+    let element_type = element_type(dtype);
+    if !matches!(dtype, DType::F16 | DType::BF16) {
+        return with_values!(storage, values => {
+            values.iter().map(|value| literal(value, element_type)).collect()
+        });
+    }
+
+    // The 16-bit floats have no literals, but `f32` holds each of them exactly.
+    let mut expressions = Vec::new();
+    for value in storage.to_f64() {
+        let literal = literal(value as f32, "f32");
+        expressions.push(format!("{element_type}::from_f32({literal})"));
+    }
+    expressions
+}
+
+/// A number of a primitive type, as Rust reads it.
+fn literal(value: impl Debug, primitive: &str) -> String {
+    // `Debug` prints digits that read back exactly, and keeps the point in `1.0`.
     match format!("{value:?}").as_str() {
-        "NaN" => format!("{element}::NAN"),
-        "inf" => format!("{element}::INFINITY"),
-        "-inf" => format!("{element}::NEG_INFINITY"),
+        "NaN" => format!("{primitive}::NAN"),
+        "inf" => format!("{primitive}::INFINITY"),
+        "-inf" => format!("{primitive}::NEG_INFINITY"),
         digits => digits.into(),
     }
 }

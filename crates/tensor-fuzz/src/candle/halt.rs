@@ -1,0 +1,36 @@
+//! Telling an error of the code under test from an error of the check itself.
+
+use crate::check::Outcome;
+use crate::{Error, Result, Verdict};
+
+/// Why the judging of a case stopped early. Both kinds travel by `?`.
+pub(super) enum Halt {
+    /// The code under test returned this error, which is a verdict on the case.
+    Refusal(candle_core::Error),
+    /// The check could not do its own work, which ends it.
+    Broken(Error),
+}
+
+impl Halt {
+    pub(super) fn into_outcome(self) -> Result<Outcome> {
+        match self {
+            Halt::Refusal(error) => {
+                // Later lines are a backtrace.
+                let message = error.to_string();
+                let first_line = message.lines().next().unwrap_or_default();
+                Ok(Outcome {
+                    verdict: Verdict::Refused,
+                    detail: first_line.into(),
+                })
+            }
+            Halt::Broken(error) => Err(error),
+        }
+    }
+}
+
+// There is no conversion from candle's error, so each call to candle has to say whose it is.
+impl From<Error> for Halt {
+    fn from(error: Error) -> Halt {
+        Halt::Broken(error)
+    }
+}
