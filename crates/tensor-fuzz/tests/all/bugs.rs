@@ -2,12 +2,14 @@
 
 use tensor_fuzz::candle_core::{self, CpuStorage, CustomOp1, Device, Shape, Tensor};
 use tensor_fuzz::{
-    Check, DType, Description, Fuzzer, Report, Result, Special, TensorData, TensorSpec, Verdict,
+    Check, DType, Description, Fuzzer, Inputs, Layout, Report, Result, Special, TensorData,
+    TensorSpec, Verdict,
 };
 use test_support::assert_refused;
 
 use crate::fuzzer;
 
+/// A custom operation, with or without a bug.
 #[derive(Clone, Copy, PartialEq)]
 enum Square {
     Right,
@@ -27,29 +29,22 @@ impl CustomOp1 for Square {
         layout: &candle_core::Layout,
     ) -> candle_core::Result<(CpuStorage, Shape)> {
         let row_major = candle_core::Layout::contiguous(layout.shape());
-        let strides = if *self == Square::IgnoresStrides {
-            row_major.stride()
-        } else {
-            layout.stride()
+        let strides = match self {
+            Square::IgnoresStrides => row_major.stride(),
+            _ => layout.stride(),
         };
-        let read = tensor_fuzz::Layout::new(
-            layout.dims(),
-            strides,
-            if *self == Square::IgnoresOffset {
-                0
-            } else {
-                layout.start_offset()
-            },
-        )?;
+        let offset = match self {
+            Square::IgnoresOffset => 0,
+            _ => layout.start_offset(),
+        };
+
+        // A wrong read wraps round, so that it gives a wrong result and not a panic.
         let stored = storage.as_slice::<f64>()?;
-        Ok((
-            CpuStorage::F64(
-                read.places()
-                    .map(|place| stored[place % stored.len()].powi(2))
-                    .collect(),
-            ),
-            layout.shape().clone(),
-        ))
+        let mut squares = Vec::new();
+        for place in Layout::new(layout.dims(), strides, offset)?.places() {
+            squares.push(stored[place % stored.len()].powi(2));
+        }
+        Ok((CpuStorage::F64(squares), layout.shape().clone()))
     }
 
     fn bwd(
@@ -58,274 +53,236 @@ impl CustomOp1 for Square {
         _: &Tensor,
         gradient: &Tensor,
     ) -> candle_core::Result<Option<Tensor>> {
-        Ok(Some(
-            ((x * gradient)?
-                * if *self == Square::WrongGradient {
-                    2.01
-                } else {
-                    2.0
-                })?,
-        ))
+        let factor = match self {
+            Square::WrongGradient => 2.01,
+            _ => 2.0,
+        };
+        Ok(Some(((x * gradient)? * factor)?))
     }
 }
 
-fn cubes(tensor: impl Fn(TensorSpec) -> TensorSpec) -> Fuzzer {
-    let x = TensorSpec::new("x", ["a", "b", "c"])
+/// A tensor of three axes, in any layout.
+fn cube() -> TensorSpec {
+    TensorSpec::new("x", ["a", "b", "c"])
         .dtype(DType::F64)
         .values(-3.0..3.0)
-        .awkward();
-    fuzzer(
-        Description::new()
-            .sizes(["a", "b", "c"], 1..=9)
-            .tensor(tensor(x)),
-    )
+        .awkward()
+}
+
+/// The cases of a [`cube`], or of a variation on it.
+fn cubes(x: TensorSpec) -> Fuzzer {
+    fuzzer(Description::new().sizes(["a", "b", "c"], 1..=9).tensor(x))
 }
 
 fn check() -> Check {
-    cubes(|x| x).check(60)
+    cubes(cube()).check(60)
 }
 
+/// Asserts that the bug was found, and shrunk to at most `elements`. Returns the shrunk tensor.
 #[track_caller]
-fn shrunk(report: Result<Report>, verdict: Verdict, elements: usize, detail: &str) -> TensorData {
-    let report = report.unwrap();
+fn assert_found(report: &Report, verdict: Verdict, elements: usize, detail: &str) -> TensorData {
     let failure = report.failure().expect("the bug should be found");
     let x = &failure.case.tensors()[0];
-    assert!(
-        report.verdict() == verdict
-            && x.layout().elem_count() <= elements
-            && failure.detail.contains(detail),
-        "{report}"
-    );
+    assert_eq!(report.verdict(), verdict, "{report}");
+    assert!(x.layout().elem_count() <= elements, "{report}");
+    assert!(failure.detail.contains(detail), "{report}");
     x.clone()
 }
 
 #[test]
 fn right_code_passes_every_check() -> Result<()> {
-    check()
-        .layouts(|t| t[0].apply_op1(Square::Right))?
-        .assert_passed();
-    check()
-        .gradients(|t| t[0].apply_op1(Square::Right))?
-        .assert_passed();
-    check()
-        .against_device(&Device::Cpu, |t| t[0].apply_op1(Square::Right))?
-        .assert_passed();
-    cubes(|x| x.dtype(DType::F32).probability_overlap(0.0))
-        .check(60)
-        .gradients(|t| t[0].relu()?.sum(1)?.tanh())?
-        .assert_passed();
-    cubes(|x| x.specials(0.3, Special::BASIC))
-        .check(60)
-        .layouts(|t| t[0].sqrt())?
-        .assert_passed();
+    let square = |t: &Inputs<'_>| t[0].apply_op1(Square::Right);
+    let check = check();
+    check.layouts(square)?.assert_passed();
+    check.gradients(square)?.assert_passed();
+    check.against_device(&Device::Cpu, square)?.assert_passed();
+
+    let singles = cubes(cube().dtype(DType::F32).probability_overlap(0.0)).check(60);
+    let with_kinks = singles.gradients(|t| t[0].relu()?.sum(1)?.tanh())?;
+    with_kinks.assert_passed();
+
+    let specials = cubes(cube().specials(0.3, Special::BASIC)).check(60);
+    specials.layouts(|t| t[0].sqrt())?.assert_passed();
     Ok(())
 }
 
 #[test]
 fn an_ignored_offset() -> Result<()> {
     let report = check().layouts(|t| t[0].apply_op1(Square::IgnoresOffset))?;
-    let case = &report.failure().unwrap().case;
-    assert_eq!(&cubes(|x| x).replay(&case.token().unwrap())?, case);
-    assert!(
-        report.to_string().contains(&case.token().unwrap())
-            && report.to_string().contains(&case.to_rust())
-    );
-    let x = shrunk(
-        Ok(report),
-        Verdict::Disagreed,
-        1,
-        "element [0, 0, 0] is 60481729, but a contiguous copy gives 1",
-    );
+    // The square of the poison.
+    let detail = "element [0, 0, 0] is 60481729, but a contiguous copy gives 1";
+    let x = assert_found(&report, Verdict::Disagreed, 1, detail);
     assert_eq!(x.layout().offset(), 1);
+
+    let case = &report.failure().unwrap().case;
+    let token = case.token().unwrap();
+    assert_eq!(&cubes(cube()).replay(&token)?, case);
+    assert!(report.to_string().contains(&token));
+    assert!(report.to_string().contains(&case.to_rust()));
     Ok(())
 }
 
 #[test]
-fn ignored_strides() {
-    assert_eq!(
-        shrunk(
-            check().layouts(|t| t[0].apply_op1(Square::IgnoresStrides)),
-            Verdict::Disagreed,
-            4,
-            "contiguous copy"
-        )
-        .layout()
-        .offset(),
-        0
-    );
+fn ignored_strides() -> Result<()> {
+    let report = check().layouts(|t| t[0].apply_op1(Square::IgnoresStrides))?;
+    let x = assert_found(&report, Verdict::Disagreed, 4, "contiguous copy");
+    assert_eq!(x.layout().offset(), 0);
+    Ok(())
 }
 
 #[test]
-fn a_wrong_or_missing_gradient() {
-    shrunk(
-        check().gradients(|t| t[0].apply_op1(Square::WrongGradient)),
-        Verdict::Disagreed,
-        1,
-        "the gradient of x[0, 0, 0]",
-    );
-    shrunk(
-        check().gradients(|t| t[0].apply_op1_no_bwd(&Square::Right)),
-        Verdict::Disagreed,
-        1,
-        "is missing",
-    );
-    shrunk(
-        cubes(|x| x.dtype(DType::F32))
-            .check(20)
-            .gradients(|t| t[0].detach() * 1e-4),
-        Verdict::Disagreed,
-        1,
-        "is missing",
-    );
+fn a_wrong_or_missing_gradient() -> Result<()> {
+    let wrong = check().gradients(|t| t[0].apply_op1(Square::WrongGradient))?;
+    assert_found(&wrong, Verdict::Disagreed, 1, "the gradient of x[0, 0, 0]");
+
+    let missing = check().gradients(|t| t[0].apply_op1_no_bwd(&Square::Right))?;
+    assert_found(&missing, Verdict::Disagreed, 1, "is missing");
+
+    let singles = cubes(cube().dtype(DType::F32)).check(20);
+    let slight_and_missing = singles.gradients(|t| t[0].detach() * 1e-4)?;
+    assert_found(&slight_and_missing, Verdict::Disagreed, 1, "is missing");
+    Ok(())
 }
 
 #[test]
 fn small_gradients_are_judged_at_their_own_scale() -> Result<()> {
-    let x = TensorSpec::new("x", [16, 16]).dtype(tensor_fuzz::candle_core::DType::F32);
+    let x = TensorSpec::new("x", [16, 16]).dtype(candle_core::DType::F32);
     let means = fuzzer(Description::new().tensor(x)).check(5);
+
     let wrong_sign = means.gradients(|t| (t[0].detach() * 2.0)?.sub(&t[0])?.mean_all())?;
     assert_eq!(wrong_sign.count(Verdict::Disagreed), 5);
     means.gradients(|t| t[0].sqr()?.mean_all())?.assert_passed();
+    Ok(())
+}
 
-    // Rounding is all that there is to the slopes of a constant.
+#[test]
+fn slopes_that_are_all_rounding_or_all_curve_are_not_blamed() -> Result<()> {
+    let softmax_sum = |t: &Inputs<'_>| {
+        let exponentials = t[0].exp()?;
+        let totals = t[0].exp()?.sum_keepdim(2)?;
+        exponentials.broadcast_div(&totals)?.sum(2)
+    };
+    let centred_sum = |t: &Inputs<'_>| t[0].broadcast_sub(&t[0].mean_keepdim(2)?)?.sum(2);
+    let nearly_flat = |t: &Inputs<'_>| (&t[0] * 1e-3)?.tanh()?.mean_all();
+
     for dtype in [DType::F32, DType::F64] {
-        let check = cubes(|x| x.dtype(dtype)).check(100);
-        check
-            .gradients(|t| {
-                t[0].exp()?
-                    .broadcast_div(&t[0].exp()?.sum_keepdim(2)?)?
-                    .sum(2)
-            })?
-            .assert_passed();
-        check
-            .gradients(|t| t[0].broadcast_sub(&t[0].mean_keepdim(2)?)?.sum(2))?
-            .assert_passed();
-        let zeros = cubes(|x| x.dtype(dtype).specials(1.0, [Special::Zero])).check(5);
+        // The two sums are constant.
+        let check = cubes(cube().dtype(dtype)).check(100);
+        check.gradients(softmax_sum)?.assert_passed();
+        check.gradients(centred_sum)?.assert_passed();
+        check.gradients(nearly_flat)?.assert_passed();
+
+        // These are flat at 0, and nowhere else.
+        let zeros = cubes(cube().dtype(dtype).specials(1.0, [Special::Zero])).check(5);
         zeros.gradients(|t| t[0].sqr()? * &t[0])?.assert_passed();
         zeros.gradients(|t| t[0].abs()? * &t[0])?.assert_passed();
-        check
-            .gradients(|t| (&t[0] * 1e-3)?.tanh()?.mean_all())?
-            .assert_passed();
     }
     Ok(())
+}
+
+/// Returns an error once the first axis is 4 long.
+fn picky(inputs: &Inputs<'_>) -> candle_core::Result<Tensor> {
+    if inputs.size("a")? >= 4 {
+        return inputs[0].sum(7);
+    }
+    Ok(inputs[0].clone())
 }
 
 #[test]
 fn a_refusal_fails_unless_it_is_allowed_and_a_token_is_checked_again() -> Result<()> {
-    let picky = |t: &tensor_fuzz::Inputs<'_>| {
-        if t.size("a")? < 4 {
-            Ok(t[0].clone())
-        } else {
-            t[0].sum(7)
-        }
-    };
     check().allow_refusals(true).layouts(picky)?.assert_passed();
+
     let report = check().layouts(picky)?;
+    assert!(!report.passed());
+    assert!(report.first_refusal().is_some());
     let failure = report.failure().expect("a refusal is a failure");
-    assert!(
-        !report.passed() && failure.verdict == Verdict::Refused && report.first_refusal().is_some()
-    );
+    assert_eq!(failure.verdict, Verdict::Refused);
     assert_eq!(failure.case.tensors()[0].layout().shape(), [4, 1, 1]);
 
     let token = failure.case.token().unwrap();
-    let again = cubes(|x| x).check_token(&token)?;
-    assert!(!again.layouts(picky)?.passed() && again.layouts(|t| t[0].sqr())?.passed());
+    let again = cubes(cube()).check_token(&token)?;
+    assert!(!again.layouts(picky)?.passed());
+    assert!(again.layouts(|t| t[0].sqr())?.passed());
+
     for edited in [
-        cubes(|x| x.dtype(DType::F32)),
-        cubes(|x| x.values(0.0..1.0)),
-        cubes(|x| x.steps([2])),
+        cube().dtype(DType::F32),
+        cube().values(0.0..1.0),
+        cube().steps([2]),
     ] {
-        assert_refused(edited.replay(&token), "another description");
+        assert_refused(cubes(edited).replay(&token), "another description");
     }
     Ok(())
 }
 
 #[test]
-fn a_panic_a_changing_result_and_a_wrong_reference() {
-    let panics = |t: &tensor_fuzz::Inputs<'_>| {
-        Ok(if t.size("b")? < 3 {
-            t[0].clone()
-        } else {
-            t["y"].clone()
-        })
-    };
-    shrunk(
-        check().layouts(panics),
-        Verdict::Panicked,
-        3,
-        "no tensor \"y\"",
-    );
+fn a_panic() -> Result<()> {
+    let report = check().layouts(|t| {
+        let name = if t.size("b")? < 3 { "x" } else { "y" };
+        Ok(t[name].clone())
+    })?;
+    assert_found(&report, Verdict::Panicked, 3, "no tensor \"y\"");
+    Ok(())
+}
+
+#[test]
+fn a_result_that_changes_from_call_to_call() -> Result<()> {
     let mut calls = 0.0;
-    let drifts = |t: &tensor_fuzz::Inputs<'_>| {
+    let report = check().against_device(&Device::Cpu, |t| {
         calls += 1.0;
         &t[0] + calls
-    };
-    shrunk(
-        check().against_device(&Device::Cpu, drifts),
-        Verdict::Disagreed,
-        1,
-        "but Cpu gives",
-    );
-    #[cfg(feature = "ndarray")]
-    shrunk(
-        check().against_ndarray(|t| t[0].abs(), |x, _| x[0].clone()),
-        Verdict::Disagreed,
-        1,
-        "but the reference gives -",
-    );
+    })?;
+    assert_found(&report, Verdict::Disagreed, 1, "but Cpu gives");
+    Ok(())
+}
+
+#[cfg(feature = "ndarray")]
+#[test]
+fn a_wrong_reference() -> Result<()> {
+    let report = check().against_ndarray(|t| t[0].abs(), |x, _| x[0].clone())?;
+    assert_found(&report, Verdict::Disagreed, 1, "but the reference gives -");
+    Ok(())
 }
 
 #[test]
 fn a_check_that_compared_nothing_has_not_passed() -> Result<()> {
     let report = check().allow_refusals(true).layouts(|t| t[0].sum(7))?;
-    assert!(
-        !report.passed()
-            && report
-                .to_string()
-                .starts_with("of 60 cases, 60 refused\nthe first refusal: sum"),
-        "{report}"
-    );
-    assert_refused(
-        cubes(|x| x).check(0).layouts(|t| Ok(t[0].clone())),
-        "0 cases",
-    );
-    assert_refused(
-        check().tolerance(f64::NAN).layouts(|t| Ok(t[0].clone())),
-        "NaN",
-    );
+    assert!(!report.passed());
+    let start = "of 60 cases, 60 refused\nthe first refusal: sum";
+    assert!(report.to_string().starts_with(start), "{report}");
+
+    let identity = |t: &Inputs<'_>| Ok(t[0].clone());
+    assert_refused(cubes(cube()).check(0).layouts(identity), "0 cases");
+    assert_refused(check().tolerance(f64::NAN).layouts(identity), "NaN");
     Ok(())
 }
 
 /// The included file is compiled and run, and is just what `to_rust` writes.
 #[test]
 fn the_reports_rust_rebuilds_the_tensors() -> Result<()> {
-    let odd = |name, dtype| {
-        TensorSpec::new(name, [2, 3])
-            .dtype(dtype)
-            .specials(0.7, Special::BASIC)
-            .awkward()
-    };
-    let description = Description::new()
-        .tensor(odd("x", DType::F32))
-        .tensor(odd("type", DType::BF16))
-        .tensor(odd("the ids", DType::I64));
+    // The second name is a keyword, and the third is no identifier.
+    let mut description = Description::new();
+    for (name, dtype) in [
+        ("x", DType::F32),
+        ("type", DType::BF16),
+        ("the ids", DType::I64),
+    ] {
+        let tensor = TensorSpec::new(name, [2, 3]).dtype(dtype).awkward();
+        description = description.tensor(tensor.specials(0.7, Special::BASIC));
+    }
     let case = fuzzer(description).case(3)?;
+
     let source = format!("{{\n{}[x, tensor_type, the_ids]\n}}\n", case.to_rust());
     assert_eq!(include_str!("rebuilt.rs.in"), source);
+
     let rebuilt: [Tensor; 3] = include!("rebuilt.rs.in");
-    let describe = |tensor: &Tensor| {
-        format!(
-            "{:?} {:?} {:?}",
-            tensor.layout(),
-            tensor.dtype(),
-            tensor.storage_and_layout().0
-        )
-    };
-    assert!(
-        rebuilt
-            .iter()
-            .map(describe)
-            .eq(case.into_candle(&Device::Cpu)?.iter().map(describe))
-    );
+    let originals = case.into_candle(&Device::Cpu)?;
+    let originals = Vec::from_iter(originals.iter().map(everything_about));
+    assert_eq!(originals, rebuilt.each_ref().map(everything_about));
     Ok(())
+}
+
+/// As text, in which NaN equals itself.
+fn everything_about(tensor: &Tensor) -> String {
+    let (storage, layout) = tensor.storage_and_layout();
+    format!("{layout:?} {:?} {storage:?}", tensor.dtype())
 }

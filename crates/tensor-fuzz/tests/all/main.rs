@@ -1,4 +1,5 @@
-//! tensor-fuzz through its public API. torch's recorded outputs are replayed by the workspace's tests.
+//! tensor-fuzz through its public API. torch's recorded outputs are replayed by the workspace's
+//! tests.
 
 #[cfg(feature = "candle")]
 mod bugs;
@@ -7,6 +8,8 @@ mod descriptions;
 mod differential;
 mod pinned;
 
-fn fuzzer(description: tensor_fuzz::Description) -> tensor_fuzz::Fuzzer {
-    tensor_fuzz::Fuzzer::new(tensor_fuzz::Key::new(0), description).unwrap()
+use tensor_fuzz::{Description, Fuzzer, Key};
+
+fn fuzzer(description: Description) -> Fuzzer {
+    Fuzzer::new(Key::new(0), description).unwrap()
 }
