@@ -15,8 +15,8 @@
 //!
 //! # Example
 //!
-//! The example in [`recipe`](super::recipe) has the shape `[2, 3]` and offset 1. Axis 0 has step 2,
-//! and is swapped with axis 1.
+//! The example in [`recipe`] has the shape `[2, 3]` and offset 1. Axis 0 has step 2, and is swapped
+//! with axis 1.
 //!
 //! | | Axis 0 | Axis 1 |
 //! |---|---|---|
