@@ -5,36 +5,33 @@
 )]
 #![forbid(unsafe_code)]
 
+// Each of these builds on the ones before it:
+//
+//   tensor     a tensor as plain data: a layout over a storage
+//   describe   what the caller says about a family of cases
+//   case       one member of that family, whose token is written by `saved`
+//   generate   from a description and a key to a case, by way of a recipe
+//   check      running the caller's code on cases, and shrinking what fails
+//   fuzzer     the public handle on the last two
+//
+// `array`, `candle`, `strategy` and `compat` lie at the edge. They call inward, and nothing in the
+// list calls them.
 #[cfg(feature = "ndarray")]
 mod array;
 #[cfg(feature = "candle")]
 mod candle;
 mod case;
 mod check;
-mod closure;
 pub mod compat;
-mod data;
-mod description;
-mod elements;
+mod describe;
 mod error;
 mod fuzzer;
-mod layout;
+mod generate;
 mod memory;
-mod parameter;
-mod portable;
-mod presets;
-mod recipe;
-mod report;
-mod shrink;
-mod size;
-mod source;
-mod spec;
-mod storage;
+mod saved;
 #[cfg(feature = "proptest")]
 mod strategy;
-mod token;
-mod validate;
-mod value;
+mod tensor;
 
 #[cfg(feature = "candle")]
 pub use candle_core;
@@ -47,19 +44,10 @@ pub use proptest;
 #[cfg(feature = "candle")]
 pub use candle::Inputs;
 pub use case::Case;
-pub use check::Check;
-pub use closure::Request;
-pub use data::TensorData;
-pub use description::Description;
-pub use elements::Special;
+pub use check::{Check, Failure, Report, Verdict};
+pub use describe::{Description, Parameter, Parameters, Request, Size, Special, TensorSpec, Value};
 pub use error::{Error, ErrorKind, Result};
 pub use fuzzer::Fuzzer;
-pub use layout::Layout;
-pub use parameter::Parameter;
-pub use report::{Failure, Report, Verdict};
-pub use size::Size;
-pub use spec::TensorSpec;
-pub use storage::{DType, Element, Storage};
 #[cfg(feature = "proptest")]
 pub use strategy::CaseTree;
-pub use value::{Parameters, Value};
+pub use tensor::{DType, Element, Layout, Storage, TensorData};
