@@ -6,44 +6,33 @@ mod ranks;
 mod refusals;
 mod resuming;
 
-use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use det_rng::Key;
 use tempfile::TempDir;
 
 const TRAIN: &str = env!("CARGO_BIN_EXE_train");
 /// A short run on the file `text`.
 const RUN: &str = "--text text --steps 16 --seed 7";
 
-/// Over 40 kB of real prose: the built-in text, the licence and the manual.
+/// 48 kB of paragraphs, from one word to several times the model's context. Their words are drawn
+/// with a fixed key from the built-in text, so they never change.
 static TEXT: LazyLock<String> = LazyLock::new(|| {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let mut files = vec![
-        root.join("examples/train/src/built_in.txt"),
-        root.join("LICENSE-APACHE"),
-        root.join("README.md"),
-    ];
-    files.extend(
-        root.join("docs")
-            .read_dir()
-            .unwrap()
-            .map(|entry| entry.unwrap().path())
-            .filter(|path| path.is_file()),
-    );
-    files.sort();
-    let text = Vec::from_iter(
-        files
-            .iter()
-            .map(|path| std::fs::read_to_string(path).unwrap()),
-    )
-    .join("\n");
-    assert!(
-        text.len() >= 40_000,
-        "the text has only {} bytes",
-        text.len()
-    );
+    let words = Vec::from_iter(include_str!("../../src/built_in.txt").split_whitespace());
+    let mut stream = Key::new(0).stream();
+
+    // Characters of two, three and four bytes in UTF-8, for the tests of other encodings.
+    let mut text = String::from("Naïve 一 😀\n\n");
+    while text.len() < 48_000 {
+        let word_count: usize = stream.integer(1..=80).unwrap();
+        for written in 1..=word_count {
+            text += words[stream.integer(0..words.len()).unwrap()];
+            text += if written % 12 == 0 { "\n" } else { " " };
+        }
+        text += "\n\n";
+    }
     text
 });
 
