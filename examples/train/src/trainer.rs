@@ -1,308 +1,279 @@
 //! One step of training, and the state between steps.
 //!
-//! Nothing here depends on a rank. Samples and dropout belong to a step and a logical shard, and the shards' gradients
-//! are added in one fixed order, so any number of ranks computes the same bits.
+//! Nothing here asks for a rank. Samples and dropout belong to a step and a logical shard, and the
+//! shards' gradients are added in one fixed order, so any number of ranks computes the same bits.
+//!
+//! Floating-point addition depends on its order, which is why that order has to be fixed. With 8
+//! shards, 3 ranks and 4 ranks both compute
+//!
+//! ```text
+//! ((g0 + g1) + (g2 + g3)) + ((g4 + g5) + (g6 + g7))
+//! ```
+//!
+//! where `g5` is the gradient of shard 5, whichever rank holds it.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use candle_core::{DType, Device, IndexOp, Tensor, Var};
-use candle_nn::ops::softmax;
-use det_rng::{Key, Variables, Weights};
-use dyn_sampler::{Cursor, Sampler, Sizing, Step};
-use replica_group::Communicator;
-use seq_pack::{Layout, Loss, Rows, Splitter};
+use candle_core::{DType, Device, Var};
+use det_rng::{Key, Variables};
+use dyn_sampler::{Cursor, Step};
+use replica_group::{Communicator, Gradients};
+use seq_pack::{Loss, Rows, Splitter};
 use sha1::{Digest, Sha1};
 
 use crate::adamw::AdamW;
-use crate::checkpoint::Checkpoint;
-use crate::model::{self, CONTEXT, Model, VOCABULARY};
-use crate::text::BREAK;
+use crate::checkpoint::{Checkpoint, Settings};
+use crate::data::{Data, SHARDS};
+use crate::model::{self, Model};
 
-pub(crate) const SHARDS: usize = 8;
-/// Each step draws one of these as the size of every shard's batch.
-const BATCH_SIZES: [usize; 3] = [1, 2, 3];
+/// The most tokens that go through the model at once, which bounds the memory of a step.
+///
+/// Frozen: dropout is drawn for each micro-batch, so this decides the weights.
 const MICRO_BATCH_TOKENS: usize = 320;
+
+/// Frozen: it decides the weights.
 const PEAK_LEARNING_RATE: f64 = 0.01;
+
+/// The steps over which the learning rate rises. Frozen: it decides the weights.
 const WARM_UP_STEPS: u64 = 10;
 
+/// The newest step's share of the recent loss. Free: that is only reported.
+const RECENT_LOSS_SHARE: f64 = 0.1;
+
+const WEIGHTS_FILE: &str = "weights.safetensors";
+const MOMENTS_FILE: &str = "moments.safetensors";
+const CURSOR_FILE: &str = "cursor";
+
+/// A model in training. Every rank has one, and all of them stay the same.
 pub(crate) struct Trainer {
+    // These follow from the flags, so a resumed run makes them again.
+    /// The key of the whole run, from which every other key descends.
     key: Key,
-    steps: u64,
-    settings: BTreeMap<String, String>,
-    samples: Vec<Vec<u32>>,
+    total_steps: u64,
+    settings: Settings,
     device: Device,
-    sampler: Sampler,
-    cursor: Cursor,
+    data: Data,
     model: Model,
+
+    // These change at every step, so a checkpoint holds them.
+    /// The model's weights, by name. The model shares their memory, and so sees every update.
     variables: BTreeMap<String, Var>,
     optimiser: AdamW,
+    /// Where the next step starts in the data.
+    cursor: Cursor,
+
+    /// Only for the report, and so not saved.
     recent_loss: Option<f64>,
 }
 
 impl Trainer {
+    /// A trainer before its first step. It is the same on every rank, so nothing is broadcast.
     pub(crate) fn new(
         samples: Vec<Vec<u32>>,
         seed: u64,
-        steps: u64,
+        total_steps: u64,
         device: &Device,
     ) -> Result<Trainer> {
+        // Each use of randomness has a child key of its own, so that none can shift another.
         let key = Key::new(seed);
-        let sampler = Sampler::builder(
-            key.child("data"),
-            samples.len(),
-            Sizing::by_feature(BATCH_SIZES),
-        )
-        .shards(SHARDS)
-        .build()?;
+        let data = Data::new(key.child("data"), samples)?;
         let variables = Variables::new(key.child("weights"));
         let model = Model::new(&variables.builder(DType::F32, device))?;
-        let variables = variables.by_name();
 
-        let text = format!(
-            "SHA-1 {}",
-            digest(samples.iter().flatten().map(|token| token.to_le_bytes()))
-        );
-        let settings = [
-            ("seed", seed.to_string()),
-            ("text", text),
-            ("--steps", steps.to_string()),
-            ("model", model::description()),
-        ];
-        let (settings, cursor, optimiser) = (
-            settings.map(|(name, value)| (name.into(), value)).into(),
-            sampler.start(),
-            AdamW::new(variables.clone())?,
-        );
+        // The length of the run is a setting because the learning rate depends on it. The number
+        // of ranks is none, and may change whenever the run resumes.
+        let settings = Settings::from([
+            ("seed".into(), seed.to_string()),
+            ("text".into(), format!("SHA-1 {}", data.digest())),
+            ("--steps".into(), total_steps.to_string()),
+            ("model".into(), model::description()),
+        ]);
+
         Ok(Trainer {
             key,
-            steps,
+            total_steps,
             settings,
-            samples,
             device: device.clone(),
-            sampler,
-            cursor,
+            cursor: data.start(),
+            data,
             model,
-            variables,
-            optimiser,
+            variables: variables.by_name(),
+            optimiser: AdamW::new(variables.by_name())?,
             recent_loss: None,
         })
     }
 
-    pub(crate) fn steps_done(&self) -> u64 {
-        self.optimiser.steps
-    }
-
-    /// The steps from here until `end` are done.
+    /// The steps that are left until `end` steps of the run are done.
     pub(crate) fn steps_until(&self, end: u64) -> Result<impl Iterator<Item = Step> + use<>> {
-        Ok((self.steps_done()..end)
-            .zip(self.sampler.steps(&self.cursor)?)
-            .map(|(_, step)| step))
+        let steps_left = end.saturating_sub(self.steps_done());
+        self.data.steps(&self.cursor, steps_left)
     }
 
-    /// Trains on one step, and returns its loss.
+    /// Trains on one step, together with the other ranks, and returns its loss.
     pub(crate) fn train(&mut self, step: &Step, world: &Communicator) -> Result<f64> {
-        // Every rank knows every shard's lengths, and so the whole step's number of targets.
-        let (loss, batches) = (Loss::by_token(), self.batches(step)?);
-        let lens: Vec<usize> = batches
-            .iter()
-            .flatten()
-            .map(|sample| sample.len())
-            .collect();
-        let targets = loss.count(Rows::new(&lens)?)?;
+        // The loss is a mean over the whole step. A mean of each micro-batch's own mean would give
+        // more weight to the tokens of a small one. Every rank knows every shard's lengths, so
+        // counting the targets takes no communication.
+        let lengths = self.data.lengths(step)?;
+        let targets = Loss::by_token().count(Rows::new(&lengths)?)?;
 
+        // The closure runs for this rank's shards only, and the sum covers those of all the ranks.
         let sum = world.sum_gradients(&self.variables, SHARDS, |shard, gradients| {
-            let rows = Rows::from_lists("tokens", &batches[shard], 0, &self.device)?;
-            for (index, micro) in rows
-                .pack(&Splitter::new(MICRO_BATCH_TOKENS).plan(rows.lens())?)?
-                .iter()
-                .enumerate()
-            {
-                let dropout = step.key().child(shard).child(index);
-                let logits =
-                    self.model
-                        .forward(micro.field("tokens")?, micro.layout(), Some(dropout))?;
-                gradients.backward(&loss.cross_entropy(&logits, micro, "tokens", targets)?)?;
-            }
-            anyhow::Ok(())
+            self.backward_shard(step, shard, targets, gradients)
         })?;
+        let loss = sum.loss();
+
+        // Stop before the update, which would spoil the weights and then the next checkpoint.
         ensure!(
-            sum.loss().is_finite(),
-            "the loss is {} at step {}",
-            sum.loss(),
+            loss.is_finite(),
+            "the loss is {loss} at step {}",
             self.steps_done()
         );
 
-        self.optimiser
-            .step(&sum.to_grad_store()?, self.learning_rate())?;
+        // Every rank applies the same sum to the same weights, so the ranks stay the same.
+        let learning_rate = self.learning_rate();
+        self.optimiser.step(&sum.to_grad_store()?, learning_rate)?;
+
+        // The cursor moves with the weights, so that a checkpoint neither skips nor repeats a step.
         self.cursor = step.resume_at();
-        self.recent_loss = Some(
-            self.recent_loss
-                .map_or(sum.loss(), |recent| 0.9 * recent + 0.1 * sum.loss()),
-        );
-        Ok(sum.loss())
+
+        self.recent_loss = Some(match self.recent_loss {
+            Some(recent) => (1.0 - RECENT_LOSS_SHARE) * recent + RECENT_LOSS_SHARE * loss,
+            None => loss,
+        });
+        Ok(loss)
     }
 
-    /// Each shard's samples.
-    fn batches(&self, step: &Step) -> Result<Vec<Vec<&[u32]>>> {
-        (0..SHARDS)
-            .map(|shard| {
-                Ok(step
-                    .batch(shard)?
-                    .indices()
-                    .iter()
-                    .map(|&sample| &self.samples[sample][..])
-                    .collect())
-            })
-            .collect()
+    /// Adds one shard's gradients to `gradients`. `targets` counts those of the whole step.
+    fn backward_shard(
+        &self,
+        step: &Step,
+        shard: usize,
+        targets: u64,
+        gradients: &mut Gradients,
+    ) -> Result<()> {
+        // Each shard is packed on its own. Packing all of a rank's shards together would make the
+        // micro-batches, and so the rounding, depend on the number of ranks.
+        let batch = self.data.batch(step, shard)?;
+        let rows = Rows::from_lists("tokens", &batch, 0, &self.device)?;
+        let plan = Splitter::new(MICRO_BATCH_TOKENS).plan(rows.lens())?;
+
+        for (index, micro_batch) in rows.pack(&plan)?.iter().enumerate() {
+            // Keyed by the shard and never by the rank, so any rank would draw the same masks.
+            let dropout = Some(step.key().child(shard).child(index));
+
+            let tokens = micro_batch.field("tokens")?; // [T]
+            let logits = self.model.forward(tokens, micro_batch.layout(), dropout)?;
+            let loss = Loss::by_token().cross_entropy(&logits, micro_batch, "tokens", targets)?;
+
+            // Going backward at once frees this micro-batch's activations before the next one.
+            gradients.backward(&loss)?;
+        }
+        Ok(())
     }
 
-    /// Up for a few steps, and then down to zero at the end of the run.
+    /// Up for a few steps, and then down to zero at the end of the run. It follows from the count
+    /// of steps, so there is no scheduler to save.
     fn learning_rate(&self) -> f64 {
         let done = self.steps_done() as f64;
-        PEAK_LEARNING_RATE
-            * ((done + 1.0) / WARM_UP_STEPS as f64).min(1.0)
-            * (1.0 - done / self.steps as f64)
+        let warm_up = ((done + 1.0) / WARM_UP_STEPS as f64).min(1.0);
+        let decay = 1.0 - done / self.total_steps as f64;
+        PEAK_LEARNING_RATE * warm_up * decay
     }
 
+    /// Everything that the steps so far have changed.
     pub(crate) fn checkpoint(&self) -> Result<Checkpoint> {
-        let save = |variables: &BTreeMap<String, Var>| {
-            safetensors::serialize(
-                variables
-                    .iter()
-                    .map(|(name, variable)| (name, variable.as_tensor())),
-                None,
-            )
-        };
-        let files = [
-            ("weights.safetensors", save(&self.variables)?),
-            ("moments.safetensors", save(&self.optimiser.moments)?),
-            ("cursor", self.cursor.to_bytes()),
-        ];
+        let weights = to_safetensors(&self.variables)?;
+        let moments = to_safetensors(self.optimiser.moments())?;
         Ok(Checkpoint {
             step: self.steps_done(),
             settings: self.settings.clone(),
-            files: files.map(|(name, bytes)| (name.into(), bytes)).into(),
+            files: BTreeMap::from([
+                (WEIGHTS_FILE.into(), weights),
+                (MOMENTS_FILE.into(), moments),
+                (CURSOR_FILE.into(), self.cursor.to_bytes()),
+            ]),
         })
     }
 
+    /// Goes on from `checkpoint`, unless it belongs to another run.
     pub(crate) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
-        checkpoint.check(&self.settings)?;
-        for (file, variables) in [
-            ("weights.safetensors", &self.variables),
-            ("moments.safetensors", &self.optimiser.moments),
-        ] {
-            let saved =
-                candle_core::safetensors::load_buffer(checkpoint.file(file)?, &self.device)?;
-            for (name, variable) in variables {
-                variable.set(saved.get(name).with_context(|| {
-                    format!("{file} comes from another model: it has no {name}")
-                })?)?;
-            }
+        checkpoint.check_settings(&self.settings)?;
+        self.overwrite(&self.variables, checkpoint, WEIGHTS_FILE)?;
+        self.overwrite(self.optimiser.moments(), checkpoint, MOMENTS_FILE)?;
+        self.cursor = Cursor::from_bytes(checkpoint.file(CURSOR_FILE)?)?;
+        self.optimiser.set_steps_done(checkpoint.step);
+        Ok(())
+    }
+
+    /// Sets each of `variables` to the tensor of its name in one `file` of the checkpoint.
+    fn overwrite(
+        &self,
+        variables: &BTreeMap<String, Var>,
+        checkpoint: &Checkpoint,
+        file: &str,
+    ) -> Result<()> {
+        let saved = candle_core::safetensors::load_buffer(checkpoint.file(file)?, &self.device)?;
+        for (name, variable) in variables {
+            let tensor = saved
+                .get(name)
+                .with_context(|| format!("{file} comes from another model: it has no {name}"))?;
+            variable.set(tensor)?;
         }
-        (self.cursor, self.optimiser.steps) = (
-            Cursor::from_bytes(checkpoint.file("cursor")?)?,
-            checkpoint.step,
-        );
         Ok(())
     }
 
     /// SHA-1 of all the weights, in the order of their names.
     pub(crate) fn weights_digest(&self) -> Result<String> {
-        let weights = self
-            .variables
-            .values()
-            .map(|variable| variable.flatten_all()?.to_vec1::<f32>());
-        Ok(digest(
-            weights
-                .collect::<Result<Vec<_>, _>>()?
-                .iter()
-                .flatten()
-                .map(|weight| weight.to_le_bytes()),
-        ))
+        let mut hasher = Sha1::new();
+        for variable in self.variables.values() {
+            for weight in variable.flatten_all()?.to_vec1::<f32>()? {
+                hasher.update(weight.to_le_bytes());
+            }
+        }
+        Ok(hex::encode(hasher.finalize()))
     }
 
-    /// What all ranks have to agree on.
+    /// What all the ranks have to agree on.
     pub(crate) fn fingerprint(&self) -> Result<String> {
-        Ok(format!(
-            "{:?} {} {:?} {}",
-            self.settings,
-            self.steps_done(),
-            self.cursor,
-            self.weights_digest()?
-        ))
+        let mut lines = Vec::new();
+        for (name, value) in &self.settings {
+            lines.push(format!("{name}: {value}"));
+        }
+        lines.push(format!("steps done: {}", self.steps_done()));
+        lines.push(format!("cursor: {}", hex::encode(self.cursor.to_bytes())));
+        lines.push(format!("weights: {}", self.weights_digest()?));
+        Ok(lines.join("\n"))
     }
 
-    /// A running mean over the last ten steps or so that this process trained.
+    /// The steps of the run that are done, by this process and by those that it resumes.
+    pub(crate) fn steps_done(&self) -> u64 {
+        self.optimiser.steps_done()
+    }
+
+    /// A running mean over the last ten steps or so that this process trained, if it trained any.
     pub(crate) fn recent_loss(&self) -> Option<f64> {
         self.recent_loss
     }
 
-    /// The loss of the best model that ignores the context.
-    pub(crate) fn unigram_entropy(&self) -> f64 {
-        let mut counts = [0f64; VOCABULARY];
-        self.samples
-            .iter()
-            .flat_map(|sample| &sample[1..])
-            .for_each(|&token| counts[token as usize] += 1.0);
-        let total: f64 = counts.iter().sum();
-        counts
-            .iter()
-            .filter(|&&count| count > 0.0)
-            .map(|count| count / total * (total / count).ln())
-            .sum()
+    pub(crate) fn key(&self) -> Key {
+        self.key
     }
 
-    /// The share of padding, had each step so far been padded to its longest sample. Packed, there is none.
-    pub(crate) fn padding_saved(&self) -> Result<f64> {
-        let (mut tokens, mut places) = (0, 0);
-        for (_, step) in (0..self.steps_done()).zip(self.sampler.steps(&self.sampler.start())?) {
-            let lens: Vec<usize> = self
-                .batches(&step)?
-                .iter()
-                .flatten()
-                .map(|sample| sample.len())
-                .collect();
-            (tokens, places) = (
-                tokens + lens.iter().sum::<usize>(),
-                places + lens.len() * lens.iter().max().unwrap_or(&0),
-            );
-        }
-        Ok((places - tokens) as f64 / places.max(1) as f64)
+    pub(crate) fn data(&self) -> &Data {
+        &self.data
     }
 
-    /// A line of sampled text.
-    pub(crate) fn generate(&self, line: u64) -> Result<String> {
-        const TEMPERATURE: f64 = 0.6;
-        let (mut stream, mut tokens) =
-            (self.key.child("generate").child(line).stream(), vec![BREAK]);
-        while tokens.len() < CONTEXT.min(80) {
-            let logits = self.model.forward(
-                &Tensor::new(&tokens[..], &self.device)?,
-                &Layout::new(&[tokens.len()])?,
-                None,
-            )?;
-            let weights = softmax(
-                &(logits.i(tokens.len() - 1)?.to_dtype(DType::F64)? / TEMPERATURE)?,
-                0,
-            )?
-            .to_vec1()?;
-            match stream.weighted_index(&Weights::new(&weights)?) as u32 {
-                BREAK => break,
-                byte => tokens.push(byte),
-            }
-        }
-        let bytes: Vec<u8> = tokens[1..].iter().map(|&token| token as u8).collect();
-        Ok(String::from_utf8_lossy(&bytes)
-            .replace(|c: char| c.is_control() || c.is_whitespace(), " "))
+    pub(crate) fn model(&self) -> &Model {
+        &self.model
     }
 }
 
-fn digest(words: impl Iterator<Item = [u8; 4]>) -> String {
-    words
-        .fold(Sha1::new(), Sha1::chain_update)
-        .finalize()
+/// candle writes safetensors only to a path, and a checkpoint's files are hashed in memory.
+fn to_safetensors(variables: &BTreeMap<String, Var>) -> Result<Vec<u8>> {
+    let tensors = variables
         .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+        .map(|(name, variable)| (name, variable.as_tensor()));
+    Ok(safetensors::serialize(tensors, None)?)
 }

@@ -1,24 +1,28 @@
+//! Several ranks as processes, under mpirun.
+
 use std::process::Command;
 
 use tempfile::TempDir;
 use test_support::mpirun;
 
-use crate::{RUN, TRAIN, UNBROKEN, last_line, run_until, saved_step, text, workspace};
+use crate::{
+    RUN, RUN_SAVING_EVERY_STEP, TRAIN, UNBROKEN, assert_said, run_until, saved_step, weights_in,
+    workspace,
+};
 
-/// Each rank leaves its process id in a file. `timeout` turns a hang into status 124.
+/// The status with which `timeout` ends a job that hangs.
+const HUNG: i32 = 124;
+
+/// The trainer under mpirun. Rank `R` leaves its process id in the file `pid-R`.
 fn on_ranks(folder: &TempDir, ranks: usize, arguments: &str) -> Command {
+    let script = format!("echo $$ > pid-$OMPI_COMM_WORLD_RANK$PMI_RANK; exec \"$0\" {arguments}");
     let mut command = Command::new("timeout");
     command
         .current_dir(folder)
         .env("RAYON_NUM_THREADS", "1")
         .arg("300")
-        .args(mpirun::words(ranks).unwrap());
-    command.args([
-        "sh",
-        "-c",
-        &format!("echo $$ > pid-$OMPI_COMM_WORLD_RANK$PMI_RANK; exec \"$0\" {arguments}"),
-        TRAIN,
-    ]);
+        .args(mpirun::words(ranks).unwrap())
+        .args(["sh", "-c", &script, TRAIN]);
     command
 }
 
@@ -26,44 +30,34 @@ fn on_ranks(folder: &TempDir, ranks: usize, arguments: &str) -> Command {
 fn one_to_four_ranks_give_the_same_weights() {
     for ranks in 1..=4 {
         let output = on_ranks(&workspace(), ranks, RUN).output().unwrap();
-        assert_eq!(last_line(&output), *UNBROKEN);
-        assert!(
-            (0..ranks)
-                .all(|rank| text(&output.stderr).contains(&format!("rank {rank} of {ranks}"))),
-            "{output:?}"
-        );
+        assert_eq!(weights_in(&output), *UNBROKEN);
+        for rank in 0..ranks {
+            assert_said(&output, &format!("rank {rank} of {ranks}"));
+        }
     }
 }
 
 #[test]
 fn four_ranks_lose_one_and_resume_on_three() {
-    let (folder, arguments) = (
-        workspace(),
-        format!("{RUN} --checkpoint saved --checkpoint-every 1"),
-    );
-    let mut job = run_until(on_ranks(&folder, 4, &arguments), || {
-        saved_step(&folder) >= 3
-    });
-    assert!(
-        Command::new("sh")
-            .args(["-c", "kill -9 $(cat pid-2)"])
-            .current_dir(&folder)
-            .status()
-            .unwrap()
-            .success()
-    );
-    assert!(![Some(0), Some(124)].contains(&job.wait().unwrap().code()));
+    let folder = workspace();
+    let on_four = on_ranks(&folder, 4, RUN_SAVING_EVERY_STEP);
+    let mut job = run_until(on_four, || saved_step(&folder) >= 3);
 
-    let (step, output) = (
-        saved_step(&folder),
-        on_ranks(&folder, 3, &arguments).output().unwrap(),
-    );
-    assert!(
-        (3..16).contains(&step)
-            && text(&output.stderr).contains(&format!("starting at step {step}\n")),
-        "{output:?}"
-    );
-    assert_eq!(last_line(&output), *UNBROKEN);
+    let mut kill = Command::new("sh");
+    kill.current_dir(&folder);
+    kill.args(["-c", "kill -9 $(cat pid-2)"]);
+    assert!(kill.status().unwrap().success());
+
+    let status = job.wait().unwrap();
+    assert!(!status.success());
+    assert_ne!(status.code(), Some(HUNG));
+
+    let step = saved_step(&folder);
+    assert!((3..16).contains(&step), "it was killed at step {step}");
+    let mut on_three = on_ranks(&folder, 3, RUN_SAVING_EVERY_STEP);
+    let output = on_three.output().unwrap();
+    assert_said(&output, &format!("starting at step {step}\n"));
+    assert_eq!(weights_in(&output), *UNBROKEN);
 }
 
 #[test]
@@ -72,18 +66,13 @@ fn variables_that_contradict_mpi_are_an_error() {
         .envs([("RANK", "0"), ("WORLD_SIZE", "1")])
         .output()
         .unwrap();
-    assert!(
-        !output.status.success() && text(&output.stderr).contains("say rank 0 of 1, but MPI says"),
-        "{output:?}"
-    );
+    assert!(!output.status.success(), "{output:?}");
+    assert_said(&output, "say rank 0 of 1, but MPI says");
 }
 
 #[test]
 fn more_ranks_than_shards_is_an_error() {
     let output = on_ranks(&workspace(), 9, RUN).output().unwrap();
-    assert!(
-        output.status.code() == Some(1)
-            && text(&output.stderr).contains("9 ranks are more than the 8 logical shards"),
-        "{output:?}"
-    );
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    assert_said(&output, "9 ranks are more than the 8 logical shards");
 }

@@ -1,20 +1,26 @@
+//! One rank: what changes the weights, and what does not.
+
+use std::fs;
+
 use crate::{
-    RUN, TEXT, UNBROKEN, last_line, run_until, saved_step, text, train, weights, workspace,
+    RUN, RUN_SAVING_EVERY_STEP, TEXT, UNBROKEN, assert_said, run_until, saved_step, stdout, train,
+    weights, weights_in, workspace,
 };
 
 #[test]
-fn the_seed_matters_and_threads_and_encodings_do_not() {
+fn the_seed_matters() {
     let folder = workspace();
-    assert_ne!(
-        weights(train(&folder, "--text text --steps 16 --seed 8")),
-        *UNBROKEN
-    );
-    let windows = format!("\u{feff}{}", TEXT.replace('\n', "\r\n"));
-    std::fs::write(
-        folder.path().join("text"),
-        Vec::from_iter(windows.encode_utf16().flat_map(u16::to_le_bytes)),
-    )
-    .unwrap();
+    let other_seed = train(&folder, "--text text --steps 16 --seed 8");
+    assert_ne!(weights(other_seed), *UNBROKEN);
+}
+
+#[test]
+fn the_encoding_and_the_number_of_threads_do_not_matter() {
+    let folder = workspace();
+    let from_windows = format!("\u{feff}{}", TEXT.replace('\n', "\r\n"));
+    let utf16 = Vec::from_iter(from_windows.encode_utf16().flat_map(u16::to_le_bytes));
+    fs::write(folder.path().join("text"), utf16).unwrap();
+
     let mut command = train(&folder, RUN);
     command.env("RAYON_NUM_THREADS", "1");
     assert_eq!(weights(command), *UNBROKEN);
@@ -23,66 +29,65 @@ fn the_seed_matters_and_threads_and_encodings_do_not() {
 #[test]
 fn stopping_and_resuming_changes_nothing() {
     let folder = workspace();
-    for (start, flags) in [
-        (0, "--stop-after 5"),
-        (5, "--stop-after 3"),
-        (5, "--stop-after 11 --checkpoint-every 4"),
-        (11, ""),
-        (16, "--stop-after 99"),
+    for (start, flags, is_finished) in [
+        (0, "--stop-after 5", false),
+        (5, "--stop-after 3", false),
+        (5, "--stop-after 11 --checkpoint-every 4", false),
+        (11, "", true),
+        (16, "--stop-after 99", true),
     ] {
-        let output = train(&folder, &format!("{RUN} --checkpoint new/saved {flags}"))
-            .output()
-            .unwrap();
-        assert!(
-            text(&output.stderr).contains(&format!("starting at step {start}\n")),
-            "{output:?}"
-        );
-        assert_eq!(last_line(&output) == *UNBROKEN, start >= 11);
+        let arguments = format!("{RUN} --checkpoint new/saved {flags}");
+        let output = train(&folder, &arguments).output().unwrap();
+        assert_said(&output, &format!("starting at step {start}\n"));
+        assert_eq!(weights_in(&output) == *UNBROKEN, is_finished);
     }
-    assert_eq!(
-        folder.path().join("new/saved").read_dir().unwrap().count(),
-        1,
-        "older checkpoints are removed"
-    );
+
+    let checkpoints = folder.path().join("new/saved").read_dir().unwrap();
+    assert_eq!(checkpoints.count(), 1, "older checkpoints are removed");
 }
 
 #[test]
 fn being_killed_in_the_middle_of_saves_changes_nothing() {
-    let (folder, arguments) = (
-        workspace(),
-        format!("{RUN} --checkpoint saved --checkpoint-every 1"),
-    );
-    // The moments of a save: its folder appears, its files are written one by one, and it has just been renamed.
-    for moment in ["", "cursor", "moments.safetensors", "manifest", ".."] {
-        let (before, path) = (
-            saved_step(&folder),
-            folder.path().join("saved/.partial").join(moment),
-        );
-        let mut child = run_until(train(&folder, &arguments), || {
-            saved_step(&folder) > before + 1
-                || (saved_step(&folder) > before && (moment == ".." || path.exists()))
+    let folder = workspace();
+
+    // The moments of a save, each known by a path that exists then: its folder has appeared, its
+    // files are written one by one, and it has just been renamed.
+    for sign in [
+        "saved/.partial",
+        "saved/.partial/cursor",
+        "saved/.partial/moments.safetensors",
+        "saved/.partial/manifest",
+        "saved",
+    ] {
+        let start = saved_step(&folder);
+        let mut child = run_until(train(&folder, RUN_SAVING_EVERY_STEP), || {
+            match saved_step(&folder).saturating_sub(start) {
+                0 => false,
+                1 => folder.path().join(sign).exists(),
+                // The moment slipped by between two looks. Waiting on would use up the run.
+                _ => true,
+            }
         });
         child.kill().unwrap();
-        assert!(
-            !child.wait().unwrap().success() && saved_step(&folder) > before,
-            "it should have resumed, and then been killed"
-        );
+
+        assert!(!child.wait().unwrap().success(), "it should be killed");
+        assert!(saved_step(&folder) > start, "it should have resumed");
     }
-    assert_eq!(weights(train(&folder, &arguments)), *UNBROKEN);
+
+    assert_eq!(weights(train(&folder, RUN_SAVING_EVERY_STEP)), *UNBROKEN);
 }
 
 #[test]
 fn it_learns_more_than_the_frequencies_of_bytes() {
     let output = train(&workspace(), "--steps 40").output().unwrap();
-    let figures: Vec<f64> = text(&output.stdout)
-        .lines()
-        .next()
-        .unwrap()
+    let first_line = stdout(&output).lines().next().unwrap();
+    let figures: Vec<f64> = first_line
         .split(' ')
         .filter_map(|word| word.parse().ok())
         .collect();
-    assert!(
-        matches!(figures[..], [loss, entropy] if loss < entropy - 0.2),
-        "{output:?}"
-    );
+
+    let [loss, entropy] = figures[..] else {
+        panic!("the report should start with two figures: {output:?}");
+    };
+    assert!(loss < entropy - 0.2, "{first_line}");
 }
