@@ -1,178 +1,241 @@
-//! Each finding, as the search shrinks it, held against a plain loop. `docs/candle-faults.md` lists them.
+//! Confirms each fault that `docs/candle-faults.md` lists.
+//!
+//! The hunt shows only that two results differ. To show which is wrong, these tests let it find and
+//! shrink a case, and then compute that case from the operation's definition, with no candle.
 
-use candle_core::{DType, Device, Layout, Tensor};
-use tensor_fuzz::{Case, Fuzzer, Key, TensorData, Verdict};
+use candle_core::{DType, Device, Tensor};
+use tensor_fuzz::{Case, Fuzzer, Key, Result, Verdict};
 
-use crate::{examine, operations};
+use crate::operations::{self, Operation};
 
-/// A tensor that is read by index, with axes of size 1 and missing leading axes broadcast.
-struct Plain {
-    shape: Vec<usize>,
-    values: Vec<f64>,
+/// How far a result may be from the definition's, which allows for rounding in `F32`.
+const TOLERANCE: f64 = 1e-4;
+
+/// One element of an operation's result, given the case and that element's index.
+type Definition = fn(&Case, &[usize]) -> Result<f64>;
+
+/// The operations that give wrong results.
+const FAULTS: [(&str, Definition); 6] = [
+    ("matmul", matmul),
+    ("broadcast_matmul", matmul),
+    ("Linear", linear),
+    ("conv1d", conv1d),
+    ("conv_transpose1d", conv_transpose1d),
+    ("upsample_bilinear2d", resample_to_the_same_size),
+];
+
+/// The element at `index` of the tensor `name`. Axes of size 1 are broadcast.
+fn element(case: &Case, name: &str, index: &[usize]) -> Result<f64> {
+    let tensor = case.tensor(name)?;
+    let shape = tensor.layout().shape();
+    assert_eq!(shape.len(), index.len(), "{case}");
+
+    let mut flat_index = 0;
+    for (size, coordinate) in shape.iter().zip(index) {
+        flat_index = flat_index * size + coordinate % size;
+    }
+    Ok(tensor.values()?.to_f64()[flat_index])
 }
 
-impl Plain {
-    fn of(tensor: &TensorData) -> Plain {
-        Plain {
-            shape: tensor.layout().shape().to_vec(),
-            values: tensor.values().unwrap().to_f64(),
-        }
+/// `result[.., m, n]` is the sum over `k` of `x[.., m, k] * y[.., k, n]`.
+fn matmul(case: &Case, index: &[usize]) -> Result<f64> {
+    let (batch, &[m, n]) = index.split_last_chunk().expect("a matrix has two axes");
+    let mut sum = 0.0;
+    for k in 0..case.parameters().size("k")? {
+        let left = element(case, "x", &[batch, &[m, k]].concat())?;
+        let right = element(case, "y", &[batch, &[k, n]].concat())?;
+        sum += left * right;
+    }
+    Ok(sum)
+}
+
+/// `result[.., m, n]` is `bias[n]` and the sum over `k` of `x[.., m, k] * weight[n, k]`.
+fn linear(case: &Case, index: &[usize]) -> Result<f64> {
+    let (batch, &[m, n]) = index.split_last_chunk().expect("a matrix has two axes");
+    let mut sum = element(case, "bias", &[n])?;
+    for k in 0..case.parameters().size("k")? {
+        let input = element(case, "x", &[batch, &[m, k]].concat())?;
+        sum += input * element(case, "weight", &[n, k])?;
+    }
+    Ok(sum)
+}
+
+/// The drawn numbers of a convolution over signals.
+struct Convolution {
+    /// The input channels of each group.
+    channels: usize,
+    /// The output channels of each group.
+    filters: usize,
+    groups: usize,
+    taps: usize,
+    input_length: usize,
+    stride: usize,
+    dilation: usize,
+    padding: usize,
+    extra: usize,
+}
+
+impl Convolution {
+    fn of(case: &Case) -> Result<Convolution> {
+        let drawn = case.parameters();
+        Ok(Convolution {
+            channels: drawn.size("channels")?,
+            filters: drawn.size("filters")?,
+            groups: drawn.size("groups")?,
+            taps: drawn.size("kh")?,
+            input_length: drawn.size("h")?,
+            stride: drawn.size("stride")?,
+            dilation: drawn.size("dilation")?,
+            padding: drawn.size("padding")?,
+            extra: drawn.size("extra")?,
+        })
     }
 
-    fn at(&self, index: &[usize]) -> f64 {
-        self.values[self
-            .shape
-            .iter()
-            .zip(&index[index.len() - self.shape.len()..])
-            .fold(0, |flat, (size, i)| flat * size + i % size)]
+    /// The tap of the kernel that lies on `position` when the window has moved `moves` times.
+    fn tap_on(&self, position: usize, moves: usize) -> Option<usize> {
+        let window_start = moves * self.stride;
+        (0..self.taps).find(|tap| window_start + tap * self.dilation == position + self.padding)
     }
 }
 
-/// One element of an operation's result, by its definition.
-fn element(name: &str, case: &Case, shape: &[usize], index: &[usize]) -> f64 {
-    let (inputs, size) = (
-        Vec::from_iter(case.tensors().iter().map(Plain::of)),
-        |name| case.parameters().size(name).unwrap(),
-    );
-    let (x, (batch, last)) = (&inputs[0], index.split_at(index.len() - 2));
-    let pairs = |a: usize, b: usize| (0..a).flat_map(move |i| (0..b).map(move |j| (i, j)));
-    match name {
-        "matmul" | "broadcast_matmul" => (0..size("k"))
-            .map(|k| {
-                x.at(&[batch, &[last[0], k]].concat())
-                    * inputs[1].at(&[batch, &[k, last[1]]].concat())
-            })
-            .sum(),
-        "Linear" => {
-            (0..size("k"))
-                .map(|k| x.at(&[batch, &[last[0], k]].concat()) * inputs[1].at(&[last[1], k]))
-                .sum::<f64>()
-                + inputs[2].at(&last[1..])
-        }
-        "conv1d" | "conv_transpose1d" => {
-            let (filter, first) = (last[0], last[0] / size("filters") * size("channels"));
-            let term = |((channel, tap), at): ((usize, usize), usize)| {
-                let meets = |from: usize, to: usize| {
-                    from * size("stride") + tap * size("dilation") == to + size("padding")
-                };
-                let weight = match name {
-                    "conv1d" if meets(last[1], at) => inputs[1].at(&[filter, channel, tap]),
-                    "conv_transpose1d" if meets(at, last[1]) => {
-                        inputs[1].at(&[first + channel, filter % size("filters"), tap])
-                    }
-                    _ => 0.0,
-                };
-                weight * x.at(&[batch[0], first + channel, at])
-            };
-            pairs(size("channels"), size("kh"))
-                .flat_map(|pair| (0..size("h")).map(move |at| (pair, at)))
-                .map(term)
-                .sum()
-        }
-        _ => {
-            // The faults in resampling come where the size stays the same, and the result should be the input.
-            assert_eq!(shape, x.shape, "{case}");
-            x.at(index)
+/// Each output gathers from a window of the input, in the channels of its own group.
+fn conv1d(case: &Case, index: &[usize]) -> Result<f64> {
+    let [signal, output_channel, output_position] = index.try_into().expect("there are three axes");
+    let convolution = Convolution::of(case)?;
+    let group = output_channel / convolution.filters;
+
+    let mut sum = 0.0;
+    for channel in 0..convolution.channels {
+        let input_channel = group * convolution.channels + channel;
+        for position in 0..convolution.input_length {
+            if let Some(tap) = convolution.tap_on(position, output_position) {
+                let weight = element(case, "kernel", &[output_channel, channel, tap])?;
+                sum += weight * element(case, "x", &[signal, input_channel, position])?;
+            }
         }
     }
+    Ok(sum)
 }
 
-#[test]
-fn fused_layers_lose_their_gradients() -> tensor_fuzz::Result<()> {
-    let names = ["softmax_last_dim", "LayerNorm", "RmsNorm"];
-    for operation in operations::all()
-        .into_iter()
-        .filter(|operation| names.contains(&operation.name))
-    {
-        let report = Fuzzer::new(Key::new(0), (operation.family)())?
-            .check(60)
-            .allow_refusals(true)
-            .gradients(operation.run)?;
-        assert!(
-            report
-                .failure()
-                .is_some_and(|failure| failure.detail.contains("is missing")),
-            "{}: {report}",
-            operation.name
-        );
+/// The other way round: each input spreads over a window of the output.
+fn conv_transpose1d(case: &Case, index: &[usize]) -> Result<f64> {
+    let [signal, output_channel, output_position] = index.try_into().expect("there are three axes");
+    let convolution = Convolution::of(case)?;
+    let group = output_channel / convolution.filters;
+    let filter = output_channel % convolution.filters;
+
+    let mut sum = 0.0;
+    for channel in 0..convolution.channels {
+        let input_channel = group * convolution.channels + channel;
+        for position in 0..convolution.input_length {
+            if let Some(tap) = convolution.tap_on(output_position, position) {
+                let weight = element(case, "kernel", &[input_channel, filter, tap])?;
+                sum += weight * element(case, "x", &[signal, input_channel, position])?;
+            }
+        }
+    }
+    Ok(sum)
+}
+
+/// The fault in resampling comes where the size stays the same, and the result should be the input.
+fn resample_to_the_same_size(case: &Case, index: &[usize]) -> Result<f64> {
+    let drawn = case.parameters();
+    assert_eq!(drawn.size("th")?, drawn.size("h")?, "{case}");
+    assert_eq!(drawn.size("tw")?, drawn.size("w")?, "{case}");
+    element(case, "x", index)
+}
+
+/// Whether every element of `result` is what `definition` gives for `case`.
+fn is_right(result: &Tensor, case: &Case, definition: Definition) -> Result<bool> {
+    let values: Vec<f64> = result.flatten_all()?.to_dtype(DType::F64)?.to_vec1()?;
+    let mut all_are_close = true;
+    for (flat_index, value) in values.into_iter().enumerate() {
+        let expected = definition(case, &unflatten(flat_index, result.dims()))?;
+        all_are_close &= (value - expected).abs() < TOLERANCE;
+    }
+    Ok(all_are_close)
+}
+
+/// The coordinates of an element of `shape`, from its index when the last axis runs fastest.
+fn unflatten(mut flat_index: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = vec![0; shape.len()];
+    for axis in (0..shape.len()).rev() {
+        index[axis] = flat_index % shape[axis];
+        flat_index /= shape[axis];
+    }
+    index
+}
+
+/// The way around `conv_transpose1d`'s fault.
+fn transpose_one_signal_at_a_time(case: &Case) -> Result<Tensor> {
+    let inputs = case.inputs(&Device::Cpu)?;
+    let convolution = Convolution::of(case)?;
+
+    let mut outputs = Vec::new();
+    for signal in inputs["x"].chunk(inputs.size("batch")?, 0)? {
+        outputs.push(signal.conv_transpose1d(
+            &inputs["kernel"],
+            convolution.padding,
+            convolution.extra,
+            convolution.stride,
+            convolution.dilation,
+            convolution.groups,
+        )?);
+    }
+    Ok(Tensor::cat(&outputs, 0)?)
+}
+
+fn operation_named(name: &str) -> Operation {
+    let mut operations = operations::all().into_iter();
+    let found = operations.find(|operation| operation.name == name);
+    found.unwrap_or_else(|| panic!("no operation is called {name}"))
+}
+
+/// Finds the fault of `operation` under `seed`, and shows which of the two results is wrong.
+fn confirm(operation: &Operation, definition: Definition, seed: u64) -> Result<()> {
+    let name = operation.name;
+    let report = operation.examine(seed, 3000)?;
+    assert_eq!(report.verdict(), Verdict::Disagreed, "{name}: {report}");
+
+    let case = &report.failure().expect("a disagreement has a case").case;
+    let on_awkward = (operation.run)(&case.inputs(&Device::Cpu)?)?;
+    let on_copies = (operation.run)(&case.to_contiguous()?.inputs(&Device::Cpu)?)?;
+
+    if is_right(&on_copies, case, definition)? {
+        let awkward_is_right = is_right(&on_awkward, case, definition)?;
+        assert!(!awkward_is_right, "{name}: {report}");
+    } else {
+        // Only this one goes wrong on contiguous input too.
+        assert_eq!(name, "conv_transpose1d", "{report}");
+        let way_around = transpose_one_signal_at_a_time(case)?;
+        assert!(is_right(&way_around, case, definition)?, "{report}");
     }
     Ok(())
 }
 
 #[test]
-fn each_finding_comes_up_under_any_seed_and_a_plain_loop_confirms_it() -> tensor_fuzz::Result<()> {
-    let names = [
-        "matmul",
-        "broadcast_matmul",
-        "Linear",
-        "conv1d",
-        "conv_transpose1d",
-        "upsample_bilinear2d",
-    ];
-    let found: Vec<_> = operations::all()
-        .into_iter()
-        .filter(|operation| names.contains(&operation.name))
-        .collect();
-    assert_eq!(found.len(), names.len());
-    for (operation, seed) in found
-        .iter()
-        .flat_map(|operation| [1, 2, 3].map(|seed| (operation, seed)))
-    {
-        let report = examine(operation, seed, 3000)?;
-        assert_eq!(
-            report.verdict(),
-            Verdict::Disagreed,
-            "{}: {report}",
-            operation.name
-        );
-        let case = &report.failure().unwrap().case;
-        let [awkward, copied] = [case.clone(), case.to_contiguous()?]
-            .map(|case| (operation.run)(&case.inputs(&Device::Cpu).unwrap()).unwrap());
-        let shape = copied.dims();
-        let strides = Layout::contiguous(shape);
-        let index = |flat: usize| {
-            Vec::from_iter(
-                shape
-                    .iter()
-                    .zip(strides.stride())
-                    .map(|(size, stride)| flat / stride % size),
-            )
-        };
-        let matches = |result: &Tensor| {
-            let values = result
-                .flatten_all()
-                .unwrap()
-                .to_dtype(DType::F64)
-                .unwrap()
-                .to_vec1::<f64>()
-                .unwrap();
-            values.iter().enumerate().all(|(flat, value)| {
-                (value - element(operation.name, case, shape, &index(flat))).abs() < 1e-4
-            })
-        };
-        if operation.name == "conv_transpose1d" && !matches(&copied) {
-            // This one goes wrong on contiguous input too. One signal at a time is right.
-            let (inputs, size) = (case.inputs(&Device::Cpu)?, |name| {
-                case.parameters().size(name).unwrap()
-            });
-            let [padding, extra, stride, dilation, groups] =
-                ["padding", "extra", "stride", "dilation", "groups"].map(size);
-            let alone = |signal: Tensor| {
-                signal.conv_transpose1d(&inputs[1], padding, extra, stride, dilation, groups)
-            };
-            let signals = inputs[0]
-                .chunk(size("batch"), 0)?
-                .into_iter()
-                .map(alone)
-                .collect::<Result<Vec<_>, _>>()?;
-            assert!(matches(&Tensor::cat(&signals, 0)?), "{report}");
-        } else {
-            assert!(
-                matches(&copied) && !matches(&awkward),
-                "{}: {report}",
-                operation.name
-            );
+fn each_finding_comes_up_under_any_seed_and_a_plain_loop_confirms_it() -> Result<()> {
+    for (name, definition) in FAULTS {
+        for seed in [1, 2, 3] {
+            confirm(&operation_named(name), definition, seed)?;
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn fused_layers_lose_their_gradients() -> Result<()> {
+    for name in ["softmax_last_dim", "LayerNorm", "RmsNorm"] {
+        let operation = operation_named(name);
+        let report = Fuzzer::new(Key::new(0), (operation.family)())?
+            .check(60)
+            .allow_refusals(true)
+            .gradients(operation.run)?;
+
+        let Some(failure) = report.failure() else {
+            panic!("{name} has its gradients: {report}");
+        };
+        assert!(failure.detail.contains("is missing"), "{name}: {report}");
     }
     Ok(())
 }

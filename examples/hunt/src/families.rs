@@ -1,13 +1,30 @@
-//! The shapes that each kind of operation takes. Every tensor gets every awkward layout; none is aimed at a known bug.
+//! The inputs that each kind of operation takes.
+//!
+//! A *family* is a [`Description`]: named sizes to draw, and tensors whose shapes are made of them.
+//! Tensors fit each other by sharing names, as `[m, k]` and `[k]` do. Every tensor gets every
+//! awkward layout, and none is aimed at a known fault.
+//!
+//! The sizes are tiny, because a fault of layout needs few elements to show. They are all free to
+//! change, though a seed then gives other cases.
 
-use tensor_fuzz::{DType, Description, Parameter, Size, TensorSpec, Value};
+use std::cmp::Ordering;
 
-const AXES: [&str; 4] = ["a", "b", "c", "d"];
+use tensor_fuzz::{DType, Description, Parameter, Parameters, Result, Size, TensorSpec, Value};
 
+const MAX_RANK: usize = 4;
+
+/// The sizes of a tensor of any rank. One of rank 2 has the shape `[a, b]`.
+const AXES: [&str; MAX_RANK] = ["a", "b", "c", "d"];
+
+/// The sizes of a second tensor, which differs from the first on one axis.
+const OTHER_AXES: [&str; MAX_RANK] = ["y0", "y1", "y2", "y3"];
+
+/// What every family starts from: one dtype, which all its real tensors share.
 fn base() -> Description {
     Description::new().parameter(Parameter::choice("dtype", [DType::F32, DType::F64]))
 }
 
+/// A tensor of real numbers, in any layout.
 fn real(name: &str, sizes: impl IntoIterator<Item = impl Into<Size>>) -> TensorSpec {
     TensorSpec::new(name, sizes)
         .dtype(Value::alias("dtype"))
@@ -15,76 +32,86 @@ fn real(name: &str, sizes: impl IntoIterator<Item = impl Into<Size>>) -> TensorS
         .awkward()
 }
 
-fn product(description: Description, name: &str, a: &'static str, b: &'static str) -> Description {
-    description.derived(name, move |p| Ok(p.int(a)? * p.int(b)?))
-}
+// Tensors of any rank.
 
+/// Draws a `rank`, and the sizes of [`AXES`].
 fn ranked(least_rank: usize) -> Description {
-    base().sizes(["rank"], least_rank..=4).sizes(AXES, 1..=5)
+    base()
+        .sizes(["rank"], least_rank..=MAX_RANK)
+        .sizes(AXES, 1..=5)
 }
 
-fn any(name: &str) -> TensorSpec {
+/// A tensor of the shape that [`ranked`] draws.
+fn any_shape(name: &str) -> TensorSpec {
     real(name, AXES).rank("rank")
 }
 
+/// `x`, of any shape.
 pub(crate) fn one() -> Description {
-    ranked(0).tensor(any("x"))
+    ranked(0).tensor(any_shape("x"))
 }
 
+/// `x` and `y`, of one shape.
 pub(crate) fn two() -> Description {
-    one().tensor(any("y"))
+    one().tensor(any_shape("y"))
 }
 
+/// `x` and `y`, whose shapes broadcast together.
 pub(crate) fn broadcasting() -> Description {
     ranked(0)
-        .tensor(any("x").probability_broadcastable(0.2))
-        .tensor(any("y").probability_broadcastable(0.2))
+        .tensor(any_shape("x").probability_broadcastable(0.2))
+        .tensor(any_shape("y").probability_broadcastable(0.2))
 }
 
+/// `x`, `y` and a `mask` of zeros and ones, all of one shape.
 pub(crate) fn selecting() -> Description {
-    two().tensor(any("mask").indices(2).dtype(DType::U8))
+    two().tensor(any_shape("mask").indices(2).dtype(DType::U8))
 }
 
-/// A tensor, one of its axes as `dim`, that axis's `len`, and two small numbers.
+// A tensor and one of its axes.
+
+/// `x`, one of its axes as `dim`, that axis's size as `len`, and two small numbers `i` and `j`.
 pub(crate) fn along() -> Description {
-    let description = ranked(1)
+    ranked(1)
         .sizes(["dim", "i", "j"], 0..=3)
-        .constraint("dim is an axis", |p| Ok(p.int("dim")? < p.int("rank")?));
-    description
-        .derived("len", |p| Ok(p.int(AXES[p.size("dim")?])?))
-        .tensor(any("x"))
-}
-
-/// As `along`, with a `y` that is `n` long on that axis and otherwise alike.
-pub(crate) fn along_with_other() -> Description {
-    let resize = |description: Description, axis: usize| {
-        description.derived(&format!("y{axis}"), move |p| {
-            Ok(p.int(if p.size("dim")? == axis {
-                "n"
-            } else {
-                AXES[axis]
-            })?)
+        .constraint("dim is an axis", |drawn| {
+            Ok(drawn.int("dim")? < drawn.int("rank")?)
         })
-    };
-    (0..4)
-        .fold(along().sizes(["n"], 1..=5), resize)
-        .tensor(other("y"))
+        .derived("len", |drawn| Ok(drawn.int(AXES[drawn.size("dim")?])?))
+        .tensor(any_shape("x"))
 }
 
-fn other(name: &str) -> TensorSpec {
-    real(name, ["y0", "y1", "y2", "y3"]).rank("rank")
+/// As [`along`], with a `y` that is `n` long on the axis `dim`, and otherwise shaped like `x`.
+pub(crate) fn along_with_other() -> Description {
+    let mut description = along().sizes(["n"], 1..=5);
+    for (axis, name) in OTHER_AXES.into_iter().enumerate() {
+        description = description.derived(name, move |drawn| {
+            let is_dim = axis == drawn.size("dim")?;
+            let source = if is_dim { "n" } else { AXES[axis] };
+            Ok(drawn.int(source)?)
+        });
+    }
+    description.tensor(other_shape("y"))
 }
 
-/// With `ids` in the shape of `y`.
+/// A tensor of the shape that [`along_with_other`] gives `y`.
+fn other_shape(name: &str) -> TensorSpec {
+    real(name, OTHER_AXES).rank("rank")
+}
+
+/// As [`along_with_other`], with `ids` in the shape of `y`. They index `x` on the axis `dim`.
 pub(crate) fn scattering() -> Description {
-    along_with_other().tensor(other("ids").indices("len"))
+    along_with_other().tensor(other_shape("ids").indices("len"))
 }
 
-/// With a vector of `n` `ids`.
+/// As [`along_with_other`], with a vector of `n` `ids`. They index `x` on the axis `dim`.
 pub(crate) fn indexing() -> Description {
     along_with_other().tensor(real("ids", ["n"]).indices("len"))
 }
 
+// Vectors and matrices.
+
+/// A matrix `x`, and a vector of `ids` that index its first axis.
 pub(crate) fn table() -> Description {
     base()
         .sizes(["m", "k", "n"], 1..=5)
@@ -92,6 +119,7 @@ pub(crate) fn table() -> Description {
         .tensor(real("ids", ["n"]).indices("m"))
 }
 
+/// Vectors `x` and `y`, of one length.
 pub(crate) fn vectors() -> Description {
     base()
         .sizes(["k"], 1..=9)
@@ -99,6 +127,7 @@ pub(crate) fn vectors() -> Description {
         .tensor(real("y", ["k"]))
 }
 
+/// A matrix `x`, and a vector `y` that it can multiply.
 pub(crate) fn matrix_and_vector() -> Description {
     base()
         .sizes(["m", "k"], 1..=5)
@@ -106,116 +135,167 @@ pub(crate) fn matrix_and_vector() -> Description {
         .tensor(real("y", ["k"]))
 }
 
-/// A tensor with up to two batch axes before `last`.
-fn batched(
-    description: Description,
-    name: &'static str,
-    last: [&'static str; 2],
-    broadcastable: f64,
-) -> Description {
-    let size = |description: Description, axis: usize| {
-        description.derived(&format!("{name}{axis}"), move |p| {
-            Ok(p.int(
-                axis.checked_sub(p.size("rank")? - 2)
-                    .map_or(AXES[axis], |index| last[index.min(1)]),
-            )?)
-        })
-    };
-    let tensor = real(name, (0..4).map(|axis| format!("{name}{axis}")))
-        .rank("rank")
-        .probability_broadcastable(broadcastable);
-    (0..4).fold(description, size).tensor(tensor)
-}
-
+/// `x`, a batch of `[m, k]` matrices.
 fn left_matrices() -> Description {
-    batched(
-        base()
-            .sizes(["rank"], 2..=4)
-            .sizes(["a", "b", "m", "k", "n"], 1..=4),
-        "x",
-        ["m", "k"],
-        0.0,
-    )
+    let description = base()
+        .sizes(["rank"], 2..=MAX_RANK)
+        .sizes(["a", "b", "m", "k", "n"], 1..=4);
+    with_batch_of_matrices(description, "x", ["m", "k"], 0.0)
 }
 
+/// Adds a tensor whose last two axes are `matrix`, after as many batch axes as the `rank` leaves.
+///
+/// A lower rank keeps the first sizes of a shape, but here it is the last two that have to stay. So
+/// each axis gets a size of its own, such as `x0`, that is worked out from the rank.
+fn with_batch_of_matrices(
+    mut description: Description,
+    name: &str,
+    matrix: [&'static str; 2],
+    probability_broadcastable: f64,
+) -> Description {
+    let mut sizes = Vec::new();
+    for (axis, batch_size) in AXES.into_iter().enumerate() {
+        let size = format!("{name}{axis}");
+        description = description.derived(&size, move |drawn| {
+            let batch_axes = drawn.size("rank")? - 2;
+            let source = match axis.cmp(&batch_axes) {
+                Ordering::Less => batch_size,
+                Ordering::Equal => matrix[0],
+                Ordering::Greater => matrix[1],
+            };
+            Ok(drawn.int(source)?)
+        });
+        sizes.push(size);
+    }
+
+    let tensor = real(name, sizes)
+        .rank("rank")
+        .probability_broadcastable(probability_broadcastable);
+    description.tensor(tensor)
+}
+
+/// Batches of matrices `x` and `y` that can be multiplied.
 pub(crate) fn matrices() -> Description {
-    batched(left_matrices(), "y", ["k", "n"], 0.0)
+    with_batch_of_matrices(left_matrices(), "y", ["k", "n"], 0.0)
 }
 
+/// As [`matrices`], but some axes of `y` have size 1.
 pub(crate) fn broadcasting_matrices() -> Description {
-    batched(left_matrices(), "y", ["k", "n"], 0.1)
+    with_batch_of_matrices(left_matrices(), "y", ["k", "n"], 0.1)
 }
 
+/// The input `x` of a linear layer, with its `weight` and `bias`.
 pub(crate) fn linear() -> Description {
     left_matrices()
         .tensor(real("weight", ["n", "k"]))
         .tensor(real("bias", ["n"]))
 }
 
+/// The input `x` of a norm over the last axis, with its `weight` and `bias`.
 pub(crate) fn norm() -> Description {
     left_matrices()
         .tensor(real("weight", ["k"]))
         .tensor(real("bias", ["k"]))
 }
 
-/// A batch of signals or images, with the sizes of a window and a target.
+// Signals and images.
+
+/// `x` as `[batch, inputs, h]` with one spatial axis, or as `[batch, inputs, h, w]` with two.
+///
+/// The `inputs` are `groups` of `channels` each. A window is `kh` by `kw` and moves by `stride`,
+/// and the target of resampling is `th` by `tw`.
 fn spatial(axes: usize) -> Description {
-    let description = base()
+    base()
         .sizes(["batch", "channels", "kh", "kw", "stride"], 1..=3)
-        .sizes(["h", "w", "th", "tw"], 1..=6);
-    product(
-        description.sizes(["groups"], 1..=2),
-        "inputs",
-        "channels",
-        "groups",
-    )
-    .tensor(real("x", ["batch", "inputs", "h", "w"]).rank(2 + axes))
+        .sizes(["h", "w", "th", "tw"], 1..=6)
+        .sizes(["groups"], 1..=2)
+        .derived("inputs", |drawn| {
+            Ok(drawn.int("channels")? * drawn.int("groups")?)
+        })
+        .tensor(real("x", ["batch", "inputs", "h", "w"]).rank(2 + axes))
 }
 
+/// A batch of signals.
 pub(crate) fn signals() -> Description {
     spatial(1)
 }
 
+/// A batch of images, and whether resampling should `align` their corners.
 pub(crate) fn images() -> Description {
     spatial(2).parameter(Parameter::choice("align", [false, true]))
 }
 
+/// A batch of images that are no smaller than the window.
 pub(crate) fn pooling() -> Description {
-    spatial(2).constraint("the window fits", |p| {
-        Ok(p.int("kh")? <= p.int("h")? && p.int("kw")? <= p.int("w")?)
+    spatial(2).constraint("the window fits", |drawn| {
+        Ok(drawn.int("kh")? <= drawn.int("h")? && drawn.int("kw")? <= drawn.int("w")?)
     })
 }
 
+/// A batch of images, with a `weight` and a `bias` for each channel.
 pub(crate) fn channel_norm() -> Description {
     spatial(2)
         .tensor(real("weight", ["inputs"]))
         .tensor(real("bias", ["inputs"]))
 }
 
-pub(crate) fn convolution<const AXES: usize, const TRANSPOSED: bool>() -> Description {
-    let description = spatial(AXES)
+pub(crate) fn convolution_1d() -> Description {
+    convolution(1, Direction::Forward)
+}
+
+pub(crate) fn convolution_2d() -> Description {
+    convolution(2, Direction::Forward)
+}
+
+pub(crate) fn transposed_convolution_1d() -> Description {
+    convolution(1, Direction::Transposed)
+}
+
+pub(crate) fn transposed_convolution_2d() -> Description {
+    convolution(2, Direction::Transposed)
+}
+
+#[derive(Clone, Copy)]
+enum Direction {
+    Forward,
+    Transposed,
+}
+
+/// As [`spatial`], with a `kernel` of `filters` for each group, a `dilation` and a `padding`. A
+/// transposed convolution also lengthens its output by `extra`.
+fn convolution(axes: usize, direction: Direction) -> Description {
+    let kernel = match direction {
+        Direction::Forward => ["outputs", "channels", "kh", "kw"],
+        Direction::Transposed => ["inputs", "filters", "kh", "kw"],
+    };
+    spatial(axes)
         .sizes(["filters", "dilation"], 1..=2)
-        .sizes(["padding", "extra"], 0..=1);
-    let kernel = if TRANSPOSED {
-        ["inputs", "filters", "kh", "kw"]
-    } else {
-        ["outputs", "channels", "kh", "kw"]
-    };
-    let fits = |p: &tensor_fuzz::Parameters, size, kernel| {
-        let (reach, size, padding) = (
-            p.int("dilation")? * (p.int(kernel)? - 1),
-            p.int(size)?,
-            2 * p.int("padding")?,
-        );
-        tensor_fuzz::Result::<bool>::Ok(if TRANSPOSED {
-            (size - 1) * p.int("stride")? + reach >= padding && p.int("extra")? < p.int("stride")?
-        } else {
-            reach < size + padding
+        .sizes(["padding", "extra"], 0..=1)
+        .derived("outputs", |drawn| {
+            Ok(drawn.int("filters")? * drawn.int("groups")?)
         })
-    };
-    product(description, "outputs", "filters", "groups")
-        .constraint("there is an output", move |p| {
-            Ok(fits(p, "h", "kh")? && (AXES == 1 || fits(p, "w", "kw")?))
+        .constraint("there is an output", move |drawn| {
+            let height_fits = has_output(drawn, direction, "h", "kh")?;
+            let width_fits = axes == 1 || has_output(drawn, direction, "w", "kw")?;
+            Ok(height_fits && width_fits)
         })
-        .tensor(real("kernel", kernel).rank(2 + AXES))
+        .tensor(real("kernel", kernel).rank(2 + axes))
+}
+
+/// Whether a convolution gives any output on the axis whose sizes are named `input` and `kernel`.
+fn has_output(drawn: &Parameters, direction: Direction, input: &str, kernel: &str) -> Result<bool> {
+    let input = drawn.int(input)?;
+    let stride = drawn.int("stride")?;
+    let both_paddings = 2 * drawn.int("padding")?;
+    // The distance from the kernel's first tap to its last.
+    let reach = drawn.int("dilation")? * (drawn.int(kernel)? - 1);
+
+    match direction {
+        Direction::Forward => Ok(reach < input + both_paddings),
+        Direction::Transposed => {
+            // Here the padding is cut from the output, and must not take all of it.
+            let last_output = (input - 1) * stride + reach;
+            Ok(last_output >= both_paddings && drawn.int("extra")? < stride)
+        }
+    }
 }

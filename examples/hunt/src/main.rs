@@ -1,16 +1,25 @@
-//! Turns tensor-fuzz on candle: each operation has to give the same result on awkward layouts as on fresh copies.
+//! Turns tensor-fuzz on candle's own operations.
+//!
+//! A tensor's values do not depend on how it lies in memory, so neither should any result. Each
+//! operation runs on tensors that are permuted, stepped, offset, broadcast or overlapping, and
+//! again on fresh contiguous copies of them. If the two results differ then one of them is wrong,
+//! and the hunt never has to know what the operation should compute.
+//!
+//! To hunt in an operation of your own, describe its inputs as `families.rs` does, and list it as
+//! `operations/` does.
 
 #[cfg(test)]
 mod confirmed;
 mod families;
 mod operations;
 
-use std::io::Write;
+use std::error::Error;
+use std::io::{Write, stdout};
 use std::process::ExitCode;
+use std::{panic, thread};
 
 use clap::Parser;
-use operations::Operation;
-use tensor_fuzz::{Fuzzer, Key, Report};
+use tensor_fuzz::{Failure, Report};
 
 #[derive(Parser)]
 #[command(
@@ -21,53 +30,47 @@ struct Options {
     /// The cases for each operation
     #[arg(long, value_name = "N", default_value_t = 5000)]
     cases: u64,
+
     /// The seed of the cases
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
 }
 
-fn examine(operation: &Operation, seed: u64, cases: u64) -> tensor_fuzz::Result<Report> {
-    Fuzzer::new(Key::new(seed).child(operation.name), (operation.family)())?
-        .check(cases)
-        .allow_refusals(true)
-        .layouts(operation.run)
+fn main() -> ExitCode {
+    silence_panics_of_other_threads();
+    if let Err(error) = hunt(&Options::parse()) {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }
 
-fn hunt(options: &Options) -> Result<(), Box<dyn std::error::Error>> {
+/// A check keeps the panics of its own thread quiet, but candle's threads panic too. The reports
+/// have the messages, so nothing is lost.
+fn silence_panics_of_other_threads() {
+    panic::set_hook(Box::new(|info| {
+        if thread::current().name() == Some("main") {
+            eprintln!("{info}");
+        }
+    }));
+}
+
+/// Prints one line for each operation.
+fn hunt(options: &Options) -> Result<(), Box<dyn Error>> {
     for operation in operations::all() {
-        let report = examine(&operation, options.seed, options.cases)?;
-        let shrunk = report.failure().map_or(String::new(), |failure| {
-            // Only the verdict may use a verdict's word, so that the lines can be searched.
-            format!(
-                "  {}; {}",
-                failure.case,
-                failure.detail.replace("it panicked: ", "")
-            )
-            .replace('\n', "; ")
-        });
-        writeln!(
-            std::io::stdout(),
-            "{:<32}{:<10}{} cases{shrunk}",
-            operation.name,
-            report.verdict(),
-            report.cases()
-        )?;
+        let report = operation.examine(options.seed, options.cases)?;
+        // `println!` would panic once a reader such as `head` has closed the pipe.
+        writeln!(stdout(), "{}", summarise(operation.name, &report))?;
     }
     Ok(())
 }
 
-fn main() -> ExitCode {
-    // candle's own threads panic too, where a check cannot keep them quiet. The reports have the messages.
-    std::panic::set_hook(Box::new(|info| {
-        if std::thread::current().name() == Some("main") {
-            eprintln!("{info}");
-        }
-    }));
-    hunt(&Options::parse()).map_or_else(
-        |error| {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+fn summarise(name: &str, report: &Report) -> String {
+    let mut line = format!("{name:<32}{:<10}{} cases", report.verdict(), report.cases());
+    if let Some(Failure { case, detail, .. }) = report.failure() {
+        // Only the verdict may use a verdict's word, so that the lines can be searched.
+        let detail = detail.replace("it panicked: ", "");
+        line += &format!("  {case}; {detail}");
+    }
+    line.replace('\n', "; ")
 }
