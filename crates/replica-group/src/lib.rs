@@ -6,14 +6,9 @@ mod candle;
 mod communicator;
 pub mod compat;
 mod error;
-mod grouping;
 mod launch;
 mod memory;
-mod mesh;
-mod radix;
-mod refinement;
-mod saved;
-mod tree;
+mod topology;
 
 #[cfg(feature = "candle")]
 pub use candle_core;
@@ -21,13 +16,13 @@ pub use det_rng::Key;
 
 #[cfg(feature = "candle")]
 pub use candle::{Gradients, Retrieval};
+pub use communicator::tree::tree_sum;
 pub use communicator::{Communicator, Element, Reduce};
 pub use error::{Error, ErrorKind, Result};
-pub use grouping::Grouping;
 pub use launch::{Launch, Launcher};
-pub use mesh::Mesh;
-pub use refinement::Refinement;
-pub use tree::tree_sum;
+pub use topology::grouping::Grouping;
+pub use topology::mesh::Mesh;
+pub use topology::refinement::Refinement;
 
 /// The most ranks, and the most logical shards: 2^24.
 pub const MAX_RANKS: usize = 1 << 24;

@@ -7,6 +7,7 @@ mod element;
 #[cfg_attr(not(feature = "mpi"), path = "no_mpi.rs")]
 mod link;
 mod sum;
+pub(crate) mod tree;
 
 use std::fmt::{self, Display};
 use std::marker::PhantomData;
@@ -18,7 +19,7 @@ pub use element::{Element, Reduce};
 use link::Link;
 
 use crate::error::ensure;
-use crate::{Error, Grouping, Launch, Result, grouping, launch};
+use crate::{Error, Grouping, Launch, Result, launch, topology::grouping};
 
 /// A set of ranks, and collectives among them over MPI.
 ///

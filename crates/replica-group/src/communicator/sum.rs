@@ -3,9 +3,9 @@
 use std::convert::Infallible;
 
 use super::{Communicator, Element};
+use crate::communicator::tree::{Tree, subtrees};
 use crate::error::ensure;
-use crate::grouping::shard_run;
-use crate::tree::{Tree, subtrees};
+use crate::topology::grouping::shard_run;
 use crate::{Error, Result};
 
 /// The elements that one rank finishes in a round: few enough to stay in cache, but fewer still among many ranks.

@@ -1,6 +1,6 @@
 //! PopXL's own refinement, for variables that are stored in its layout.
 
-use crate::refinement::gcd;
+use crate::topology::refinement::gcd;
 use crate::{Grouping, Refinement};
 
 /// `ReplicaGrouping.const_rg` and its two maps. It is valid, but not always as coarse as [`Grouping::refinement`].

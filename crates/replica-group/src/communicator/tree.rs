@@ -89,7 +89,7 @@ pub(crate) fn subtrees(mut shards: Range<usize>) -> impl Iterator<Item = Range<u
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::grouping::shard_run;
+    use crate::topology::grouping::shard_run;
 
     fn bracket(left: String, right: String) -> Result<String, Infallible> {
         Ok(format!("({left} {right})"))

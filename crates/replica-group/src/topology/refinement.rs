@@ -1,7 +1,7 @@
 //! A strided grouping that fits inside another.
 
 use crate::Grouping;
-use crate::radix::Radix;
+use crate::topology::radix::Radix;
 
 /// A strided grouping each of whose groups lies inside one group of another, for hardware that knows only strides.
 #[derive(Debug, Clone, PartialEq, Eq)]

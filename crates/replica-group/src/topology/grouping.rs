@@ -7,7 +7,7 @@ use std::sync::Arc;
 use det_rng::Key;
 
 use crate::error::ensure;
-use crate::radix::{Radix, Ranks};
+use crate::topology::radix::{Radix, Ranks};
 use crate::{MAX_RANKS, Result};
 
 /// Ranks split into groups of one size. Groups are numbered by their lowest ranks, and a group's members rise.

@@ -4,8 +4,8 @@ use det_rng::frame::Format;
 use serde::{Deserialize, Serialize};
 
 use crate::error::ensure;
-use crate::grouping::Shape;
-use crate::radix::{Digit, Radix, Ranks};
+use crate::topology::grouping::Shape;
+use crate::topology::radix::{Digit, Radix, Ranks};
 use crate::{Error, ErrorKind, Grouping, MAX_RANKS, Mesh, Result};
 
 const GROUPING: Format = Format::new("grouping", 1);

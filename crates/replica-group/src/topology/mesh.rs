@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::error::ensure;
-use crate::radix::{Digit, Radix, Ranks};
+use crate::topology::radix::{Digit, Radix, Ranks};
 use crate::{Error, ErrorKind, Grouping, MAX_RANKS, Result};
 
 /// Enough for 2^24 ranks and many axes of size 1, and few enough that nothing is slow.
