@@ -5,10 +5,12 @@
 mod candle;
 mod communicator;
 pub mod compat;
+mod element;
 mod error;
 mod launch;
 mod memory;
 mod topology;
+mod transport;
 
 #[cfg(feature = "candle")]
 pub use candle_core;
@@ -16,13 +18,11 @@ pub use det_rng::Key;
 
 #[cfg(feature = "candle")]
 pub use candle::{Gradients, Retrieval};
-pub use communicator::tree::tree_sum;
-pub use communicator::{Communicator, Element, Reduce};
+pub use communicator::{Communicator, tree_sum};
+pub use element::{Element, Reduce};
 pub use error::{Error, ErrorKind, Result};
 pub use launch::{Launch, Launcher};
-pub use topology::grouping::Grouping;
-pub use topology::mesh::Mesh;
-pub use topology::refinement::Refinement;
+pub use topology::{Grouping, Mesh, Refinement};
 
 /// The most ranks, and the most logical shards: 2^24.
 pub const MAX_RANKS: usize = 1 << 24;

@@ -1,119 +1,99 @@
 //! Collectives on tensors, through the host.
+//!
+//! A tensor is flattened into a vector, goes through the collective on slices, and gets its shape,
+//! dtype and device back. The ranks first agree on its shape and dtype, which the vector does not
+//! show: `[2, 3]` and `[3, 2]` have the same length, and `F16` travels as `F32`.
 
 use candle_core::{DType, Device, Tensor, WithDType};
 
-use super::{dense, gathered, scattered, wide};
+use super::tensors::{dense, gathered_shape, scattered_shape, widened};
+use crate::communicator::agreement::prepare_and_begin;
+use crate::communicator::{Member, collectives, sum};
 use crate::error::ensure;
-use crate::{Communicator, Element, Error, ErrorKind, Reduce, Result};
+use crate::{Element, Error, ErrorKind, Reduce, Result};
 
+/// What to do with every rank's tensor. Messages show the variants' names.
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Collective {
+    /// From this root.
     Broadcast(usize),
     AllGather,
     AllReduce(Reduce),
     ReduceScatter(Reduce),
+    /// The reproducible sum, with each rank as one shard.
     TreeSum,
 }
 
-/// Each of these is the slice collective of its name, and gives what [`Grouping`](crate::Grouping)'s `simulate_` method
-/// does in one process. **A CUDA tensor is copied to the host and back**; there is no NCCL here. Floats narrower than
-/// `F32` travel and are added as `F32`, and are rounded once.
-///
-/// No gradient flows through these, so a tensor that tracks one is refused: `detach` it, or for tensor parallelism use
-/// [`Communicator::enter_parallel`] and [`Communicator::leave_parallel`].
-impl Communicator {
-    /// Rank `root`'s tensor. The others pass any tensor of the same shape and dtype.
-    ///
-    /// # Errors
-    /// On every rank, if the shapes or dtypes differ, or as [`Communicator::broadcast`].
-    pub fn broadcast_tensor(&self, root: usize, tensor: &Tensor) -> Result<Tensor> {
-        self.on_tensor(Collective::Broadcast(root), tensor)
-    }
+/// This rank's result of `collective`, in the dtype and on the device of `tensor`.
+pub(super) fn run(member: &Member, collective: Collective, tensor: &Tensor) -> Result<Tensor> {
+    let dims = tensor.dims();
+    let dtype = tensor.dtype();
+    let flat = prepare_and_begin(
+        member,
+        || flat_on_host(collective, tensor),
+        |_| format!("{collective:?} of {dims:?} {dtype:?}"),
+    )?;
 
-    /// Every rank's tensor, joined on the first axis. Scalars become a vector.
-    ///
-    /// # Errors
-    /// On every rank, if the shapes or dtypes differ, or as [`Communicator::all_gather`].
-    pub fn all_gather_tensor(&self, tensor: &Tensor) -> Result<Tensor> {
-        self.on_tensor(Collective::AllGather, tensor)
-    }
-
-    /// The element-wise reduction over the ranks.
-    ///
-    /// # Errors
-    /// On every rank, if the shapes, dtypes or reductions differ.
-    pub fn all_reduce_tensor(&self, tensor: &Tensor, reduce: Reduce) -> Result<Tensor> {
-        self.on_tensor(Collective::AllReduce(reduce), tensor)
-    }
-
-    /// This rank's equal part, along the first axis, of the reduction.
-    ///
-    /// # Errors
-    /// As [`Communicator::all_reduce_tensor`], or if the number of ranks does not divide that axis.
-    pub fn reduce_scatter_tensor(&self, tensor: &Tensor, reduce: Reduce) -> Result<Tensor> {
-        self.on_tensor(Collective::ReduceScatter(reduce), tensor)
-    }
-
-    pub(super) fn on_tensor(&self, collective: Collective, tensor: &Tensor) -> Result<Tensor> {
-        let (dims, dtype) = (tensor.dims(), tensor.dtype());
-        let on_host = || {
-            let advice = "detach it, or use `enter_parallel` and `leave_parallel`";
-            ensure!(
-                !tensor.track_op(),
-                InvalidInput,
-                "{collective:?} would lose the gradient of {dims:?}; {advice}"
-            );
-            Ok(dense(tensor)?
-                .to_device(&Device::Cpu)?
-                .to_dtype(wide(dtype))?
-                .flatten_all()?)
-        };
-        let flat: Result<Tensor> = on_host();
-        let flat = self.begin_with(flat, |_| format!("{collective:?} of {dims:?} {dtype:?}"))?;
-        let shape = match collective {
-            Collective::AllGather => gathered(dims, self.world_size()),
-            Collective::ReduceScatter(_) => scattered(dims, self.world_size())?,
-            _ => dims.to_vec(),
-        };
-        let run = match flat.dtype() {
-            DType::U8 => Self::on_values::<u8>,
-            DType::U32 => Self::on_values::<u32>,
-            DType::I16 => Self::on_values::<i16>,
-            DType::I32 => Self::on_values::<i32>,
-            DType::I64 => Self::on_values::<i64>,
-            DType::F32 => Self::on_values::<f32>,
-            DType::F64 => Self::on_values::<f64>,
-            _ => {
-                return Err(Error::new(
-                    ErrorKind::InvalidInput,
-                    format!("{dtype:?} tensors cannot take part in a collective"),
-                ));
-            }
-        };
-        Ok(run(self, collective, &flat)?
-            .reshape(shape)?
-            .to_dtype(dtype)?
-            .to_device(tensor.device())?)
-    }
-
-    fn on_values<T: Element + WithDType>(
-        &self,
-        collective: Collective,
-        flat: &Tensor,
-    ) -> Result<Tensor> {
-        let mut values = flat.to_vec1::<T>()?;
-        match collective {
-            Collective::Broadcast(root) => self.broadcast(root, &mut values)?,
-            Collective::AllGather => values = self.all_gather(&values)?,
-            Collective::AllReduce(reduce) => self.all_reduce(&mut values, reduce)?,
-            Collective::ReduceScatter(reduce) => values = self.reduce_scatter(&values, reduce)?,
-            Collective::TreeSum => {
-                values = self.sum_shards(self.world_size(), |_| {
-                    Ok::<_, Error>(std::mem::take(&mut values))
-                })?
-            }
+    let shape = match collective {
+        Collective::AllGather => gathered_shape(dims, member.size),
+        Collective::ReduceScatter(_) => scattered_shape(dims, member.size)?,
+        _ => dims.to_vec(),
+    };
+    let flat_result = match flat.dtype() {
+        DType::U8 => run_flat::<u8>(member, collective, &flat)?,
+        DType::U32 => run_flat::<u32>(member, collective, &flat)?,
+        DType::I16 => run_flat::<i16>(member, collective, &flat)?,
+        DType::I32 => run_flat::<i32>(member, collective, &flat)?,
+        DType::I64 => run_flat::<i64>(member, collective, &flat)?,
+        DType::F32 => run_flat::<f32>(member, collective, &flat)?,
+        DType::F64 => run_flat::<f64>(member, collective, &flat)?,
+        _ => {
+            let message = format!("{dtype:?} tensors cannot take part in a collective");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let len = values.len();
-        Ok(Tensor::from_vec(values, len, &Device::Cpu)?)
-    }
+    };
+
+    let result = flat_result.reshape(shape)?.to_dtype(dtype)?;
+    Ok(result.to_device(tensor.device())?)
+}
+
+/// The tensor as it travels: one axis, on the CPU, in a dtype that is an [`Element`].
+fn flat_on_host(collective: Collective, tensor: &Tensor) -> Result<Tensor> {
+    ensure!(
+        !tensor.track_op(),
+        InvalidInput,
+        "{collective:?} would lose the gradient of {:?}; \
+         detach it, or use `enter_parallel` and `leave_parallel`",
+        tensor.dims()
+    );
+    let on_host = dense(tensor)?.to_device(&Device::Cpu)?;
+    Ok(on_host.to_dtype(widened(tensor.dtype()))?.flatten_all()?)
+}
+
+/// Runs the collective on the values of a flat tensor of `T`, and returns another.
+fn run_flat<T: Element + WithDType>(
+    member: &Member,
+    collective: Collective,
+    flat: &Tensor,
+) -> Result<Tensor> {
+    let mut values = flat.to_vec1::<T>()?;
+    let result = match collective {
+        Collective::Broadcast(root) => {
+            collectives::broadcast(member, root, &mut values)?;
+            values
+        }
+        Collective::AllGather => collectives::all_gather(member, &values)?,
+        Collective::AllReduce(reduce) => {
+            collectives::all_reduce(member, &mut values, reduce)?;
+            values
+        }
+        Collective::ReduceScatter(reduce) => collectives::reduce_scatter(member, &values, reduce)?,
+        // With as many shards as ranks, the closure is called once.
+        Collective::TreeSum => sum::sum_shards(member, member.size, |_| {
+            Ok::<_, Error>(std::mem::take(&mut values))
+        })?,
+    };
+
+    let len = result.len();
+    Ok(Tensor::from_vec(result, len, &Device::Cpu)?)
 }

@@ -1,4 +1,14 @@
 //! A model's gradients, summed over shards.
+//!
+//! A shard adds up its micro-batches in the order in which they come. Its loss and its gradients
+//! are then laid end to end in one vector, the variables in the order of their names:
+//!
+//! ```text
+//! | loss | every element of "bias" | every element of "weight" |
+//! ```
+//!
+//! Those vectors go through the [reproducible sum](crate::communicator::sum), so a step is one
+//! collective however many variables there are. The result is cut up again.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,102 +16,40 @@ use std::sync::Arc;
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Tensor, Var, WithDType};
 
-use super::dense;
-use crate::communicator::hash;
+use super::tensors::dense;
+use crate::communicator::Member;
+use crate::communicator::agreement::hash;
+use crate::communicator::sum::{add_own_subtrees, sum_subtrees};
 use crate::error::ensure;
-use crate::{Communicator, Element, Error, ErrorKind, Result};
+use crate::{Element, Error, ErrorKind, Result};
 
-/// Named gradients and the loss that they come from: one shard's as it adds up its micro-batches, or the whole step's.
+/// Named gradients and the loss that they come from: one shard's as it adds up its micro-batches,
+/// or the whole step's. [`Communicator::sum_gradients`](crate::Communicator::sum_gradients) makes
+/// them, and has an example.
 #[derive(Debug, Clone)]
 pub struct Gradients {
     variables: Arc<BTreeMap<String, Var>>,
     /// What sums are kept in: `F32`, or `F64` if any variable is.
     dtype: DType,
+    /// A variable that is missing here has a gradient of zeros.
     sums: BTreeMap<String, Tensor>,
     loss: f64,
 }
 
-impl Communicator {
-    /// Sums the gradients of `variables` over all of `shards` logical shards, as [`Communicator::sum_shards`] sums
-    /// values: the same bits on any number of ranks.
-    ///
-    /// `compute` is called for each of this rank's shards, and calls [`Gradients::backward`] for each of its
-    /// micro-batches. An empty shard, or a variable that a shard does not use, counts as zeros. 16-bit gradients are
-    /// added as `F32` and rounded once. Alone, all stays on the variables' device; otherwise it goes through the host.
-    ///
-    /// ```
-    /// use std::collections::BTreeMap;
-    /// use replica_group::{Communicator, Error, candle_core::{Device, Var}};
-    ///
-    /// let weight = Var::new(3f32, &Device::Cpu)?;
-    /// let variables = BTreeMap::from([("weight".to_string(), weight.clone())]);
-    /// let sum = Communicator::alone().sum_gradients(&variables, 4, |shard, gradients| {
-    ///     gradients.backward(&(weight.sqr()? * shard as f64)?)
-    /// })?;
-    /// assert_eq!((sum.loss(), sum.get("weight")?.to_scalar::<f32>()?), (54.0, 36.0));
-    /// # Ok::<(), Error>(())
-    /// ```
-    ///
-    /// # Errors
-    /// On every rank, if `compute` fails on one, their variables differ in name, shape or dtype, or there are more
-    /// ranks than shards.
-    pub fn sum_gradients<E: From<Error>>(
-        &self,
-        variables: &BTreeMap<String, Var>,
-        shards: usize,
-        mut compute: impl FnMut(usize, &mut Gradients) -> Result<(), E>,
-    ) -> Result<Gradients, E> {
+impl Gradients {
+    /// No loss and no gradients yet.
+    fn zero(variables: &BTreeMap<String, Var>) -> Gradients {
         let any_double = variables
             .values()
             .any(|variable| variable.dtype() == DType::F64);
-        let none = Gradients {
+        Gradients {
             variables: Arc::new(variables.clone()),
             dtype: if any_double { DType::F64 } else { DType::F32 },
             sums: BTreeMap::new(),
             loss: 0.0,
-        };
-        let flat = |shard| {
-            let mut gradients = none.clone();
-            compute(shard, &mut gradients)?;
-            Ok::<_, E>(gradients.flatten()?)
-        };
-        let own = self.own_subtrees(shards, flat, |left, right| Ok((left + right)?));
-        let sum = match own {
-            Ok(mut own) if self.world_size() == 1 => own.swap_remove(0),
-            own if any_double => self.sum_on_host::<f64, E>(shards, own, &none)?,
-            own => self.sum_on_host::<f32, E>(shards, own, &none)?,
-        };
-        Ok(none.unflatten(&sum)?)
+        }
     }
 
-    fn sum_on_host<T: Element + WithDType, E: From<Error>>(
-        &self,
-        shards: usize,
-        own: Result<Vec<Tensor>, E>,
-        like: &Gradients,
-    ) -> Result<Tensor, E> {
-        let own = own.and_then(|own| {
-            Ok(own
-                .into_iter()
-                .map(|sum| Ok(sum.to_vec1::<T>()?))
-                .collect::<Result<_>>()?)
-        });
-        let shapes: Vec<_> = like
-            .variables
-            .iter()
-            .map(|(name, variable)| (name, variable.dims(), variable.dtype()))
-            .collect();
-        let what = format!(
-            " for the variables {:016x}",
-            hash(format!("{shapes:?}").as_bytes())
-        );
-        let sum = self.sum_subtrees(shards, own, &what)?;
-        let len = sum.len();
-        Ok(Tensor::from_vec(sum, len, like.device()).map_err(Error::from)?)
-    }
-}
-
-impl Gradients {
     /// Adds a scalar loss, and its gradients.
     ///
     /// # Errors
@@ -115,11 +63,14 @@ impl Gradients {
         );
         let store = loss.backward()?;
         self.loss += loss.to_dtype(DType::F64)?.reshape(())?.to_scalar::<f64>()?;
-        let variables = self.variables.clone();
-        let mut found = variables
-            .iter()
-            .filter_map(|(name, variable)| Some((name, store.get(variable)?)));
-        found.try_for_each(|(name, gradient)| self.add(name, gradient))
+
+        let variables = Arc::clone(&self.variables);
+        for (name, variable) in variables.iter() {
+            if let Some(gradient) = store.get(variable) {
+                self.add(name, gradient)?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds a gradient that was computed some other way.
@@ -135,11 +86,13 @@ impl Gradients {
             gradient.dims(),
             variable.dims()
         );
+
+        // Detached, so that the sum does not keep the micro-batch's graph alive.
         let gradient = dense(&gradient.detach())?.to_dtype(self.dtype)?;
-        let sum = self
-            .sums
-            .get(name)
-            .map_or(Ok(gradient.clone()), |sum| sum + &gradient)?;
+        let sum = match self.sums.get(name) {
+            Some(earlier) => (earlier + gradient)?,
+            None => gradient,
+        };
         self.sums.insert(name.into(), sum);
         Ok(())
     }
@@ -155,10 +108,10 @@ impl Gradients {
     /// If there is no variable of that name.
     pub fn get(&self, name: &str) -> Result<Tensor> {
         let variable = self.variable(name)?;
-        Ok(self.sums.get(name).map_or_else(
-            || variable.zeros_like(),
-            |sum| sum.to_dtype(variable.dtype()),
-        )?)
+        match self.sums.get(name) {
+            Some(sum) => Ok(sum.to_dtype(variable.dtype())?),
+            None => Ok(variable.zeros_like()?),
+        }
     }
 
     /// All the gradients in the form that `candle-nn`'s optimisers step with.
@@ -167,7 +120,7 @@ impl Gradients {
     /// If candle cannot make the tensors.
     pub fn to_grad_store(&self) -> Result<GradStore> {
         let mut store = GradStore::default();
-        for (name, variable) in &*self.variables {
+        for (name, variable) in self.variables.iter() {
             store.insert(variable, self.get(name)?);
         }
         Ok(store)
@@ -175,52 +128,125 @@ impl Gradients {
 
     fn variable(&self, name: &str) -> Result<&Var> {
         self.variables.get(name).ok_or_else(|| {
-            Error::new(
-                ErrorKind::InvalidInput,
-                format!("there is no variable {name:?}"),
-            )
+            let message = format!("there is no variable {name:?}");
+            Error::new(ErrorKind::InvalidInput, message)
         })
     }
 
+    /// Where the flat vector is kept: with the first variable.
     fn device(&self) -> &Device {
-        self.variables
-            .values()
-            .next()
-            .map_or(&Device::Cpu, |variable| variable.device())
+        match self.variables.values().next() {
+            Some(first) => first.device(),
+            None => &Device::Cpu,
+        }
+    }
+
+    /// A hash of the variables' names, shapes and dtypes, for the ranks of one job to compare.
+    fn fingerprint(&self) -> u64 {
+        let mut described = Vec::new();
+        for (name, variable) in self.variables.iter() {
+            described.push((name, variable.dims(), variable.dtype()));
+        }
+        hash(format!("{described:?}").as_bytes())
     }
 
     /// The loss and then every gradient, in one vector.
     fn flatten(self) -> Result<Tensor> {
-        let mut parts = vec![Tensor::new(&[self.loss], self.device())?.to_dtype(self.dtype)?];
-        for (name, variable) in self
-            .variables
-            .iter()
-            .filter(|(_, variable)| variable.elem_count() > 0)
-        {
-            parts.push(match self.sums.get(name.as_str()) {
-                Some(sum) => sum.flatten_all()?.to_device(self.device())?,
-                None => Tensor::zeros(variable.elem_count(), self.dtype, self.device())?,
+        let device = self.device();
+        let mut vectors = vec![Tensor::new(&[self.loss], device)?.to_dtype(self.dtype)?];
+        for (name, variable) in self.variables.iter() {
+            let len = variable.elem_count();
+            if len == 0 {
+                continue;
+            }
+            vectors.push(match self.sums.get(name) {
+                Some(sum) => sum.flatten_all()?.to_device(device)?,
+                None => Tensor::zeros(len, self.dtype, device)?,
             });
         }
-        Ok(Tensor::cat(&parts, 0)?)
+        Ok(Tensor::cat(&vectors, 0)?)
     }
 
-    fn unflatten(mut self, flat: &Tensor) -> Result<Self> {
+    /// The inverse of [`Gradients::flatten`], for the same variables.
+    fn unflatten(mut self, flat: &Tensor) -> Result<Gradients> {
         self.loss = flat.get(0)?.to_dtype(DType::F64)?.to_scalar()?;
+
         let mut start = 1;
-        for (name, variable) in self
-            .variables
-            .iter()
-            .filter(|(_, variable)| variable.elem_count() > 0)
-        {
-            self.sums.insert(
-                name.clone(),
-                flat.narrow(0, start, variable.elem_count())?
-                    .reshape(variable.shape())?
-                    .to_device(variable.device())?,
-            );
-            start += variable.elem_count();
+        for (name, variable) in self.variables.iter() {
+            let len = variable.elem_count();
+            if len == 0 {
+                continue;
+            }
+            let sum = flat.narrow(0, start, len)?.reshape(variable.shape())?;
+            let sum = sum.to_device(variable.device())?;
+            self.sums.insert(name.clone(), sum);
+            start += len;
         }
         Ok(self)
     }
+}
+
+/// The sum over all the shards of what `compute` adds to each one's gradients.
+pub(super) fn sum<E: From<Error>>(
+    member: &Member,
+    variables: &BTreeMap<String, Var>,
+    shards: usize,
+    compute: impl FnMut(usize, &mut Gradients) -> Result<(), E>,
+) -> Result<Gradients, E> {
+    let zero = Gradients::zero(variables);
+    let flat_sum = if member.size == 1 {
+        // There is nobody to send to, so nothing has to leave the device.
+        add_own_shards(member, &zero, shards, compute)?.swap_remove(0)
+    } else if zero.dtype == DType::F64 {
+        sum_through_host::<f64, E>(member, &zero, shards, compute)?
+    } else {
+        sum_through_host::<f32, E>(member, &zero, shards, compute)?
+    };
+    Ok(zero.unflatten(&flat_sum)?)
+}
+
+/// The flat sums of this rank's whole subtrees, on the variables' device.
+fn add_own_shards<E: From<Error>>(
+    member: &Member,
+    zero: &Gradients,
+    shards: usize,
+    mut compute: impl FnMut(usize, &mut Gradients) -> Result<(), E>,
+) -> Result<Vec<Tensor>, E> {
+    add_own_subtrees(
+        member,
+        shards,
+        |shard| {
+            let mut gradients = zero.clone();
+            compute(shard, &mut gradients)?;
+            Ok(gradients.flatten()?)
+        },
+        |left, right| Ok((left + right)?),
+    )
+}
+
+/// The flat sum over the shards of all the ranks. `T` is the type of `zero.dtype`.
+fn sum_through_host<T: Element + WithDType, E: From<Error>>(
+    member: &Member,
+    zero: &Gradients,
+    shards: usize,
+    compute: impl FnMut(usize, &mut Gradients) -> Result<(), E>,
+) -> Result<Tensor, E> {
+    // Equal lengths would not show that the ranks have the same variables.
+    let detail = format!(" for the variables {:016x}", zero.fingerprint());
+    let sum = sum_subtrees::<T, E>(member, shards, &detail, || {
+        let on_device = add_own_shards(member, zero, shards, compute)?;
+        Ok(to_host(on_device)?)
+    })?;
+
+    let len = sum.len();
+    Ok(Tensor::from_vec(sum, len, zero.device()).map_err(Error::from)?)
+}
+
+/// Takes the tensors by value, so that each is freed as soon as it is copied.
+fn to_host<T: WithDType>(tensors: Vec<Tensor>) -> Result<Vec<Vec<T>>> {
+    let mut vectors = Vec::new();
+    for tensor in tensors {
+        vectors.push(tensor.to_vec1()?);
+    }
+    Ok(vectors)
 }

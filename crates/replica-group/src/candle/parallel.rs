@@ -1,4 +1,15 @@
 //! The two ends of a tensor-parallel block, with gradients.
+//!
+//! Inside the block each rank has its own share of the weights. Outside it, all ranks hold the same
+//! tensors. The two ends mirror each other:
+//!
+//! | | Forward | Backward |
+//! |---|---|---|
+//! | [`enter`] | unchanged | summed over the ranks |
+//! | [`leave`] | summed over the ranks | unchanged |
+//!
+//! The input feeds every rank's share, so its gradient is the sum of theirs. The output is the sum
+//! of the shares, so each share's gradient is that of the output.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -6,76 +17,56 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use candle_core::{CpuStorage, CustomOp1, Device, Layout, Shape, Storage, Tensor};
 
-use super::collectives::Collective;
-use crate::{Communicator, Result};
+use super::collectives::{self, Collective};
+use crate::Result;
+use crate::communicator::Member;
 
-thread_local! {
-    /// candle's operations have to be `Send` and a communicator is not, so it waits here for the backward pass.
-    static WAITING: RefCell<BTreeMap<u64, Communicator>> = const { RefCell::new(BTreeMap::new()) };
+pub(super) fn enter(member: &Member, whole: &Tensor) -> Result<Tensor> {
+    if member.size == 1 {
+        return Ok(whole.clone());
+    }
+    let boundary = Boundary {
+        output: whole.detach(),
+        backward: Backward::SumOver(Ticket::deposit(member)),
+    };
+    boundary.attach_to(whole)
 }
 
-/// Megatron's pair of operations, for layers whose weights are split among these ranks. Both sums follow the
-/// [fixed tree](crate::tree_sum) and go through the host.
-///
-/// ```
-/// use replica_group::{Communicator, Result, candle_core::Tensor};
-///
-/// /// `up` has this rank's columns of the first layer, and `down` its rows of the second.
-/// fn feed_forward(tp: &Communicator, x: &Tensor, up: &Tensor, down: &Tensor) -> Result<Tensor> {
-///     tp.leave_parallel(&tp.enter_parallel(x)?.matmul(up)?.relu()?.matmul(down)?)
-/// }
-/// ```
-impl Communicator {
-    /// The same values, for an input that every rank holds whole. Its gradient is summed over the ranks, so each has
-    /// to take the same backward pass, on this thread.
-    ///
-    /// # Errors
-    /// If candle cannot copy the tensor. The backward pass fails as [`Communicator::leave_parallel`] does.
-    pub fn enter_parallel(&self, whole: &Tensor) -> Result<Tensor> {
-        static TICKETS: AtomicU64 = AtomicU64::new(0);
-        if self.world_size() == 1 {
-            return Ok(whole.clone());
-        }
-        let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
-        WAITING.with_borrow_mut(|waiting| waiting.insert(ticket, self.clone()));
-        Boundary {
-            value: whole.detach(),
-            ticket: Some(ticket),
-        }
-        .apply(whole)
+pub(super) fn leave(member: &Member, share: &Tensor) -> Result<Tensor> {
+    if member.size == 1 {
+        return Ok(share.clone());
     }
-
-    /// The sum of every rank's `part`. Each part's gradient is that of the sum, which all ranks are taken to share.
-    ///
-    /// # Errors
-    /// On every rank, if the shapes or dtypes differ.
-    pub fn leave_parallel(&self, part: &Tensor) -> Result<Tensor> {
-        if self.world_size() == 1 {
-            return Ok(part.clone());
-        }
-        Boundary {
-            value: self.on_tensor(Collective::TreeSum, &part.detach())?,
-            ticket: None,
-        }
-        .apply(part)
-    }
+    let boundary = Boundary {
+        output: collectives::run(member, Collective::TreeSum, &share.detach())?,
+        backward: Backward::Unchanged,
+    };
+    boundary.attach_to(share)
 }
 
-/// Gives `value` in place of its input, and passes the gradient back: summed over the ranks if it has a ticket.
+/// One end of a block, as a node of candle's graph. Its output is already known, and it is there
+/// only to decide what the backward pass does.
 struct Boundary {
-    value: Tensor,
-    ticket: Option<u64>,
+    output: Tensor,
+    backward: Backward,
+}
+
+/// What a [`Boundary`] does with its output's gradient.
+enum Backward {
+    Unchanged,
+    SumOver(Ticket),
 }
 
 impl Boundary {
-    fn apply(self, input: &Tensor) -> Result<Tensor> {
-        if input.elem_count() == 0 || !input.track_op() {
-            return Ok(self.value.clone());
+    /// The output, as a function of `input`.
+    fn attach_to(self, input: &Tensor) -> Result<Tensor> {
+        let has_gradient = input.elem_count() > 0 && input.track_op();
+        if !has_gradient {
+            return Ok(self.output);
         }
-        Ok(input
-            .to_device(&Device::Cpu)?
-            .apply_op1(self)?
-            .to_device(input.device())?)
+
+        // The operation has a forward pass for the CPU only.
+        let output = input.to_device(&Device::Cpu)?.apply_op1(self)?;
+        Ok(output.to_device(input.device())?)
     }
 }
 
@@ -85,38 +76,65 @@ impl CustomOp1 for Boundary {
     }
 
     fn cpu_fwd(&self, _: &CpuStorage, _: &Layout) -> candle_core::Result<(CpuStorage, Shape)> {
-        let value = self.value.force_contiguous()?.to_device(&Device::Cpu)?;
-        let (storage, _) = value.storage_and_layout();
+        // candle takes the storage to be exactly the result, which a view's is not.
+        let output = self.output.force_contiguous()?.to_device(&Device::Cpu)?;
+        let (storage, _) = output.storage_and_layout();
         let Storage::Cpu(storage) = &*storage else {
             candle_core::bail!("a copy on the CPU is not there")
         };
-        Ok((storage.clone(), value.shape().clone()))
+        Ok((storage.clone(), output.shape().clone()))
     }
 
     fn bwd(
         &self,
-        _: &Tensor,
-        _: &Tensor,
+        _input: &Tensor,
+        _output: &Tensor,
         gradient: &Tensor,
     ) -> candle_core::Result<Option<Tensor>> {
-        let Some(ticket) = self.ticket else {
+        let Backward::SumOver(ticket) = &self.backward else {
             return Ok(Some(gradient.clone()));
         };
-        let Some(ranks) = WAITING.with_borrow(|waiting| waiting.get(&ticket).cloned()) else {
+        let Some(member) = ticket.member() else {
             candle_core::bail!(
                 "the backward pass has to run on the thread that called `enter_parallel`"
             )
         };
-        Ok(Some(
-            ranks.on_tensor(Collective::TreeSum, &gradient.detach())?,
-        ))
+        let sum = collectives::run(&member, Collective::TreeSum, &gradient.detach())?;
+        Ok(Some(sum))
     }
 }
 
-impl Drop for Boundary {
+thread_local! {
+    /// The members that this thread's [`Ticket`]s stand for.
+    static DEPOSITS: RefCell<BTreeMap<u64, Member>> = const { RefCell::new(BTreeMap::new()) };
+}
+
+/// Stands for a [`Member`] in candle's graph. The graph has to be `Send` and a member is not, so
+/// the member stays on its thread until the ticket is dropped.
+struct Ticket {
+    number: u64,
+}
+
+impl Ticket {
+    fn deposit(member: &Member) -> Ticket {
+        // One counter for all threads, so that a ticket taken to another thread finds nothing
+        // there, and never some other rank's member.
+        static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
+        let number = NEXT_NUMBER.fetch_add(1, Ordering::Relaxed);
+
+        DEPOSITS.with_borrow_mut(|deposits| deposits.insert(number, member.clone()));
+        Ticket { number }
+    }
+
+    /// `None` on any thread but the one that made the deposit.
+    fn member(&self) -> Option<Member> {
+        DEPOSITS.with_borrow(|deposits| deposits.get(&self.number).cloned())
+    }
+}
+
+impl Drop for Ticket {
     fn drop(&mut self) {
-        _ = self
-            .ticket
-            .map(|ticket| WAITING.try_with(|waiting| waiting.borrow_mut().remove(&ticket)));
+        // If the thread is ending, its deposits may be gone already.
+        let _ = DEPOSITS.try_with(|deposits| deposits.borrow_mut().remove(&self.number));
     }
 }

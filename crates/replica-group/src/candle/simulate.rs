@@ -1,8 +1,8 @@
-//! Every rank's tensors in one process.
+//! Collectives without ranks: one thread holds every rank's tensor, and does all their work.
 
 use candle_core::Tensor;
 
-use super::{dense, gathered, scattered, wide};
+use super::tensors::{dense, gathered_shape, scattered_shape, widened};
 use crate::error::ensure;
 use crate::{Grouping, Reduce, Result, tree_sum};
 
@@ -16,8 +16,8 @@ pub enum Retrieval {
     AllReplicas,
 }
 
-/// These take or give one tensor for each of the [ranks](Grouping::ranks), all of one shape and dtype, so that a
-/// parallel layout can be tested in one process. Gradients flow through them.
+/// These take or give one tensor for each of the [ranks](Grouping::ranks), all of one shape and
+/// dtype, so that a parallel layout can be tested on one thread. Gradients flow through them.
 ///
 /// ```
 /// use replica_group::{Grouping, Reduce, candle_core::{Device, Tensor}};
@@ -28,22 +28,26 @@ pub enum Retrieval {
 /// # Ok::<(), replica_group::Error>(())
 /// ```
 impl Grouping {
-    /// Gives each rank its group's entry of a `[groups, ...]` tensor. The ranks of a group share storage.
+    /// Gives each rank its group's entry of a `[groups, ...]` tensor. The ranks of a group share
+    /// storage.
     ///
     /// # Errors
     /// If the first axis is not the number of groups.
     pub fn spread(&self, per_group: &Tensor) -> Result<Vec<Tensor>> {
-        let (dims, groups) = (per_group.dims(), self.num_groups());
+        let dims = per_group.dims();
+        let groups = self.num_groups();
         ensure!(
             dims.first() == Some(&groups),
             Mismatch,
             "the shape {dims:?} does not start with the {groups} groups"
         );
+
         let per_group = dense(per_group)?;
-        self.assignment()
-            .into_iter()
-            .map(|group| Ok(per_group.get(group)?))
-            .collect()
+        let mut per_rank = Vec::with_capacity(self.world_size());
+        for group in self.assignment() {
+            per_rank.push(per_group.get(group)?);
+        }
+        Ok(per_rank)
     }
 
     /// The inverse of [`Grouping::spread`]: `[groups, ...]`, or `[ranks, ...]` for all replicas.
@@ -51,14 +55,14 @@ impl Grouping {
     /// # Errors
     /// Unless there is one tensor for each rank, all alike, as for each method here.
     pub fn retrieve(&self, tensors: &[Tensor], retrieval: Retrieval) -> Result<Tensor> {
-        let mut tensors = self.each_rank(tensors)?;
-        if retrieval == Retrieval::OnePerGroup {
-            tensors = (0..self.num_groups())
-                .flat_map(|group| self.places(group).next())
-                .map(|place| tensors[place].clone())
-                .collect();
-        }
-        Ok(Tensor::stack(&tensors, 0)?)
+        let tensors = checked_per_rank(self, tensors)?;
+        let retrieved = match retrieval {
+            Retrieval::AllReplicas => tensors,
+            Retrieval::OnePerGroup => (0..self.num_groups())
+                .map(|group| tensors[self.partition().first_member(group)].clone())
+                .collect(),
+        };
+        Ok(Tensor::stack(&retrieved, 0)?)
     }
 
     /// Gives each rank the tensor of its group's member number `root`.
@@ -66,13 +70,13 @@ impl Grouping {
     /// # Errors
     /// If the groups have no such member.
     pub fn simulate_broadcast(&self, root: usize, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
+        let size = self.group_size();
         ensure!(
-            root < self.group_size(),
+            root < size,
             InvalidInput,
-            "there is no member {root} among {} to broadcast from",
-            self.group_size()
+            "there is no member {root} among {size} to broadcast from"
         );
-        self.each_group(tensors, |members| Ok(members[root].clone()))
+        combine_in_groups(self, tensors, |members| Ok(members[root].clone()))
     }
 
     /// Gives each rank its group's tensors joined on the first axis. Scalars become a vector.
@@ -80,8 +84,9 @@ impl Grouping {
     /// # Errors
     /// As [`Grouping::retrieve`].
     pub fn simulate_all_gather(&self, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
-        self.each_group(tensors, |members| {
-            Ok(Tensor::stack(&members, 0)?.reshape(gathered(members[0].dims(), members.len()))?)
+        combine_in_groups(self, tensors, |members| {
+            let shape = gathered_shape(members[0].dims(), members.len());
+            Ok(Tensor::stack(members, 0)?.reshape(shape)?)
         })
     }
 
@@ -90,21 +95,10 @@ impl Grouping {
     /// # Errors
     /// As [`Grouping::retrieve`].
     pub fn simulate_all_reduce(&self, tensors: &[Tensor], reduce: Reduce) -> Result<Vec<Tensor>> {
-        let combine = match reduce {
-            Reduce::Sum => Tensor::add,
-            Reduce::Min => |a: &Tensor, b: &Tensor| a.minimum(b),
-            Reduce::Max => |a: &Tensor, b: &Tensor| a.maximum(b),
-        };
-        self.each_group(tensors, |members| {
-            let dtype = members[0].dtype();
-            let widened = members.iter().map(|member| member.to_dtype(wide(dtype)));
-            Ok(tree_sum(widened, |a, b| combine(&a?, &b?))
-                .expect("a group has members")?
-                .to_dtype(dtype)?)
-        })
+        combine_in_groups(self, tensors, |members| reduce_in_tree(members, reduce))
     }
 
-    /// Gives each rank its equal part, along the first axis, of its group's reduction.
+    /// Gives each rank its equal share, along the first axis, of its group's reduction.
     ///
     /// # Errors
     /// If the group size does not divide that axis.
@@ -113,56 +107,69 @@ impl Grouping {
         tensors: &[Tensor],
         reduce: Reduce,
     ) -> Result<Vec<Tensor>> {
-        let part = |(place, whole): (usize, &Tensor)| {
-            let len = scattered(whole.dims(), self.group_size())?[0];
-            Ok(whole.narrow(0, self.locate(place).1 * len, len)?)
-        };
-        self.simulate_all_reduce(tensors, reduce)?
-            .iter()
-            .enumerate()
-            .map(part)
-            .collect()
-    }
+        let reduced = self.simulate_all_reduce(tensors, reduce)?;
+        let share_len = scattered_shape(reduced[0].dims(), self.group_size())?[0];
 
-    fn each_rank(&self, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
-        ensure!(
-            tensors.len() == self.world_size(),
-            Mismatch,
-            "there are {} tensors for {} ranks",
-            tensors.len(),
-            self.world_size()
-        );
-        for (rank, tensor) in self.ranks().zip(tensors) {
-            let [found, expected] =
-                [tensor, &tensors[0]].map(|tensor| (tensor.dims(), tensor.dtype()));
-            ensure!(
-                found == expected,
-                Mismatch,
-                "rank {rank} has {found:?}, but the first has {expected:?}"
-            );
+        let mut shares = Vec::with_capacity(reduced.len());
+        for (ordinal, whole) in reduced.iter().enumerate() {
+            let start = self.partition().index_in_group(ordinal) * share_len;
+            shares.push(whole.narrow(0, start, share_len)?);
         }
-        tensors.iter().map(dense).collect()
+        Ok(shares)
+    }
+}
+
+/// Dense copies or clones of `tensors`, if there is one for each rank and they are all alike.
+fn checked_per_rank(grouping: &Grouping, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
+    ensure!(
+        tensors.len() == grouping.world_size(),
+        Mismatch,
+        "there are {} tensors for {} ranks",
+        tensors.len(),
+        grouping.world_size()
+    );
+
+    let expected = (tensors[0].dims(), tensors[0].dtype());
+    for (rank, tensor) in grouping.ranks().zip(tensors) {
+        let found = (tensor.dims(), tensor.dtype());
+        ensure!(
+            found == expected,
+            Mismatch,
+            "rank {rank} has {found:?}, but the first has {expected:?}"
+        );
+    }
+    tensors.iter().map(dense).collect()
+}
+
+/// Gives each rank the result of `combine` on its group's tensors.
+fn combine_in_groups(
+    grouping: &Grouping,
+    tensors: &[Tensor],
+    combine: impl Fn(&[Tensor]) -> Result<Tensor>,
+) -> Result<Vec<Tensor>> {
+    let tensors = checked_per_rank(grouping, tensors)?;
+
+    let mut per_group = Vec::with_capacity(grouping.num_groups());
+    for group in 0..grouping.num_groups() {
+        let ordinals = grouping.partition().members(group);
+        let members: Vec<Tensor> = ordinals.map(|ordinal| tensors[ordinal].clone()).collect();
+        per_group.push(combine(&members)?);
     }
 
-    /// Gives each rank the result of `combine` on its group's tensors.
-    fn each_group(
-        &self,
-        tensors: &[Tensor],
-        combine: impl Fn(Vec<Tensor>) -> Result<Tensor>,
-    ) -> Result<Vec<Tensor>> {
-        let tensors = self.each_rank(tensors)?;
-        let results = (0..self.num_groups()).map(|group| {
-            combine(
-                self.places(group)
-                    .map(|place| tensors[place].clone())
-                    .collect(),
-            )
-        });
-        let results = results.collect::<Result<Vec<Tensor>>>()?;
-        Ok(self
-            .assignment()
-            .into_iter()
-            .map(|group| results[group].clone())
-            .collect())
-    }
+    let groups = grouping.assignment().into_iter();
+    Ok(groups.map(|group| per_group[group].clone()).collect())
+}
+
+/// The element-wise reduction of some tensors. Narrow floats are rounded once, at the end.
+fn reduce_in_tree(members: &[Tensor], reduce: Reduce) -> Result<Tensor> {
+    let dtype = members[0].dtype();
+    let wide_members = members.iter().map(|member| member.to_dtype(widened(dtype)));
+    let root = tree_sum(wide_members, |left, right| match reduce {
+        Reduce::Sum => left?.add(&right?),
+        Reduce::Min => left?.minimum(&right?),
+        Reduce::Max => left?.maximum(&right?),
+    });
+
+    let reduced = root.expect("a group has members")?;
+    Ok(reduced.to_dtype(dtype)?)
 }

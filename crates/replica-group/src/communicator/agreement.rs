@@ -1,105 +1,167 @@
 //! Checking that all ranks mean the same, and naming those that do not.
+//!
+//! Ranks that call different collectives, or pass buffers of different lengths, would hang or mix
+//! up their values. So every collective [begins](begin) by putting its *intent* into words, such as
+//! "an all-gather of 6 f32", and the ranks exchange hashes of those words.
+//!
+//! Every rank sees every hash, so **either all go on or all fail**, and they stay in step for the
+//! next collective. Agreement costs 8 bytes from each rank. The words themselves travel only after
+//! a disagreement, to make its message:
+//!
+//! ```text
+//! ranks [1] differ from the rest: rank 1 has a barrier, but rank 0 has an all-gather of 6 f32
+//! ```
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use sha1::{Digest, Sha1};
 
-use super::Communicator;
+use super::member::Member;
+use crate::topology::list_ranks;
+use crate::transport::{Blame, Link};
 use crate::{Error, ErrorKind, Result};
 
-/// The bytes of a rank's intent that the others get to show.
-const SHOWN_LEN: usize = 200;
-const SHOWN_RANKS: usize = 16;
+/// The bytes of a rank's account of itself that the others get to show. Free.
+const ACCOUNT_BYTES: usize = 200;
 
-/// Never 0, which says that a rank has finished.
+/// The intent of a rank that could not prepare its share of a collective.
+const FAILED: &str = "an error of its own";
+
+/// A hash that is the same in every process. It is never 0, which the MPI transport keeps for
+/// saying that a rank has finished.
 pub(crate) fn hash(bytes: &[u8]) -> u64 {
     let digest = Sha1::digest(bytes);
-    u64::from_le_bytes(std::array::from_fn(|i| digest[i])) | 1
+    let first_bytes = std::array::from_fn(|index| digest[index]);
+    u64::from_le_bytes(first_bytes) | 1
 }
 
-impl Communicator {
-    /// Waits until every rank has called this.
-    ///
-    /// # Errors
-    /// If another rank is in another collective, as for each of them.
-    pub fn barrier(&self) -> Result<()> {
-        self.begin(format_args!("a barrier"))
+/// The start of every collective: it goes on only if all ranks have the same intent. Whatever is
+/// checked after this from the intent alone then fails on all of them or on none.
+pub(super) fn begin(member: &Member, intent: impl Display) -> Result<()> {
+    let Some(link) = &member.link else {
+        return Ok(());
+    };
+
+    let intent = intent.to_string();
+    let hashes = link.announce(hash(intent.as_bytes()))?;
+    if hashes.iter().all(|&other| other == hashes[0]) {
+        return Ok(());
     }
 
-    /// Checks that every rank has the same `fingerprint`: any bytes, such as the settings, a cursor or the weights.
-    ///
-    /// # Errors
-    /// On every rank, naming `what` and the ranks that differ from the majority.
-    pub fn agree(&self, what: &str, fingerprint: impl AsRef<[u8]>) -> Result<()> {
-        self.begin(format_args!("{what} {:016x}", hash(fingerprint.as_ref())))
-    }
+    let accounts = Accounts::gather(link, &intent)?;
+    let one_failed = hashes.contains(&hash(FAILED.as_bytes()));
+    link.replace_blame(if one_failed { Blame::Told } else { Blame::Own });
+    Err(disagreement(&hashes, &accounts))
+}
 
-    /// The start of every collective: it goes on only if all ranks have the same intent. Whatever is checked after
-    /// this from the intent alone then fails on all of them or on none.
-    pub(crate) fn begin(&self, intent: std::fmt::Arguments<'_>) -> Result<()> {
-        let Some(link) = &self.link else {
-            return Ok(());
-        };
-        let intent = intent.to_string();
-        let hashes = link.announce(hash(intent.as_bytes()))?;
-        if hashes.iter().all(|&other| other == hashes[0]) {
-            return Ok(());
+/// [Begins](begin) a collective for which this rank first has to `prepare` something.
+///
+/// If that fails, the rank cannot just return, since the others would wait for it. It announces the
+/// failure as its intent, so they fail too, and then returns its own error.
+pub(crate) fn prepare_and_begin<T, E: From<Error>>(
+    member: &Member,
+    prepare: impl FnOnce() -> Result<T, E>,
+    intent: impl FnOnce(&T) -> String,
+) -> Result<T, E> {
+    // A failure to prepare is this rank's own, unless a collective inside `prepare` says otherwise.
+    let earlier_blame = member.replace_blame(Blame::Own);
+    let prepared = prepare();
+    let blame_for_preparing = member.replace_blame(earlier_blame);
+
+    match prepared {
+        Ok(prepared) => {
+            begin(member, intent(&prepared))?;
+            Ok(prepared)
         }
-        // In a group, its own numbers alone would point at the wrong process.
-        let in_job = link
-            .rank_in_job()
-            .map_or(String::new(), |rank| format!("(rank {rank} of the job) "));
-        let (mut own, mut texts) = (
-            format!("{in_job}has {intent}").into_bytes(),
-            vec![0; SHOWN_LEN * self.size],
-        );
-        own.resize(SHOWN_LEN, 0);
-        link.all_gather(&own, &mut texts);
+        Err(error) => {
+            // Whatever comes of telling the others, it says less than `error` does.
+            let _ = begin(member, FAILED);
+            member.replace_blame(blame_for_preparing);
+            Err(error)
+        }
+    }
+}
 
-        let mut parties: BTreeMap<u64, Vec<usize>> = BTreeMap::new();
-        hashes
-            .iter()
-            .enumerate()
-            .for_each(|(rank, &hash)| parties.entry(hash).or_default().push(rank));
-        let mut parties: Vec<Vec<usize>> = parties.into_values().collect();
-        parties.sort_by_key(|ranks| (std::cmp::Reverse(ranks.len()), ranks[0]));
-        let text = |rank: usize| {
-            String::from_utf8_lossy(&texts[rank * SHOWN_LEN..][..SHOWN_LEN])
-                .trim_end_matches('\0')
-                .to_owned()
+/// What each rank meant to do, in its own words.
+struct Accounts {
+    /// [`ACCOUNT_BYTES`] for each rank, cut short or padded with zeros.
+    bytes: Vec<u8>,
+}
+
+impl Accounts {
+    fn gather(link: &Link, intent: &str) -> Result<Accounts> {
+        // In a group, its own numbers alone would point at the wrong process.
+        let account = match link.rank_in_job() {
+            Some(rank) => format!("(rank {rank} of the job) has {intent}"),
+            None => format!("has {intent}"),
         };
-        let mut odd = parties[1..].concat();
-        odd.sort_unstable();
-        let more = if odd.len() > SHOWN_RANKS {
-            format!(" and {} more", odd.len() - SHOWN_RANKS)
-        } else {
-            String::new()
-        };
-        let (shown, usual) = (&odd[..odd.len().min(SHOWN_RANKS)], parties[0][0]);
-        let message = format!(
-            "ranks {shown:?}{more} differ from the rest: rank {} {}, but rank {usual} {}",
-            odd[0],
-            text(odd[0]),
-            text(usual)
-        );
-        Err(Error::new(ErrorKind::Mismatch, message))
+        let mut account = account.into_bytes();
+        account.resize(ACCOUNT_BYTES, 0);
+
+        let mut bytes = vec![0; ACCOUNT_BYTES * link.size()];
+        link.all_gather(&account, &mut bytes)?;
+        Ok(Accounts { bytes })
     }
 
-    /// [Begins](Communicator::begin) a collective whose preparation may have failed here, so that the others hear of
-    /// it.
-    pub(crate) fn begin_with<T, E: From<Error>>(
-        &self,
-        prepared: Result<T, E>,
-        intent: impl FnOnce(&T) -> String,
-    ) -> Result<T, E> {
-        let agreed = self.begin(format_args!(
-            "{}",
-            prepared
-                .as_ref()
-                .map_or("an error of its own".into(), intent)
-        ));
-        let prepared = prepared?;
-        agreed?;
-        Ok(prepared)
+    fn of(&self, rank: usize) -> String {
+        let bytes = &self.bytes[rank * ACCOUNT_BYTES..][..ACCOUNT_BYTES];
+        // The cut may have gone through a character.
+        let text = String::from_utf8_lossy(bytes);
+        text.trim_end_matches('\0').to_owned()
+    }
+}
+
+/// Names the ranks that differ from the majority, and quotes one rank of each side.
+fn disagreement(hashes: &[u64], accounts: &Accounts) -> Error {
+    let usual = first_of_majority(hashes);
+    let odd: Vec<usize> = (0..hashes.len())
+        .filter(|&rank| hashes[rank] != hashes[usual])
+        .collect();
+
+    let message = format!(
+        "ranks {} differ from the rest: rank {} {}, but rank {usual} {}",
+        list_ranks(&odd),
+        odd[0],
+        accounts.of(odd[0]),
+        accounts.of(usual)
+    );
+    Error::new(ErrorKind::Mismatch, message)
+}
+
+/// The lowest rank among those whose hash is the commonest.
+fn first_of_majority(hashes: &[u64]) -> usize {
+    let mut votes: BTreeMap<u64, usize> = BTreeMap::new();
+    for &hash in hashes {
+        *votes.entry(hash).or_default() += 1;
+    }
+    (0..hashes.len())
+        .min_by_key(|&rank| (Reverse(votes[&hashes[rank]]), rank))
+        .expect("a communicator has ranks")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Communicator;
+
+    #[test]
+    fn the_worked_example() {
+        let result = Communicator::run_on_threads(3, |world| match world.rank() {
+            1 => world.barrier(),
+            _ => world.all_gather(&[0f32; 6]).map(drop),
+        });
+        assert_eq!(
+            result.unwrap_err().to_string(),
+            "ranks [1] differ from the rest: rank 1 has a barrier, \
+             but rank 0 has an all-gather of 6 f32"
+        );
+    }
+
+    #[test]
+    fn a_tie_goes_to_the_side_of_the_lowest_rank() {
+        assert_eq!(first_of_majority(&[9, 5, 5]), 1);
+        assert_eq!(first_of_majority(&[1, 9, 5, 5, 9]), 1);
     }
 }

@@ -1,117 +1,158 @@
-//! The usual collectives on slices, in pieces small enough for MPI's 32-bit counts.
+//! The usual collectives on slices, and splitting.
+//!
+//! Each one checks that the ranks agree, and only then its own arguments, so that all ranks fail or
+//! none does. The values then travel in chunks, which keeps MPI's 32-bit counts from overflowing
+//! and the scratch memory small however long the buffers are.
 
-use super::{Communicator, Element, Reduce};
-use crate::Result;
+use super::agreement::{begin, hash, prepare_and_begin};
+use super::member::Member;
 use crate::error::ensure;
 use crate::memory::check_room;
+use crate::{Element, Grouping, Reduce, Result};
 
-/// The elements in one MPI call, over all ranks. It also bounds the scratch memory.
-const PIECE: usize = 1 << 20;
+/// The elements in one call to the transport. Free.
+const CHUNK_LEN: usize = 1 << 20;
+
+/// The elements of each rank in one call, where its buffer has a share for every rank.
+fn chunk_len_per_rank(member: &Member) -> usize {
+    (CHUNK_LEN / member.size).max(1)
+}
 
 fn zeros<T: Element>(len: u64) -> Result<Vec<T>> {
     check_room(len, size_of::<T>())?;
     Ok(vec![T::default(); len as usize])
 }
 
-impl Communicator {
-    /// Overwrites `values` with those of rank `root`.
-    ///
-    /// # Errors
-    /// On every rank, if the roots, lengths or types differ, or there is no such rank.
-    pub fn broadcast<T: Element>(&self, root: usize, values: &mut [T]) -> Result<()> {
-        self.begin(format_args!(
-            "a broadcast of {} {} from rank {root}",
-            values.len(),
-            T::NAME
-        ))?;
-        ensure!(
-            root < self.size,
-            InvalidInput,
-            "there is no rank {root} among {} to broadcast from",
-            self.size
-        );
-        if let Some(link) = &self.link {
-            values
-                .chunks_mut(PIECE)
-                .for_each(|piece| link.broadcast(root, piece));
-        }
-        Ok(())
-    }
+pub(super) fn barrier(member: &Member) -> Result<()> {
+    // No rank gets past this until it has heard from all the others.
+    begin(member, "a barrier")
+}
 
-    /// Every rank's `values`, joined in the order of the ranks.
-    ///
-    /// # Errors
-    /// On every rank, if the lengths or types differ, or the result does not fit in some rank's memory.
-    pub fn all_gather<T: Element>(&self, values: &[T]) -> Result<Vec<T>> {
-        let len = values.len();
-        let all = zeros((len as u64).saturating_mul(self.size as u64));
-        let mut all = self.begin_with(all, |_| format!("an all-gather of {len} {}", T::NAME))?;
-        let Some(link) = &self.link else {
-            all.copy_from_slice(values);
-            return Ok(all);
-        };
-        let (width, mut scratch) = (self.piece_per_rank(), Vec::new());
-        for (index, own) in values.chunks(width).enumerate() {
-            scratch.resize(own.len() * self.size, T::default());
-            link.all_gather(own, &mut scratch);
-            for (whole, piece) in all.chunks_mut(len).zip(scratch.chunks(own.len())) {
-                whole[index * width..][..piece.len()].copy_from_slice(piece);
-            }
-        }
-        Ok(all)
-    }
+pub(super) fn agree(member: &Member, what: &str, fingerprint: &[u8]) -> Result<()> {
+    begin(member, format_args!("{what} {:016x}", hash(fingerprint)))
+}
 
-    /// Replaces `values` with their element-wise reduction over the ranks, by MPI's own algorithm. For a sum whose bits
-    /// do not depend on the number of ranks, use [`Communicator::sum_shards`].
-    ///
-    /// # Errors
-    /// On every rank, if the lengths, types or reductions differ.
-    pub fn all_reduce<T: Element>(&self, values: &mut [T], reduce: Reduce) -> Result<()> {
-        self.begin(format_args!(
-            "an all-reduce ({reduce:?}) of {} {}",
-            values.len(),
-            T::NAME
-        ))?;
-        if let Some(link) = &self.link {
-            let mut own = Vec::new();
-            for piece in values.chunks_mut(PIECE) {
-                piece.clone_into(&mut own);
-                link.all_reduce(&own, piece, reduce);
-            }
-        }
-        Ok(())
-    }
+/// This rank as a member of its group.
+pub(super) fn split(member: &Member, grouping: &Grouping) -> Result<Member> {
+    agree(member, "the grouping to split by", &grouping.to_bytes())?;
+    let size = member.size;
+    ensure!(
+        grouping.fits_world(size),
+        Mismatch,
+        "a communicator of {size} ranks cannot be split as {grouping}"
+    );
 
-    /// This rank's equal part of what [`Communicator::all_reduce`] would give.
-    ///
-    /// # Errors
-    /// As that, or if the number of ranks does not divide the length.
-    pub fn reduce_scatter<T: Element>(&self, values: &[T], reduce: Reduce) -> Result<Vec<T>> {
-        let (len, size) = (values.len(), self.size);
-        let mut own = self.begin_with(zeros((len / size) as u64), |_| {
-            format!("a reduce-scatter ({reduce:?}) of {len} {}", T::NAME)
-        })?;
-        ensure!(
-            len.is_multiple_of(size),
-            InvalidInput,
-            "{len} values cannot be scattered evenly over {size} ranks"
-        );
-        let Some(link) = &self.link else {
-            own.copy_from_slice(values);
-            return Ok(own);
-        };
-        let (width, mut scratch) = (self.piece_per_rank(), Vec::new());
-        for (index, piece) in own.chunks_mut(width).enumerate() {
-            scratch.clear();
-            values
-                .chunks(len / size)
-                .for_each(|part| scratch.extend(&part[index * width..][..piece.len()]));
-            link.reduce_scatter(&scratch, piece, reduce);
-        }
-        Ok(own)
+    match &member.link {
+        Some(link) => Ok(Member::over(link.split(grouping)?)),
+        None => Ok(Member::alone()),
     }
+}
 
-    fn piece_per_rank(&self) -> usize {
-        (PIECE / self.size).max(1)
+pub(crate) fn broadcast<T: Element>(member: &Member, root: usize, values: &mut [T]) -> Result<()> {
+    let len = values.len();
+    let size = member.size;
+    begin(
+        member,
+        format_args!("a broadcast of {len} {} from rank {root}", T::NAME),
+    )?;
+    ensure!(
+        root < size,
+        InvalidInput,
+        "there is no rank {root} among {size} to broadcast from"
+    );
+    let Some(link) = &member.link else {
+        return Ok(());
+    };
+
+    for chunk in values.chunks_mut(CHUNK_LEN) {
+        link.broadcast(root, chunk)?;
     }
+    Ok(())
+}
+
+pub(crate) fn all_gather<T: Element>(member: &Member, values: &[T]) -> Result<Vec<T>> {
+    let len = values.len();
+    let mut all = prepare_and_begin(
+        member,
+        || zeros((len as u64).saturating_mul(member.size as u64)),
+        |_| format!("an all-gather of {len} {}", T::NAME),
+    )?;
+    let Some(link) = &member.link else {
+        all.copy_from_slice(values);
+        return Ok(all);
+    };
+
+    let chunk_len = chunk_len_per_rank(member);
+    let mut gathered = Vec::new();
+    for (index, own_chunk) in values.chunks(chunk_len).enumerate() {
+        gathered.resize(own_chunk.len() * member.size, T::default());
+        link.all_gather(own_chunk, &mut gathered)?;
+
+        // The ranks' chunks arrive side by side, but belong `len` apart.
+        let start = index * chunk_len;
+        for (share, chunk) in all.chunks_mut(len).zip(gathered.chunks(own_chunk.len())) {
+            share[start..][..chunk.len()].copy_from_slice(chunk);
+        }
+    }
+    Ok(all)
+}
+
+pub(crate) fn all_reduce<T: Element>(
+    member: &Member,
+    values: &mut [T],
+    reduce: Reduce,
+) -> Result<()> {
+    let len = values.len();
+    begin(
+        member,
+        format_args!("an all-reduce ({reduce:?}) of {len} {}", T::NAME),
+    )?;
+    let Some(link) = &member.link else {
+        return Ok(());
+    };
+
+    // The transport reads one buffer and writes another.
+    let mut own_chunk = Vec::new();
+    for chunk in values.chunks_mut(CHUNK_LEN) {
+        chunk.clone_into(&mut own_chunk);
+        link.all_reduce(&own_chunk, chunk, reduce)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn reduce_scatter<T: Element>(
+    member: &Member,
+    values: &[T],
+    reduce: Reduce,
+) -> Result<Vec<T>> {
+    let len = values.len();
+    let size = member.size;
+    let share_len = len / size;
+    let mut own_share = prepare_and_begin(
+        member,
+        || zeros(share_len as u64),
+        |_| format!("a reduce-scatter ({reduce:?}) of {len} {}", T::NAME),
+    )?;
+    ensure!(
+        len.is_multiple_of(size),
+        InvalidInput,
+        "{len} values cannot be scattered evenly over {size} ranks"
+    );
+    let Some(link) = &member.link else {
+        own_share.copy_from_slice(values);
+        return Ok(own_share);
+    };
+
+    let chunk_len = chunk_len_per_rank(member);
+    let mut outgoing = Vec::new();
+    for (index, own_chunk) in own_share.chunks_mut(chunk_len).enumerate() {
+        // The ranks' chunks lie `share_len` apart, but are sent side by side.
+        let start = index * chunk_len;
+        outgoing.clear();
+        for share in values.chunks(share_len) {
+            outgoing.extend_from_slice(&share[start..][..own_chunk.len()]);
+        }
+        link.reduce_scatter(&outgoing, own_chunk, reduce)?;
+    }
+    Ok(own_share)
 }

@@ -1,154 +1,329 @@
 //! The sum over shards whose bits do not depend on the number of ranks.
+//!
+//! Each shard has a vector of values, and each element of the result is the sum of that element
+//! over all the shards, in the [fixed tree](super::tree). Take 8 shards on 3 ranks:
+//!
+//! ```text
+//!                    0..8
+//!               /            \
+//!           0..4              4..8
+//!          /    \            /    \
+//!     [0..2]    [2..4]    4..6    [6..8]       [ ] marks a whole subtree
+//!      /  \      /  \     /  \     /  \            that one rank adds alone
+//!     0    1    2    3  [4]  [5]  6    7
+//!     rank 0    |-rank 1--|  |--rank 2-|
+//! ```
+//!
+//! 1. **Each rank adds its own whole subtrees**, as it computes their shards. Rank 1 adds shards 2
+//!    and 3. It must not add shard 4 to them, since the tree pairs that with shard 5.
+//! 2. **The ranks trade slices.** The elements are cut into one slice for each rank, and each rank
+//!    is sent its slice of every subtree's sum. An all-to-all carries one vector from each rank,
+//!    so here it takes two:
+//!
+//!    | All-to-all | From rank 0 | From rank 1 | From rank 2 |
+//!    |---|---|---|---|
+//!    | first | `0..2` | `2..4` | `5..6` |
+//!    | second | filler | `4..5` | `6..8` |
+//!
+//! 3. **Each rank finishes the tree for its slice**, from those five sums.
+//! 4. **An all-gather** puts the finished slices together on every rank.
+//!
+//! Every addition, in step 1 or in step 3, joins two siblings of the one tree, and the transport
+//! only ever copies. **The number of ranks decides who does an addition, and never what is added.**
+//! So the bits are the same on any number of ranks, and on any transport.
+//!
+//! An ordinary all-reduce would add in an order that depends on the ranks. Gathering every subtree
+//! on every rank would keep the order, but each rank would receive more as the job grew. With
+//! slices, a rank receives as much as it sends.
+//!
+//! Steps 2 to 4 go through the elements in *rounds*, so that their buffers stay small.
 
 use std::convert::Infallible;
+use std::ops::Range;
 
-use super::{Communicator, Element};
-use crate::communicator::tree::{Tree, subtrees};
+use super::agreement::prepare_and_begin;
+use super::member::Member;
+use super::tree::{Tree, whole_subtrees};
+use crate::element::reduce_into;
 use crate::error::ensure;
-use crate::topology::grouping::shard_run;
-use crate::{Error, Result};
+use crate::topology::shards_of_rank;
+use crate::transport::Link;
+use crate::{Element, Error, Reduce, Result};
 
-/// The elements that one rank finishes in a round: few enough to stay in cache, but fewer still among many ranks.
-const SLICE: usize = 1 << 15;
-const ROUND: usize = 1 << 24;
+/// The most elements that one rank finishes in a round. Free: few enough to stay in cache.
+const MAX_SLICE_LEN: usize = 1 << 15;
 
-fn add_into<T: Element>(left: &mut [T], right: &[T]) {
-    left.iter_mut()
-        .zip(right)
-        .for_each(|(left, &right)| *left = left.plus(right));
+/// The most elements in a round, over all ranks. Free: it bounds the buffers among many ranks. It
+/// is no less than [`MAX_RANKS`](crate::MAX_RANKS), so that no slice is empty.
+const MAX_ROUND_LEN: usize = 1 << 24;
+
+/// The element-wise sum of `value(shard)` over all the shards.
+pub(crate) fn sum_shards<T: Element, E: From<Error>>(
+    member: &Member,
+    shards: usize,
+    value: impl FnMut(usize) -> Result<Vec<T>, E>,
+) -> Result<Vec<T>, E> {
+    sum_subtrees(member, shards, "", || {
+        add_own_subtrees(member, shards, value, add_vectors)
+    })
 }
 
-fn add_in_place<'a, T: Element>(
-    left: &'a mut [T],
-    right: &'a mut [T],
-) -> Result<&'a mut [T], Infallible> {
-    add_into(left, right);
+fn add_vectors<T: Element>(mut left: Vec<T>, right: Vec<T>) -> Result<Vec<T>> {
+    ensure!(
+        left.len() == right.len(),
+        Mismatch,
+        "one shard has {} values, and a later one {}",
+        left.len(),
+        right.len()
+    );
+    reduce_into(&mut left, &right, Reduce::Sum);
     Ok(left)
 }
 
-impl Communicator {
-    /// The element-wise sum of `value(shard)` over all of `shards` logical shards, in the [fixed
-    /// tree](crate::tree_sum): the same bits on every rank, on any number of ranks, and alone.
-    ///
-    /// A rank calls `value` for [its own shards](Communicator::own_shards) only, and adds up the whole subtrees among
-    /// them as it goes. Then each rank finishes the tree for one slice of the elements and shares the result. With `k`
-    /// subtrees on a rank, which is 1 when each holds a power of two of shards and at most `2 * log2` of its shards
-    /// otherwise, it sends `k + 1` values' worth and stores no more than that, however many ranks there are.
-    ///
-    /// # Errors
-    /// On every rank, if `value` fails on one, the lengths or types differ, or there are more ranks than shards.
-    pub fn sum_shards<T: Element, E: From<Error>>(
-        &self,
-        shards: usize,
-        mut value: impl FnMut(usize) -> Result<Vec<T>, E>,
-    ) -> Result<Vec<T>, E> {
-        let own = self.own_subtrees(shards, &mut value, |mut left: Vec<T>, right| {
-            ensure!(
-                left.len() == right.len(),
-                Mismatch,
-                "one shard has {} values, and a later one {}",
-                left.len(),
-                right.len()
-            );
-            add_into(&mut left, &right);
-            Ok(left)
-        });
-        self.sum_subtrees(shards, own, "")
+/// Step 1: the sums of this rank's whole subtrees, of which there is at least one. A communicator's
+/// only rank goes on to the root, and returns that one sum.
+///
+/// It is generic over the values so that tensors can be added on their own device.
+pub(crate) fn add_own_subtrees<V, E: From<Error>>(
+    member: &Member,
+    shards: usize,
+    mut value: impl FnMut(usize) -> Result<V, E>,
+    add: impl FnMut(V, V) -> Result<V>,
+) -> Result<Vec<V>, E> {
+    let mut tree = Tree::new(add);
+    for shard in member.own_shards(shards)? {
+        tree.push(shard..shard + 1, value(shard)?)?;
     }
 
-    /// The sums of this rank's whole subtrees. Alone, that is the whole sum.
-    pub(crate) fn own_subtrees<V, E: From<Error>>(
-        &self,
-        shards: usize,
-        mut value: impl FnMut(usize) -> Result<V, E>,
-        add: impl FnMut(V, V) -> Result<V>,
-    ) -> Result<Vec<V>, E> {
-        let mut tree = Tree::new(add);
-        for shard in self.own_shards(shards)? {
-            tree.push(shard..shard + 1, value(shard)?)?;
+    if member.size == 1 {
+        let root = tree.finish()?;
+        return Ok(Vec::from_iter(root));
+    }
+    Ok(tree.into_subtree_sums())
+}
+
+/// The whole sum, where `own_sums` does [step 1](add_own_subtrees). `detail` is anything else that
+/// the ranks must agree on, in words that end the intent.
+pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
+    member: &Member,
+    shards: usize,
+    detail: &str,
+    own_sums: impl FnOnce() -> Result<Vec<Vec<T>>, E>,
+) -> Result<Vec<T>, E> {
+    let mut sums = prepare_and_begin(
+        member,
+        || own_sums().and_then(|sums| Ok(of_one_length(sums)?)),
+        |sums| {
+            let len = sums[0].len();
+            format!("a sum over {shards} shards of {len} {}{detail}", T::NAME)
+        },
+    )?;
+
+    if let Some(link) = &member.link
+        && member.size > 1
+    {
+        let slice_len = (MAX_ROUND_LEN / member.size).min(MAX_SLICE_LEN);
+        Exchange::new(link, shards)?.run(&mut sums, slice_len)?;
+    }
+    Ok(sums.swap_remove(0))
+}
+
+/// Checks the lengths that step 1 has not compared, since it never adds one subtree to another.
+fn of_one_length<T>(sums: Vec<Vec<T>>) -> Result<Vec<Vec<T>>> {
+    let lens: Vec<usize> = sums.iter().map(Vec::len).collect();
+    ensure!(
+        lens.iter().all(|&len| len == lens[0]),
+        Mismatch,
+        "the shards have different numbers of values: {lens:?}"
+    );
+    Ok(sums)
+}
+
+/// Steps 2 to 4, with the buffers that they use again in each round.
+struct Exchange<'a, T> {
+    link: &'a Link,
+    ranks: usize,
+    /// Each rank's whole subtrees. They follow from the counts alone, so they are never sent.
+    subtrees: Vec<Vec<Range<usize>>>,
+    /// One for each all-to-all. Inbox `k` has this rank's slice of subtree `k` of every rank, in
+    /// the order of the ranks.
+    inboxes: Vec<Vec<T>>,
+    /// The transport needs equal slices. A last round that the ranks do not divide goes through
+    /// here, with zeros at the end.
+    padded: Vec<T>,
+}
+
+impl<'a, T: Element> Exchange<'a, T> {
+    fn new(link: &'a Link, shards: usize) -> Result<Self> {
+        let ranks = link.size();
+        let mut subtrees = Vec::with_capacity(ranks);
+        for rank in 0..ranks {
+            subtrees.push(whole_subtrees(shards_of_rank(rank, ranks, shards)?));
         }
-        Ok(if self.size == 1 {
-            Vec::from_iter(tree.finish()?)
-        } else {
-            tree.into_subtrees()
+
+        let most_subtrees = subtrees.iter().map(Vec::len).max().unwrap_or(0);
+        Ok(Exchange {
+            link,
+            ranks,
+            subtrees,
+            inboxes: vec![Vec::new(); most_subtrees],
+            padded: Vec::new(),
         })
     }
 
-    /// Finishes the tree over every rank's [subtrees](Communicator::own_subtrees), which have to be `what` on all.
-    pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
-        &self,
-        shards: usize,
-        own: Result<Vec<Vec<T>>, E>,
-        what: &str,
-    ) -> Result<Vec<T>, E> {
-        let same_len = |own: Vec<Vec<T>>| {
-            let lens: Vec<usize> = own.iter().map(Vec::len).collect();
-            ensure!(
-                lens.iter().all(|&len| len == lens[0]),
-                Mismatch,
-                "the shards have different numbers of values: {lens:?}"
-            );
-            Ok(own)
-        };
-        let own = own.and_then(|own| Ok(same_len(own)?));
-        let mut own = self.begin_with(own, |own| {
-            format!(
-                "a sum over {shards} shards of {} {}{what}",
-                own[0].len(),
-                T::NAME
-            )
-        })?;
-        let Some(link) = self.link.as_ref().filter(|_| self.size > 1) else {
-            return Ok(own.swap_remove(0));
-        };
+    /// Turns the first of `own_sums` into the whole sum, at most `max_slice_len` elements for each
+    /// rank at a time.
+    fn run(mut self, own_sums: &mut [Vec<T>], max_slice_len: usize) -> Result<()> {
+        let len = own_sums[0].len();
+        let round_len = max_slice_len * self.ranks;
 
-        let held = (0..self.size).map(|rank| {
-            Ok(Vec::from_iter(subtrees(shard_run(
-                rank, self.size, shards,
-            )?)))
-        });
-        let held = held.collect::<Result<Vec<_>>>()?;
-        // Exchange `k` carries every rank's subtree `k`. A rank that has fewer sends its first again, unread.
-        let mut incoming = vec![Vec::new(); held.iter().map(Vec::len).max().unwrap_or(0)];
-        let (len, round, mut padded) = (
-            own[0].len(),
-            (ROUND / self.size).min(SLICE) * self.size,
-            Vec::new(),
-        );
-        for start in (0..len).step_by(round) {
-            let elements = start..len.min(start + round);
-            let slice = elements.len().div_ceil(self.size);
-            let is_even = slice * self.size == elements.len();
-            for (k, incoming) in incoming.iter_mut().enumerate() {
-                let outgoing = &own.get(k).unwrap_or(&own[0])[elements.clone()];
-                if !is_even {
-                    outgoing.clone_into(&mut padded);
-                    padded.resize(slice * self.size, T::default());
-                }
-                incoming.resize(slice * self.size, T::default());
-                link.all_to_all(if is_even { outgoing } else { &padded }, incoming);
-            }
+        for start in (0..len).step_by(round_len) {
+            let round = start..len.min(start + round_len);
+            let slice_len = round.len().div_ceil(self.ranks);
 
-            let mut slices: Vec<_> = incoming
-                .iter_mut()
-                .map(|incoming| incoming.chunks_mut(slice))
-                .collect();
-            let mut tree = Tree::new(add_in_place);
-            for subtrees in &held {
-                let from_rank: Vec<&mut [T]> =
-                    slices.iter_mut().filter_map(Iterator::next).collect();
-                let Ok(()) = subtrees
-                    .iter()
-                    .zip(from_rank)
-                    .try_for_each(|(shards, sum)| tree.push(shards.clone(), sum));
-            }
-            let Ok(sum) = tree.finish();
-            let (sum, result) = (sum.unwrap_or_default(), &mut own[0][elements]);
-            link.all_gather(sum, if is_even { &mut *result } else { &mut padded });
-            if !is_even {
-                result.copy_from_slice(&padded[..result.len()]);
+            self.trade_slices(own_sums, round.clone(), slice_len)?;
+            let finished = finish_slice(&self.subtrees, &mut self.inboxes, slice_len);
+
+            // These elements have been sent, so the result can overwrite them.
+            let result = &mut own_sums[0][round];
+            if result.len() == slice_len * self.ranks {
+                self.link.all_gather(finished, result)?;
+            } else {
+                self.link.all_gather(finished, &mut self.padded)?;
+                result.copy_from_slice(&self.padded[..result.len()]);
             }
         }
-        Ok(own.swap_remove(0))
+        Ok(())
+    }
+
+    /// Step 2: fills the inboxes for the elements in `round`.
+    fn trade_slices(
+        &mut self,
+        own_sums: &[Vec<T>],
+        round: Range<usize>,
+        slice_len: usize,
+    ) -> Result<()> {
+        let padded_len = slice_len * self.ranks;
+        for (index, inbox) in self.inboxes.iter_mut().enumerate() {
+            // Every rank has to take part. One with fewer subtrees sends its first as filler.
+            let sum = own_sums.get(index).unwrap_or(&own_sums[0]);
+
+            let mut outgoing = &sum[round.clone()];
+            if outgoing.len() < padded_len {
+                outgoing.clone_into(&mut self.padded);
+                self.padded.resize(padded_len, T::default());
+                outgoing = &self.padded;
+            }
+
+            inbox.resize(padded_len, T::default());
+            self.link.all_to_all(outgoing, inbox)?;
+        }
+        Ok(())
+    }
+}
+
+/// Step 3: adds up this rank's slice of all the `subtrees`, inside the inboxes.
+fn finish_slice<'a, T: Element>(
+    subtrees: &[Vec<Range<usize>>],
+    inboxes: &'a mut [Vec<T>],
+    slice_len: usize,
+) -> &'a [T] {
+    let mut readers: Vec<_> = inboxes
+        .iter_mut()
+        .map(|inbox| inbox.chunks_mut(slice_len))
+        .collect();
+
+    // Rank by rank, and then inbox by inbox, is from left to right in the tree.
+    let mut tree = Tree::new(add_slices);
+    for subtrees_of_rank in subtrees {
+        for (index, reader) in readers.iter_mut().enumerate() {
+            let slice = reader.next().expect("an inbox has a slice from each rank");
+            // Past the rank's last subtree, the slice is filler.
+            if let Some(shards) = subtrees_of_rank.get(index) {
+                let Ok(()) = tree.push(shards.clone(), slice);
+            }
+        }
+    }
+
+    let Ok(root) = tree.finish();
+    root.expect("every rank has a subtree")
+}
+
+fn add_slices<'a, T: Element>(
+    left: &'a mut [T],
+    right: &'a mut [T],
+) -> Result<&'a mut [T], Infallible> {
+    reduce_into(left, right, Reduce::Sum);
+    Ok(left)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::transport::run_on_threads;
+
+    /// The tree from the top down: the left child takes the largest power of two that it can.
+    fn plain_sum(shards: &[Vec<f32>], element: usize) -> f32 {
+        if let [only] = shards {
+            return only[element];
+        }
+        let (left, right) = shards.split_at(shards.len().next_power_of_two() / 2);
+        plain_sum(left, element) + plain_sum(right, element)
+    }
+
+    /// Each rank's sum, in rounds so short that a few elements make several.
+    fn sum_on_ranks(shards: &[Vec<f32>], ranks: usize, slice_len: usize) -> Result<Vec<Vec<f32>>> {
+        run_on_threads(ranks, |link| {
+            let member = Member::over(link.clone());
+            let value = |shard: usize| Ok::<_, Error>(shards[shard].clone());
+            let mut sums = add_own_subtrees(&member, shards.len(), value, add_vectors)?;
+            if ranks > 1 {
+                Exchange::new(&link, shards.len())?.run(&mut sums, slice_len)?;
+            }
+            Ok(sums.swap_remove(0))
+        })
+    }
+
+    /// Shards of one length, whose values differ enough in size for the order of addition to show.
+    fn any_shards() -> impl Strategy<Value = Vec<Vec<f32>>> {
+        let value = (-1f32..1.0, 0..12).prop_map(|(unit, shift)| unit * (1 << shift) as f32);
+        (0..60usize).prop_flat_map(move |len| vec(vec(value.clone(), len), 1..20))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, ..test_support::seeded() })]
+
+        #[test]
+        fn every_number_of_ranks_gives_the_plain_tree(
+            shards in any_shards(),
+            slice_len in 1..6usize,
+        ) {
+            let expected: Vec<u32> = (0..shards[0].len())
+                .map(|element| plain_sum(&shards, element).to_bits())
+                .collect();
+
+            for ranks in 1..=shards.len() {
+                for sum in sum_on_ranks(&shards, ranks, slice_len)? {
+                    let bits: Vec<u32> = sum.into_iter().map(f32::to_bits).collect();
+                    prop_assert_eq!(&bits, &expected, "on {} ranks", ranks);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_worked_example() -> Result<()> {
+        run_on_threads(3, |link| {
+            let exchange = Exchange::<f32>::new(&link, 8)?;
+            assert_eq!(exchange.subtrees[0], std::slice::from_ref(&(0..2)));
+            assert_eq!(exchange.subtrees[1], [2..4, 4..5]);
+            assert_eq!(exchange.subtrees[2], [5..6, 6..8]);
+            assert_eq!(exchange.inboxes.len(), 2);
+            Ok::<_, Error>(())
+        })?;
+        Ok(())
     }
 }

@@ -2,86 +2,100 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::Arc;
 
-use det_rng::Key;
+use det_rng::{Key, frame};
 
+use super::partition::Partition;
+use super::radix::Radix;
+use super::ranks::Ranks;
+use super::refinement::{self, Strided};
+use super::saved;
+use super::shards::shards_of_rank;
+use crate::Result;
 use crate::error::ensure;
-use crate::topology::radix::{Radix, Ranks};
-use crate::{MAX_RANKS, Result};
 
-/// Ranks split into groups of one size. Groups are numbered by their lowest ranks, and a group's members rise.
+/// The most groups, and the most members of each, that `Display` shows. Free.
+const SHOWN: usize = 4;
+
+/// Ranks split into groups of one size. Groups are numbered by their lowest ranks, and a group's
+/// members rise.
 ///
-/// Two groupings are equal when they have the same groups, however they were made. A strided or [mesh](crate::Mesh)
-/// grouping takes constant memory, and every lookup takes constant time.
+/// Two groupings are equal when they have the same groups, however they were made. A strided or
+/// [mesh](crate::Mesh) grouping takes constant memory, and every lookup takes constant time.
 ///
 /// ```
 /// use replica_group::Grouping;
 ///
 /// let grouping = Grouping::strided(8, 2, 2)?;
 /// assert_eq!(grouping.assignment(), [0, 1, 0, 1, 2, 3, 2, 3]);
-/// assert_eq!((grouping.group_of(6)?, grouping.index_in_group(6)?), (2, 1));
+/// assert_eq!(grouping.group_of(6)?, 2);
+/// assert_eq!(grouping.index_in_group(6)?, 1);
 /// assert!(grouping.members(2)?.eq([4, 6]));
-/// assert_eq!(grouping.to_string(), "8 ranks in 4 groups of 2, stride 2: [0, 2] [1, 3] [4, 6] [5, 7]");
+/// assert_eq!(
+///     grouping.to_string(),
+///     "8 ranks in 4 groups of 2, stride 2: [0, 2] [1, 3] [4, 6] [5, 7]"
+/// );
 /// # Ok::<(), replica_group::Error>(())
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Grouping {
-    pub(crate) ranks: Ranks,
-    pub(crate) shape: Shape,
+    ranks: Ranks,
+    /// The groups, over the ordinals of `ranks`.
+    partition: Partition,
 }
 
-/// The groups, over the places `0..n` of the ranks. Whatever can be `Regular` is, so equal groups have equal shapes.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Shape {
-    /// A place is its group's offset plus its offset as a member.
-    Regular {
-        groups: Radix,
-        members: Radix,
-    },
-    Listed(Arc<Table>),
-}
-
-#[derive(PartialEq, Eq, Hash)]
-pub(crate) struct Table {
-    size: usize,
-    /// The places, group by group.
-    places: Vec<u32>,
-    /// The inverse of `places`.
-    slots: Vec<u32>,
+/// A strided grouping each of whose groups lies inside one group of another, for hardware that
+/// knows only strides. [`Grouping::refinement`] makes one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refinement {
+    /// The strided grouping.
+    pub grouping: Grouping,
+    /// For each strided group, the original group that holds it. `None` if the original is strided
+    /// itself.
+    pub to_device_map: Option<Vec<usize>>,
+    /// For each original group, the strided group that holds its lowest rank. `None` if the
+    /// original is strided itself.
+    pub to_host_map: Option<Vec<usize>>,
 }
 
 impl Grouping {
-    /// `world_size` ranks in groups of `group_size` whose members lie `stride` apart. With `None` for the size, the
-    /// groups are as large as the stride allows.
+    /// `world_size` ranks in groups of `group_size` whose members lie `stride` apart. With `None`
+    /// for the size, the groups are as large as the stride allows.
     ///
     /// # Errors
-    /// Unless all three are positive and `stride * group_size` divides `world_size`, or if that is over [`MAX_RANKS`].
+    /// Unless all three are positive and `stride * group_size` divides `world_size`, or if that is
+    /// over [`MAX_RANKS`](crate::MAX_RANKS).
     pub fn strided(
         world_size: usize,
         stride: usize,
         group_size: impl Into<Option<usize>>,
     ) -> Result<Grouping> {
-        let ranks = Ranks::new(world_size)?;
-        let size = group_size
-            .into()
-            .unwrap_or((world_size / stride.max(1)).max(1));
-        let tiles = stride
-            .checked_mul(size)
-            .is_some_and(|extent| world_size.is_multiple_of(extent));
+        let ranks = Ranks::world(world_size)?;
+
+        // A stride of 0, or one beyond the world, gets a size here and is refused below.
+        let largest_size = (world_size / stride.max(1)).max(1);
+        let size = group_size.into().unwrap_or(largest_size);
+        let extent = stride.checked_mul(size);
         ensure!(
-            tiles,
+            extent.is_some_and(|extent| world_size.is_multiple_of(extent)),
             InvalidInput,
             "the stride {stride} times the group size {size} does not divide {world_size} ranks"
         );
-        Ok(Grouping::regular(ranks, Radix::run(size, stride)))
+        Ok(Grouping::regular(ranks, Radix::strided(size, stride)))
     }
 
     /// `world_size` ranks, of which rank `r` is in group `assignment[r]`.
     ///
+    /// ```
+    /// let grouping = replica_group::Grouping::from_assignment(4, &[0, 1, 1, 0])?;
+    /// assert!(grouping.groups().eq([[0, 3], [1, 2]]));
+    /// # Ok::<(), replica_group::Error>(())
+    /// ```
+    ///
     /// # Errors
-    /// If there are no ranks or too many, there is not one entry for each, the groups differ in size, or they are not
-    /// numbered from 0 in order of first use.
+    /// If there are no ranks or too many, there is not one entry for each, the groups differ in
+    /// size, or they are not numbered from 0 in order of first use.
     pub fn from_assignment(world_size: usize, assignment: &[usize]) -> Result<Grouping> {
         let len = assignment.len();
         ensure!(
@@ -89,55 +103,15 @@ impl Grouping {
             Mismatch,
             "the assignment has {len} entries for {world_size} ranks"
         );
-        let (ranks, mut sizes) = (Ranks::new(assignment.len())?, Vec::new());
-        for (rank, &group) in assignment.iter().enumerate() {
-            ensure!(
-                group <= sizes.len(),
-                InvalidInput,
-                "rank {rank} is in group {group} before any is in group {}; number the groups in order of first use",
-                sizes.len()
-            );
-            sizes.resize(sizes.len().max(group + 1), 0);
-            sizes[group] += 1;
-        }
-        let size = sizes[0];
-        for (group, &other) in sizes.iter().enumerate() {
-            ensure!(
-                other == size,
-                InvalidInput,
-                "group {group} has {other} ranks, but group 0 has {size}"
-            );
-        }
-
-        let (mut places, mut slots) = (vec![0; assignment.len()], vec![0; assignment.len()]);
-        for (place, &group) in assignment.iter().enumerate() {
-            let slot = (group + 1) * size - sizes[group];
-            (places[slot], slots[place]) = (place as u32, slot as u32);
-            sizes[group] -= 1;
-        }
-        let regular = Radix::guess(&places[..size], assignment.len())
-            .map(|members| Grouping::regular(ranks.clone(), members));
-        let matches = |grouping: &Grouping| {
-            (0..assignment.len()).all(|place| grouping.locate(place).0 == assignment[place])
-        };
-        Ok(regular.filter(matches).unwrap_or_else(|| Grouping {
-            ranks,
-            shape: Shape::Listed(Arc::new(Table {
-                size,
-                places,
-                slots,
-            })),
-        }))
+        let ranks = Ranks::world(world_size)?;
+        let partition = Partition::from_assignment(assignment)?;
+        Ok(Grouping { ranks, partition })
     }
 
-    pub(crate) fn regular(ranks: Ranks, members: Radix) -> Grouping {
-        Grouping {
-            shape: Shape::Regular {
-                groups: members.complement(ranks.len()),
-                members,
-            },
-            ranks,
-        }
+    /// The grouping of `ranks` whose first group has the ordinals `members`.
+    pub(super) fn regular(ranks: Ranks, members: Radix) -> Grouping {
+        let partition = Partition::regular(members, ranks.len());
+        Grouping { ranks, partition }
     }
 
     /// The number of ranks in all the groups.
@@ -147,38 +121,29 @@ impl Grouping {
 
     /// The number of ranks in each group.
     pub fn group_size(&self) -> usize {
-        match &self.shape {
-            Shape::Regular { members, .. } => members.len(),
-            Shape::Listed(table) => table.size,
-        }
+        self.partition.group_size()
     }
 
     /// The number of groups.
     pub fn num_groups(&self) -> usize {
-        self.world_size() / self.group_size()
+        self.partition.num_groups()
     }
 
-    /// The stride, if this is a [strided](Grouping::strided) grouping: 1 where every rank is alone. In a sub-mesh it
-    /// counts the sub-mesh's own ranks.
+    /// The stride, if this is a [strided](Grouping::strided) grouping: 1 where every rank is alone.
+    /// In a sub-mesh it counts the sub-mesh's own ranks.
     pub fn stride(&self) -> Option<usize> {
-        match &self.shape {
-            Shape::Regular { members, .. } if members.0.len() <= 1 => {
-                Some(members.0.first().map_or(1, |digit| digit.stride))
-            }
-            _ => None,
-        }
+        self.partition.stride()
     }
 
-    /// The ranks, rising: `0..world_size` unless the grouping comes from a sub-mesh or a mesh with an offset.
+    /// The ranks, rising: `0..world_size` unless the grouping comes from a sub-mesh or a mesh with
+    /// an offset.
     pub fn ranks(&self) -> impl ExactSizeIterator<Item = usize> + Clone {
-        (0..self.world_size()).map(|place| self.ranks.at(place))
+        (0..self.world_size()).map(|ordinal| self.ranks.at(ordinal))
     }
 
     /// The group of each of the [ranks](Grouping::ranks).
     pub fn assignment(&self) -> Vec<usize> {
-        (0..self.world_size())
-            .map(|place| self.locate(place).0)
-            .collect()
+        self.partition.assignment()
     }
 
     /// The group that `rank` is in.
@@ -186,7 +151,8 @@ impl Grouping {
     /// # Errors
     /// If it is not one of the ranks.
     pub fn group_of(&self, rank: usize) -> Result<usize> {
-        Ok(self.locate(self.ranks.place_of(rank)?).0)
+        let ordinal = self.ranks.ordinal_of(rank)?;
+        Ok(self.partition.group_of(ordinal))
     }
 
     /// How many members of its group come before `rank`.
@@ -194,7 +160,8 @@ impl Grouping {
     /// # Errors
     /// As [`Grouping::group_of`].
     pub fn index_in_group(&self, rank: usize) -> Result<usize> {
-        Ok(self.locate(self.ranks.place_of(rank)?).1)
+        let ordinal = self.ranks.ordinal_of(rank)?;
+        Ok(self.partition.index_in_group(ordinal))
     }
 
     /// The ranks of a group, rising.
@@ -202,61 +169,97 @@ impl Grouping {
     /// # Errors
     /// If there is no such group.
     pub fn members(&self, group: usize) -> Result<impl ExactSizeIterator<Item = usize> + Clone> {
+        let groups = self.num_groups();
         ensure!(
-            group < self.num_groups(),
+            group < groups,
             InvalidInput,
-            "there is no group {group} among {}",
-            self.num_groups()
+            "there is no group {group} among {groups}"
         );
-        Ok(self.places(group).map(|place| self.ranks.at(place)))
+        Ok(self.ranks_in(group))
     }
 
     /// Every group's [members](Grouping::members).
     pub fn groups(&self) -> impl ExactSizeIterator<Item = Vec<usize>> + Clone {
-        (0..self.num_groups()).map(|group| {
-            self.places(group)
-                .map(|place| self.ranks.at(place))
-                .collect()
-        })
+        (0..self.num_groups()).map(|group| self.ranks_in(group).collect())
     }
 
-    /// The grouping whose group `j` holds member `j` of each of these groups. Transposing a strided or mesh grouping
-    /// twice gives it back; in general it does not.
+    /// The members of a group that is known to exist.
+    #[inline]
+    fn ranks_in(&self, group: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
+        let ordinals = self.partition.members(group);
+        ordinals.map(|ordinal| self.ranks.at(ordinal))
+    }
+
+    /// The grouping whose group `j` holds member `j` of each of these groups. Transposing a strided
+    /// or mesh grouping twice gives it back; in general it does not.
+    ///
+    /// ```
+    /// let pairs = replica_group::Grouping::strided(6, 1, 2)?;
+    /// assert!(pairs.transpose().groups().eq([[0, 2, 4], [1, 3, 5]]));
+    /// # Ok::<(), replica_group::Error>(())
+    /// ```
     #[must_use]
     pub fn transpose(&self) -> Grouping {
-        match &self.shape {
-            Shape::Regular { groups, .. } => Grouping::regular(self.ranks.clone(), groups.clone()),
-            Shape::Listed(_) => {
-                let indices: Vec<usize> = (0..self.world_size())
-                    .map(|place| self.locate(place).1)
-                    .collect();
-                let transposed = Grouping::from_assignment(indices.len(), &indices)
-                    .expect("each index comes once in each group, in order");
-                Grouping {
-                    ranks: self.ranks.clone(),
-                    ..transposed
-                }
-            }
+        Grouping {
+            ranks: self.ranks.clone(),
+            partition: self.partition.transpose(),
         }
     }
 
-    /// Which of `shards` logical shards `rank` holds, when this is the data-parallel grouping: a contiguous run, chosen
-    /// by its index in its group. The group size need not divide the shards.
+    /// The coarsest strided refinement: the one with the largest groups, and then the smallest
+    /// stride.
+    ///
+    /// ```
+    /// let grouping = replica_group::Grouping::from_assignment(8, &[0, 1, 1, 0, 0, 1, 1, 0])?;
+    /// let refinement = grouping.refinement();
+    /// assert_eq!(refinement.grouping.stride(), Some(4));
+    /// assert_eq!(refinement.grouping.group_size(), 2);
+    /// assert_eq!(refinement.to_device_map, Some(vec![0, 1, 1, 0]));
+    /// # Ok::<(), replica_group::Error>(())
+    /// ```
+    pub fn refinement(&self) -> Refinement {
+        self.refine_with(refinement::coarsest)
+    }
+
+    /// The refinement that `choose` gives. It is asked only if this is not strided already.
+    pub(crate) fn refine_with(&self, choose: fn(&Partition) -> Strided) -> Refinement {
+        if self.stride().is_some() {
+            return Refinement {
+                grouping: self.clone(),
+                to_device_map: None,
+                to_host_map: None,
+            };
+        }
+
+        let Strided { group_size, stride } = choose(&self.partition);
+        let fine = Grouping::regular(self.ranks.clone(), Radix::strided(group_size, stride));
+        Refinement {
+            to_device_map: Some(map_groups(&fine.partition, &self.partition)),
+            to_host_map: Some(map_groups(&self.partition, &fine.partition)),
+            grouping: fine,
+        }
+    }
+
+    /// Which of `shards` logical shards `rank` holds, when this is the data-parallel grouping: a
+    /// contiguous run, chosen by its index in its group. The group size need not divide the shards.
     ///
     /// ```
     /// let data_parallel = replica_group::Grouping::strided(3, 1, None)?;
-    /// assert_eq!([0, 1, 2].map(|rank| data_parallel.shards_of(rank, 8).unwrap()), [0..2, 2..5, 5..8]);
+    /// assert_eq!(data_parallel.shards_of(0, 8)?, 0..2);
+    /// assert_eq!(data_parallel.shards_of(1, 8)?, 2..5);
+    /// assert_eq!(data_parallel.shards_of(2, 8)?, 5..8);
     /// # Ok::<(), replica_group::Error>(())
     /// ```
     ///
     /// # Errors
     /// If it is not one of the ranks, or a group has more ranks than there are shards.
     pub fn shards_of(&self, rank: usize, shards: usize) -> Result<Range<usize>> {
-        shard_run(self.index_in_group(rank)?, self.group_size(), shards)
+        shards_of_rank(self.index_in_group(rank)?, self.group_size(), shards)
     }
 
-    /// A child of `key` that is equal inside a group and differs between groups, for variables such as experts.
-    /// Keys for data and dropout should come from the step and the logical shard instead.
+    /// A child of `key` that is equal inside a group and differs between groups, for variables such
+    /// as experts. Keys for data and dropout should come from the step and the logical shard
+    /// instead.
     ///
     /// # Errors
     /// As [`Grouping::group_of`].
@@ -264,82 +267,90 @@ impl Grouping {
         Ok(key.child("group").child(self.group_of(rank)?))
     }
 
-    /// A place's group, and its index there.
-    pub(crate) fn locate(&self, place: usize) -> (usize, usize) {
-        match &self.shape {
-            Shape::Regular { groups, members } => (groups.index(place), members.index(place)),
-            Shape::Listed(table) => (
-                table.slots[place] as usize / table.size,
-                table.slots[place] as usize % table.size,
-            ),
+    /// The grouping in the [saved-state frame](det_rng::frame). Equal groupings give equal bytes.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        saved::write_grouping(&self.ranks, &self.partition)
+    }
+
+    /// Loads what [`Grouping::to_bytes`] saved.
+    ///
+    /// # Errors
+    /// If the bytes are not a whole saved grouping.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Grouping> {
+        let (ranks, partition) = saved::read_grouping(bytes)?;
+        Ok(Grouping { ranks, partition })
+    }
+
+    /// Whether this can split a world of `size` ranks. A grouping of `0..n` has to cover it all,
+    /// since any other `n` is a mistake. A sub-mesh or an offset leaves ranks out on purpose.
+    pub(crate) fn fits_world(&self, size: usize) -> bool {
+        if self.ranks.is_world() {
+            self.world_size() == size
+        } else {
+            self.ranks.last() < size
         }
     }
 
-    #[inline]
-    pub(crate) fn places(&self, group: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
-        let start = match &self.shape {
-            Shape::Regular { groups, .. } => groups.offset(group),
-            Shape::Listed(table) => group * table.size,
-        };
-        (0..self.group_size()).map(move |index| match &self.shape {
-            Shape::Regular { members, .. } => start + members.offset(index),
-            Shape::Listed(table) => table.places[start + index] as usize,
-        })
+    #[cfg(feature = "candle")]
+    pub(crate) fn partition(&self) -> &Partition {
+        &self.partition
     }
 }
 
-/// The shards of the rank at `index` among `ranks`.
-pub(crate) fn shard_run(index: usize, ranks: usize, shards: usize) -> Result<Range<usize>> {
-    ensure!(
-        shards <= MAX_RANKS,
-        TooLarge,
-        "{shards} shards are over the limit of {MAX_RANKS}"
-    );
-    ensure!(
-        ranks <= shards,
-        InvalidInput,
-        "{ranks} ranks are more than the {shards} logical shards, so some would have nothing to do"
-    );
-    let start = |index: usize| (index as u64 * shards as u64 / ranks as u64) as usize;
-    Ok(start(index)..start(index + 1))
+/// For each group of `from`, the group of `to` that holds its first member.
+fn map_groups(from: &Partition, to: &Partition) -> Vec<usize> {
+    (0..from.num_groups())
+        .map(|group| to.group_of(from.first_member(group)))
+        .collect()
 }
 
 /// The sizes, the stride if there is one, and the first few groups.
 impl fmt::Display for Grouping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 4;
-        let more = |len: usize, text| if len > SHOWN { text } else { "" };
-        let counted =
-            |count: usize, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        write!(
-            f,
-            "{} in {} of {}",
-            counted(self.world_size(), "rank"),
-            counted(self.num_groups(), "group"),
-            self.group_size()
-        )?;
-        self.stride()
-            .map_or(Ok(()), |stride| write!(f, ", stride {stride}"))?;
-        f.write_str(":")?;
-        for group in 0..self.num_groups().min(SHOWN) {
-            let ranks: Vec<String> = self
-                .places(group)
-                .take(SHOWN)
-                .map(|place| self.ranks.at(place).to_string())
-                .collect();
-            write!(
-                f,
-                " [{}{}]",
-                ranks.join(", "),
-                more(self.group_size(), ", …")
-            )?;
+        let ranks = counted(self.world_size(), "rank");
+        let groups = counted(self.num_groups(), "group");
+        write!(f, "{ranks} in {groups} of {}", self.group_size())?;
+        if let Some(stride) = self.stride() {
+            write!(f, ", stride {stride}")?;
         }
-        f.write_str(more(self.num_groups(), " …"))
+        f.write_str(":")?;
+
+        for group in 0..self.num_groups().min(SHOWN) {
+            let shown = self.ranks_in(group).take(SHOWN);
+            let mut members: Vec<String> = shown.map(|rank| rank.to_string()).collect();
+            if self.group_size() > SHOWN {
+                members.push("…".into());
+            }
+            write!(f, " [{}]", members.join(", "))?;
+        }
+        if self.num_groups() > SHOWN {
+            f.write_str(" …")?;
+        }
+        Ok(())
     }
+}
+
+/// Such as `1 rank` or `8 ranks`.
+fn counted(count: usize, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{plural}")
 }
 
 impl fmt::Debug for Grouping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Grouping({self})")
+    }
+}
+
+impl serde::Serialize for Grouping {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        frame::serialize(&self.to_bytes(), serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Grouping {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Grouping, D::Error> {
+        let bytes = frame::deserialize(deserializer)?;
+        Grouping::from_bytes(&bytes).map_err(serde::de::Error::custom)
     }
 }

@@ -1,14 +1,16 @@
 //! Ranks arranged along named axes.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::error::ensure;
-use crate::topology::radix::{Digit, Radix, Ranks};
-use crate::{Error, ErrorKind, Grouping, MAX_RANKS, Result};
+use det_rng::frame;
 
-/// Enough for 2^24 ranks and many axes of size 1, and few enough that nothing is slow.
-const MAX_AXES: usize = 64;
+use super::axes::{Axes, Axis, MAX_AXES};
+use super::grouping::Grouping;
+use super::radix::{Digit, Radix};
+use super::ranks::Ranks;
+use super::saved;
+use crate::error::ensure;
+use crate::{Error, ErrorKind, MAX_RANKS, Result};
 
 /// Ranks arranged along named axes, the last varying fastest, as in torch's `DeviceMesh`.
 ///
@@ -24,53 +26,21 @@ const MAX_AXES: usize = 64;
 /// ```
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Mesh {
-    pub(crate) axes: Vec<(String, usize)>,
-    pub(crate) ranks: Ranks,
+    /// The coordinates of the ordinals of `ranks`.
+    axes: Axes,
+    ranks: Ranks,
 }
 
 impl Mesh {
     /// A mesh with these names and sizes, over the ranks from 0.
     ///
     /// # Errors
-    /// If a name is empty, over 255 bytes or repeated, a size is 0, or there are over 64 axes or [`MAX_RANKS`] ranks.
+    /// If a name is empty, over 255 bytes or repeated, a size is 0, or there are over 64 axes or
+    /// [`MAX_RANKS`] ranks.
     pub fn new(axes: impl IntoIterator<Item = (impl Into<String>, usize)>) -> Result<Mesh> {
-        let axes: Vec<(String, usize)> = axes
-            .into_iter()
-            .take(MAX_AXES + 1)
-            .map(|(name, size)| (name.into(), size))
-            .collect();
-        ensure!(
-            axes.len() <= MAX_AXES,
-            TooLarge,
-            "the mesh has over {MAX_AXES} axes"
-        );
-        let mut names = BTreeSet::new();
-        for (name, size) in &axes {
-            ensure!(
-                (1..=255).contains(&name.len()),
-                InvalidInput,
-                "the name {name:?} of an axis is not 1 to 255 bytes long"
-            );
-            ensure!(
-                names.insert(name),
-                InvalidInput,
-                "the axis {name:?} comes twice"
-            );
-            ensure!(*size > 0, InvalidInput, "the axis {name:?} has size 0");
-        }
-        let len = axes
-            .iter()
-            .fold(1usize, |len, (_, size)| len.saturating_mul(*size));
-        ensure!(
-            len <= MAX_RANKS,
-            TooLarge,
-            "{} is over the limit of {MAX_RANKS} ranks",
-            product(&axes)
-        );
-        Ok(Mesh {
-            axes,
-            ranks: Ranks::new(len)?,
-        })
+        let axes = Axes::new(axes)?;
+        let ranks = Ranks::world(axes.world_size())?;
+        Ok(Mesh { axes, ranks })
     }
 
     /// The same from two lists, as torch's `init_device_mesh` takes them.
@@ -84,7 +54,8 @@ impl Mesh {
             "there are {} names for the shape {shape:?}",
             names.len()
         );
-        Mesh::new(names.iter().map(AsRef::as_ref).zip(shape.iter().copied()))
+        let names = names.iter().map(AsRef::as_ref);
+        Mesh::new(names.zip(shape.iter().copied()))
     }
 
     /// A mesh that has to cover `world_size` ranks. One size may be `None`, to be inferred.
@@ -101,45 +72,30 @@ impl Mesh {
         world_size: usize,
         axes: impl IntoIterator<Item = (impl Into<String>, impl Into<Option<usize>>)>,
     ) -> Result<Mesh> {
-        Ranks::new(world_size)?;
+        // A world of 0 ranks, or of too many, is at fault whatever the axes are.
+        Ranks::world(world_size)?;
+
         let axes: Vec<(String, Option<usize>)> = axes
             .into_iter()
             .take(MAX_AXES + 1)
             .map(|(name, size)| (name.into(), size.into()))
             .collect();
-        let open: Vec<&String> = axes
-            .iter()
-            .filter(|(_, size)| size.is_none())
-            .map(|(name, _)| name)
-            .collect();
-        ensure!(
-            open.len() <= 1,
-            InvalidInput,
-            "only one size can be inferred, not those of {open:?}"
-        );
-        let known = Mesh::new(
-            axes.iter()
-                .filter_map(|(name, size)| Some((name, (*size)?))),
-        )?;
-        let (len, sizes) = (known.world_size(), product(&known.axes));
-        ensure!(
-            !open.is_empty() || len == world_size,
-            Mismatch,
-            "{sizes} makes {len} ranks, but the world has {world_size}"
-        );
-        ensure!(
-            world_size.is_multiple_of(len),
-            Mismatch,
-            "{sizes} does not divide the world's {world_size} ranks"
-        );
-        Mesh::new(
-            axes.iter()
-                .map(|(name, size)| (name, size.unwrap_or(world_size / len))),
-        )
+        let inferred = size_to_infer(world_size, &axes)?;
+
+        let axes = axes.into_iter();
+        Mesh::new(axes.map(|(name, size)| (name, size.unwrap_or(inferred))))
     }
 
-    /// The mesh of Megatron's `RankGenerator`. In `order`, such as `"tp-cp-ep-dp-pp"`, the *first* name varies fastest,
-    /// and an axis of size 1 may be left out. Its `get_ranks("tp-dp")` is `along("tp-dp".split('-'))`.
+    /// The mesh of Megatron's `RankGenerator`. In `order`, such as `"tp-cp-ep-dp-pp"`, the *first*
+    /// name varies fastest, and an axis of size 1 may be left out. Its `get_ranks("tp-dp")` is
+    /// `along("tp-dp".split('-'))`.
+    ///
+    /// ```
+    /// let mesh = replica_group::Mesh::megatron("tp-dp", [("tp", 2), ("dp", 3), ("pp", 1)])?;
+    /// assert_eq!(mesh.to_string(), "pp 1 × dp 3 × tp 2");
+    /// assert!(mesh.along(["dp"])?.groups().eq([[0, 2, 4], [1, 3, 5]]));
+    /// # Ok::<(), replica_group::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If `order` has an unknown or repeated name or leaves out a larger axis, or as [`Mesh::new`].
@@ -148,22 +104,25 @@ impl Mesh {
         sizes: impl IntoIterator<Item = (impl Into<String>, usize)>,
     ) -> Result<Mesh> {
         let unordered = Mesh::new(sizes)?;
-        let ordered = order
-            .rsplit('-')
-            .map(|name| Ok((name, unordered.axis_size(name)?)));
-        let mut axes = ordered.collect::<Result<Vec<_>>>()?;
-        for (name, size) in unordered
-            .axes()
-            .filter(|(name, _)| !order.split('-').any(|listed| listed == *name))
-        {
+
+        let mut slowest_first = Vec::new();
+        for name in order.rsplit('-') {
+            slowest_first.push((name, unordered.axis_size(name)?));
+        }
+
+        // Megatron appends the axes that are left out to its order, so each becomes the slowest.
+        for (name, size) in unordered.axes() {
+            if order.split('-').any(|listed| listed == name) {
+                continue;
+            }
             ensure!(
                 size == 1,
                 InvalidInput,
                 "the order {order:?} leaves out {name:?}, which has size {size}"
             );
-            axes.insert(0, (name, size));
+            slowest_first.insert(0, (name, size));
         }
-        Mesh::new(axes)
+        Mesh::new(slowest_first)
     }
 
     /// The same mesh with `offset` added to every rank, as Megatron's `rank_offset` does.
@@ -171,7 +130,7 @@ impl Mesh {
     /// # Errors
     /// If a rank would reach [`MAX_RANKS`].
     pub fn with_offset(mut self, offset: usize) -> Result<Mesh> {
-        let last = self.ranks.at(self.world_size() - 1);
+        let last = self.ranks.last();
         ensure!(
             offset < MAX_RANKS - last,
             TooLarge,
@@ -188,7 +147,8 @@ impl Mesh {
 
     /// Each axis's name and size, the slowest first.
     pub fn axes(&self) -> impl ExactSizeIterator<Item = (&str, usize)> + Clone {
-        self.axes.iter().map(|(name, size)| (name.as_str(), *size))
+        let axes = self.axes.list().iter();
+        axes.map(|Axis { name, size }| (name.as_str(), *size))
     }
 
     /// The size of an axis.
@@ -196,7 +156,8 @@ impl Mesh {
     /// # Errors
     /// If there is none of that name.
     pub fn axis_size(&self, axis: &str) -> Result<usize> {
-        Ok(self.axes[self.find(axis)?].1)
+        let index = self.axes.index_of(axis)?;
+        Ok(self.axes.list()[index].size)
     }
 
     /// A rank's coordinate on each axis.
@@ -204,11 +165,8 @@ impl Mesh {
     /// # Errors
     /// If the rank is outside the mesh.
     pub fn coords(&self, rank: usize) -> Result<Vec<usize>> {
-        let place = self.ranks.place_of(rank)?;
-        Ok((0..self.axes.len())
-            .map(|axis| self.digit(axis))
-            .map(|digit| place / digit.stride % digit.size)
-            .collect())
+        let ordinal = self.ranks.ordinal_of(rank)?;
+        Ok(self.axes.coords(ordinal))
     }
 
     /// A rank's coordinate on one axis.
@@ -216,7 +174,9 @@ impl Mesh {
     /// # Errors
     /// If the rank is outside the mesh, or there is no such axis.
     pub fn coord(&self, rank: usize, axis: &str) -> Result<usize> {
-        Ok(self.coords(rank)?[self.find(axis)?])
+        let ordinal = self.ranks.ordinal_of(rank)?;
+        let index = self.axes.index_of(axis)?;
+        Ok(self.axes.digit(index).value_in(ordinal))
     }
 
     /// The inverse of [`Mesh::coords`].
@@ -224,36 +184,39 @@ impl Mesh {
     /// # Errors
     /// Unless there is one coordinate for each axis, below its size.
     pub fn rank_at(&self, coords: &[usize]) -> Result<usize> {
-        let inside = coords.len() == self.axes.len()
-            && coords
-                .iter()
-                .zip(self.axes())
-                .all(|(&coord, (_, size))| coord < size);
-        ensure!(
-            inside,
-            InvalidInput,
-            "the coordinates {coords:?} are outside {self}"
-        );
-        Ok(self.ranks.at(coords
-            .iter()
-            .zip(self.axes())
-            .fold(0, |place, (coord, (_, size))| place * size + coord)))
+        let Some(ordinal) = self.axes.ordinal_at(coords) else {
+            let message = format!("the coordinates {coords:?} are outside {self}");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        };
+        Ok(self.ranks.at(ordinal))
     }
 
     /// The groups of ranks that differ only on these axes, which may come in any order.
     ///
+    /// ```
+    /// let mesh = replica_group::Mesh::new([("pp", 2), ("dp", 2), ("tp", 2)])?;
+    /// assert!(mesh.along(["tp", "pp"])?.groups().eq([[0, 1, 4, 5], [2, 3, 6, 7]]));
+    /// # Ok::<(), replica_group::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If a name is unknown or repeated.
     pub fn along(&self, axes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Grouping> {
-        let digits = self
-            .select(axes)?
-            .into_iter()
-            .rev()
-            .map(|axis| self.digit(axis));
-        Ok(Grouping::regular(self.ranks.clone(), Radix::new(digits)))
+        let fastest_first = self.axes.indices_of(axes)?.into_iter().rev();
+        let members = Radix::new(fastest_first.map(|index| self.axes.digit(index)));
+        Ok(Grouping::regular(self.ranks.clone(), members))
     }
 
-    /// The mesh of just these axes that `rank` lies in. It keeps this mesh's order of axes and numbers of ranks.
+    /// The mesh of just these axes that `rank` lies in. It keeps this mesh's order of axes and
+    /// numbers of ranks.
+    ///
+    /// ```
+    /// let mesh = replica_group::Mesh::new([("pp", 2), ("dp", 2), ("tp", 2)])?;
+    /// let stage = mesh.submesh(6, ["dp", "tp"])?;
+    /// assert_eq!(stage.coords(6)?, [1, 0]);
+    /// assert!(stage.along(["tp"])?.groups().eq([[4, 5], [6, 7]]));
+    /// # Ok::<(), replica_group::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the rank is outside the mesh, or as [`Mesh::along`].
@@ -262,70 +225,100 @@ impl Mesh {
         rank: usize,
         axes: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Mesh> {
-        let (kept, mut corner) = (self.select(axes)?, self.coords(rank)?);
-        kept.iter().for_each(|&axis| corner[axis] = 0);
-        let in_ranks = |digit: Digit| Digit {
-            stride: self.ranks.radix.offset(digit.stride),
-            ..digit
-        };
+        let kept = self.axes.indices_of(axes)?;
+
+        // The sub-mesh's first rank is this one with 0 on every axis that is kept.
+        let mut corner = self.coords(rank)?;
+        for &index in &kept {
+            corner[index] = 0;
+        }
+
+        let fastest_first = kept.iter().rev();
         let ranks = Ranks {
             first: self.rank_at(&corner)?,
-            radix: Radix::new(kept.iter().rev().map(|&axis| in_ranks(self.digit(axis)))),
+            offsets: Radix::new(fastest_first.map(|&index| self.digit_in_ranks(index))),
         };
         Ok(Mesh {
-            axes: kept.iter().map(|&axis| self.axes[axis].clone()).collect(),
+            axes: self.axes.keep(&kept),
             ranks,
         })
     }
 
-    pub(crate) fn digit(&self, axis: usize) -> Digit {
+    /// An axis's digit, with its stride counted in ranks and not in ordinals. The two differ where
+    /// this mesh is a sub-mesh itself.
+    fn digit_in_ranks(&self, index: usize) -> Digit {
+        let Digit { size, stride } = self.axes.digit(index);
         Digit {
-            size: self.axes[axis].1,
-            stride: self.axes[axis + 1..].iter().map(|(_, size)| size).product(),
+            size,
+            stride: self.ranks.offsets.offset(stride),
         }
     }
 
-    fn find(&self, axis: &str) -> Result<usize> {
-        let unknown = || {
-            Error::new(
-                ErrorKind::InvalidInput,
-                format!("there is no axis {axis:?} in {self}"),
-            )
-        };
-        self.axes()
-            .position(|(name, _)| name == axis)
-            .ok_or_else(unknown)
+    /// The mesh in the [saved-state frame](det_rng::frame).
+    pub fn to_bytes(&self) -> Vec<u8> {
+        saved::write_mesh(&self.ranks, &self.axes)
     }
 
-    fn select(&self, axes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<BTreeSet<usize>> {
-        let mut selected = BTreeSet::new();
-        for axis in axes {
-            ensure!(
-                selected.insert(self.find(axis.as_ref())?),
-                InvalidInput,
-                "the axis {:?} comes twice",
-                axis.as_ref()
-            );
-        }
-        Ok(selected)
+    /// Loads what [`Mesh::to_bytes`] saved.
+    ///
+    /// # Errors
+    /// If the bytes are not a whole saved mesh.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Mesh> {
+        let (ranks, axes) = saved::read_mesh(bytes)?;
+        Ok(Mesh { axes, ranks })
     }
 }
 
-fn product(axes: &[(String, usize)]) -> String {
-    let factors: Vec<String> = axes
-        .iter()
-        .map(|(name, size)| format!("{name} {size}"))
-        .collect();
-    if factors.is_empty() {
-        "no axes".into()
-    } else {
-        factors.join(" × ")
+/// The size that the axis without one needs for the mesh to cover the world. It is 1 if every axis
+/// has a size and they cover it already.
+fn size_to_infer(world_size: usize, axes: &[(String, Option<usize>)]) -> Result<usize> {
+    let mut known = Vec::new();
+    let mut unknown = Vec::new();
+    for (name, size) in axes {
+        match size {
+            Some(size) => known.push((name, *size)),
+            None => unknown.push(name),
+        }
     }
+    ensure!(
+        unknown.len() <= 1,
+        InvalidInput,
+        "only one size can be inferred, not those of {unknown:?}"
+    );
+
+    let known = Axes::new(known)?;
+    let known_ranks = known.world_size();
+    if unknown.is_empty() {
+        ensure!(
+            known_ranks == world_size,
+            Mismatch,
+            "{known} makes {known_ranks} ranks, but the world has {world_size}"
+        );
+    }
+    ensure!(
+        world_size.is_multiple_of(known_ranks),
+        Mismatch,
+        "{known} does not divide the world's {world_size} ranks"
+    );
+    Ok(world_size / known_ranks)
 }
 
 /// Such as `dp 4 × tp 2`.
 impl fmt::Display for Mesh {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&product(&self.axes))
+        fmt::Display::fmt(&self.axes, f)
+    }
+}
+
+impl serde::Serialize for Mesh {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        frame::serialize(&self.to_bytes(), serializer)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Mesh {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Mesh, D::Error> {
+        let bytes = frame::deserialize(deserializer)?;
+        Mesh::from_bytes(&bytes).map_err(serde::de::Error::custom)
     }
 }

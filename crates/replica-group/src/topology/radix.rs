@@ -1,149 +1,196 @@
-//! Sets of ranks that are a product of evenly spaced runs.
+//! Evenly spaced sets of numbers, described by a few digits.
+//!
+//! The ranks along some axes of a mesh lie at regular distances from the first of them. A [`Radix`]
+//! is such a set of *offsets*: all the sums that take one multiple of each digit's stride.
+//!
+//! ```text
+//! digit of size 2, stride 1:   0 or 1
+//! digit of size 3, stride 4:   0, 4 or 8
+//!
+//! index    0  1  2  3  4  5
+//! offset   0  1  4  5  8  9
+//! ```
+//!
+//! An index is a number in mixed radix: 5 is 1 + 2 × 2, so its digits are 1 and 2, and its offset
+//! is 1 × 1 + 2 × 4 = 9. Going either way takes a division or two for each digit, and 2^24 ranks
+//! have at most 24 digits. A list would take 64 MiB.
+//!
+//! A digit's *extent* is its size times its stride. **Each stride is a multiple of the extent of
+//! the digit before**, so the digits never overlap and the offsets rise with the index. Digits of
+//! size 1 are left out and touching ones are joined, so **equal sets have equal digits**.
 
-use crate::error::ensure;
-use crate::{MAX_RANKS, Result};
+/// A set of offsets, which starts at 0. With no digits it is just that.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Radix {
+    /// By rising stride.
+    digits: Vec<Digit>,
+}
 
-/// The offsets `Σ digit * stride`, where each digit runs below its size. Strides rise, each a multiple of the extent of
-/// the one before. Digits of size 1 are left out and touching ones are joined, so equal sets have equal digits.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Radix(pub(crate) Vec<Digit>);
-
+/// The first `size` multiples of `stride`, from 0.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Digit {
-    pub(crate) size: usize,
-    pub(crate) stride: usize,
+pub(super) struct Digit {
+    pub(super) size: usize,
+    pub(super) stride: usize,
+}
+
+impl Digit {
+    /// The least stride that a later digit can have.
+    pub(super) fn extent(self) -> usize {
+        self.size * self.stride
+    }
+
+    /// What this digit reads in `offset`, whatever the other digits do.
+    pub(super) fn value_in(self, offset: usize) -> usize {
+        offset / self.stride % self.size
+    }
 }
 
 impl Radix {
-    pub(crate) fn new(digits: impl IntoIterator<Item = Digit>) -> Radix {
+    /// Each stride has to be a multiple of the extent before it.
+    pub(super) fn new(digits: impl IntoIterator<Item = Digit>) -> Radix {
         let mut joined: Vec<Digit> = Vec::new();
-        for digit in digits.into_iter().filter(|digit| digit.size > 1) {
-            match joined
-                .last_mut()
-                .filter(|last| last.size * last.stride == digit.stride)
-            {
-                Some(last) => last.size *= digit.size,
-                None => joined.push(digit),
+        for digit in digits {
+            if digit.size <= 1 {
+                continue;
+            }
+            match joined.last_mut() {
+                Some(last) if last.extent() == digit.stride => last.size *= digit.size,
+                _ => joined.push(digit),
             }
         }
-        Radix(joined)
+        Radix { digits: joined }
     }
 
-    pub(crate) fn run(size: usize, stride: usize) -> Radix {
+    /// `size` offsets that lie `stride` apart.
+    pub(super) fn strided(size: usize, stride: usize) -> Radix {
         Radix::new([Digit { size, stride }])
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.0.iter().map(|digit| digit.size).product()
+    pub(super) fn digits(&self) -> &[Digit] {
+        &self.digits
+    }
+
+    /// The number of offsets.
+    pub(super) fn len(&self) -> usize {
+        self.digits.iter().map(|digit| digit.size).product()
     }
 
     /// The offset that is number `index` in rising order.
     #[inline]
-    pub(crate) fn offset(&self, mut index: usize) -> usize {
-        let Some((last, earlier)) = self.0.split_last() else {
+    pub(super) fn offset(&self, index: usize) -> usize {
+        let Some((last, earlier)) = self.digits.split_last() else {
             return 0;
         };
+
         let mut offset = 0;
+        let mut rest = index;
         for digit in earlier {
-            offset += index % digit.size * digit.stride;
-            index /= digit.size;
+            offset += rest % digit.size * digit.stride;
+            rest /= digit.size;
         }
-        offset + index * last.stride
+        // What is left is the last digit's value, so the usual single digit needs no division.
+        offset + rest * last.stride
     }
 
-    /// The inverse of [`Radix::offset`]. It reads only its own digits of `offset`.
-    pub(crate) fn index(&self, offset: usize) -> usize {
-        self.0.iter().rev().fold(0, |index, digit| {
-            index * digit.size + offset / digit.stride % digit.size
-        })
+    /// The inverse of [`Radix::offset`]. It reads only its own digits, so adding an offset of the
+    /// [complement](Radix::complement) changes nothing.
+    pub(super) fn index(&self, offset: usize) -> usize {
+        let mut index = 0;
+        for digit in self.digits.iter().rev() {
+            index = index * digit.size + digit.value_in(offset);
+        }
+        index
     }
 
-    /// The digits of `0..len` that these leave out.
-    pub(crate) fn complement(&self, len: usize) -> Radix {
-        let starts = [1]
-            .into_iter()
-            .chain(self.0.iter().map(|digit| digit.size * digit.stride));
-        let ends = self.0.iter().map(|digit| digit.stride).chain([len]);
-        Radix::new(starts.zip(ends).map(|(start, end)| Digit {
-            size: end / start,
-            stride: start,
-        }))
+    /// The digits that fill the gaps between these, up to `len`, which the last extent divides.
+    /// Every number below `len` is the sum of one offset of each, in exactly one way.
+    pub(super) fn complement(&self, len: usize) -> Radix {
+        let mut gaps = Vec::with_capacity(self.digits.len() + 1);
+        let mut extent = 1;
+        for digit in &self.digits {
+            gaps.push(Digit {
+                size: digit.stride / extent,
+                stride: extent,
+            });
+            extent = digit.extent();
+        }
+        gaps.push(Digit {
+            size: len / extent,
+            stride: extent,
+        });
+        Radix::new(gaps)
     }
 
-    /// The digits whose offsets might be `offsets`, which rise from 0, within `0..len`. Only a few offsets are read, so
-    /// the caller has to check the rest.
-    pub(crate) fn guess(offsets: &[u32], len: usize) -> Option<Radix> {
-        let (mut digits, mut covered, mut extent) = (Vec::new(), 1, 1);
+    /// The only radix that could have `offsets`, which rise from 0, and a complement up to `len`.
+    /// Only a few of the offsets are read, so the caller has to check the rest.
+    ///
+    /// It finds one digit at a time. If the digits so far account for the first `covered` offsets,
+    /// the next digit goes up by one at every `covered`-th offset. In `0 1 4 5 8 9`, every offset
+    /// gives `0 1` before the steps of 1 end, and then every second gives `0 4 8`.
+    pub(super) fn guess(offsets: &[u32], len: usize) -> Option<Radix> {
+        let mut digits = Vec::new();
+        let mut covered = 1;
+        let mut extent = 1;
         while covered < offsets.len() {
-            let stride = offsets[covered] as usize;
-            let size = offsets
-                .iter()
-                .step_by(covered)
-                .zip(0..)
-                .take_while(|&(&offset, step)| offset as usize == step * stride)
-                .count();
-            (covered, extent) = (
-                covered * size,
-                stride.is_multiple_of(extent).then_some(size * stride)?,
-            );
-            digits.push(Digit { size, stride });
+            let digit = leading_digit(offsets, covered);
+            if !digit.stride.is_multiple_of(extent) {
+                return None;
+            }
+            covered *= digit.size;
+            extent = digit.extent();
+            digits.push(digit);
         }
-        (covered == offsets.len() && len.is_multiple_of(extent)).then(|| Radix::new(digits))
+
+        if covered != offsets.len() || !len.is_multiple_of(extent) {
+            return None;
+        }
+        Some(Radix::new(digits))
     }
 }
 
-/// The ranks that a mesh or a grouping covers. They are `0..n` unless there is an offset or it is a sub-mesh.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Ranks {
-    pub(crate) first: usize,
-    pub(crate) radix: Radix,
+/// The longest evenly spaced start of every `every`-th of `offsets`. Its size is at least 2.
+fn leading_digit(offsets: &[u32], every: usize) -> Digit {
+    let stride = offsets[every] as usize;
+    let mut size = 0;
+    for &offset in offsets.iter().step_by(every) {
+        if offset as usize != size * stride {
+            break;
+        }
+        size += 1;
+    }
+    Digit { size, stride }
 }
 
-impl Ranks {
-    pub(crate) fn new(len: usize) -> Result<Ranks> {
-        ensure!(
-            len > 0,
-            InvalidInput,
-            "there are 0 ranks, but must be at least 1"
-        );
-        ensure!(
-            len <= MAX_RANKS,
-            TooLarge,
-            "{len} ranks are over the limit of {MAX_RANKS}"
-        );
-        Ok(Ranks {
-            first: 0,
-            radix: Radix::run(len, 1),
-        })
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn radix(sizes_and_strides: &[(usize, usize)]) -> Radix {
+        let digits = sizes_and_strides.iter();
+        Radix::new(digits.map(|&(size, stride)| Digit { size, stride }))
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.radix.len()
+    #[test]
+    fn the_worked_example() {
+        let example = radix(&[(2, 1), (3, 4)]);
+        let offsets = [0, 1, 4, 5, 8, 9];
+        for (index, offset) in offsets.into_iter().enumerate() {
+            assert_eq!(example.offset(index), offset as usize);
+            assert_eq!(example.index(offset as usize), index);
+        }
+        assert_eq!(example.complement(24), radix(&[(2, 2), (2, 12)]));
+        assert_eq!(Radix::guess(&offsets, 12), Some(example));
     }
 
-    #[inline]
-    pub(crate) fn at(&self, place: usize) -> usize {
-        self.first + self.radix.offset(place)
+    #[test]
+    fn equal_sets_have_equal_digits() {
+        assert_eq!(radix(&[(2, 3), (1, 6), (4, 6)]), Radix::strided(8, 3));
     }
 
-    /// Whether they are `0..n`.
-    pub(crate) fn is_world(&self) -> bool {
-        self.at(self.len() - 1) == self.len() - 1
-    }
-
-    /// The number of these ranks below `rank`, which has to be one of them.
-    pub(crate) fn place_of(&self, rank: usize) -> Result<usize> {
-        let (place, len) = (
-            self.radix.index(rank.saturating_sub(self.first)),
-            self.len(),
-        );
-        ensure!(
-            self.at(place) == rank,
-            InvalidInput,
-            "rank {rank} is not one of the {len} ranks from {} to {}",
-            self.first,
-            self.at(len - 1)
-        );
-        Ok(place)
+    #[test]
+    fn no_guess_has_digits_that_overlap_or_do_not_fit() {
+        assert_eq!(Radix::guess(&[0, 1, 3, 4], 12), None);
+        assert_eq!(Radix::guess(&[0, 1, 4], 8), None);
+        assert_eq!(Radix::guess(&[0, 2], 6), None);
     }
 }

@@ -1,80 +1,91 @@
-//! A strided grouping that fits inside another.
+//! The coarsest strided partition each of whose groups lies inside one group of another.
+//!
+//! For a given stride, write the assignment in *lines* of that many ordinals. A strided group is
+//! then a column's entries in `size` lines running, and it lies inside one group if those entries
+//! are equal. So **wherever a line differs from the next, a strided group has to end**, and the
+//! largest size is the greatest common divisor of the line counts at those cuts and at the end.
+//!
+//! Only a few strides are worth trying. Ordinal 0 shares a strided group with the ordinal one
+//! stride on, so the stride is a member of group 0, and it also divides the length.
+//!
+//! In `0 1 1 0 0 1 1 0`, group 0 is 0, 3, 4 and 7, and only 4 divides 8. The lines are `0 1 1 0`
+//! and `0 1 1 0`, which are equal, so the refinement has stride 4 and size 2.
 
-use crate::Grouping;
-use crate::topology::radix::Radix;
+use super::partition::Partition;
 
-/// A strided grouping each of whose groups lies inside one group of another, for hardware that knows only strides.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Refinement {
-    /// The strided grouping.
-    pub grouping: Grouping,
-    /// For each strided group, the original group that holds it. `None` if the original is strided itself.
-    pub to_device_map: Option<Vec<usize>>,
-    /// For each original group, the strided group that holds its lowest rank. `None` if the original is strided itself.
-    pub to_host_map: Option<Vec<usize>>,
+/// A strided partition of some number of ordinals.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Strided {
+    pub(crate) group_size: usize,
+    pub(crate) stride: usize,
 }
 
-impl Grouping {
-    /// The coarsest strided refinement: the one with the largest groups, and then the smallest stride.
-    ///
-    /// ```
-    /// let refinement = replica_group::Grouping::from_assignment(8, &[0, 1, 1, 0, 0, 1, 1, 0])?.refinement();
-    /// assert_eq!((refinement.grouping.stride(), refinement.grouping.group_size()), (Some(4), 2));
-    /// assert_eq!(refinement.to_device_map, Some(vec![0, 1, 1, 0]));
-    /// # Ok::<(), replica_group::Error>(())
-    /// ```
-    pub fn refinement(&self) -> Refinement {
-        self.refine(|| {
-            let (assignment, len, mut best) = (self.assignment(), self.world_size(), (1, 1));
-            // Rank 0 shares a strided group with the rank one stride on, so that is one of its own group.
-            for stride in self.places(0).filter(|&stride| len.is_multiple_of(stride)) {
-                // A strided group has to end wherever the next row of ranks is grouped differently.
-                let mut size = gcd(len / stride, self.group_size());
-                let rows = assignment.chunks(stride);
-                for ((row, next), rows_so_far) in rows.clone().zip(rows.skip(1)).zip(1..) {
-                    if size <= best.0 {
-                        break;
-                    }
-                    if row != next {
-                        size = gcd(size, rows_so_far);
-                    }
-                }
-                if size > best.0 {
-                    best = (size, stride);
-                }
-            }
-            best
-        })
-    }
+/// The strided refinement with the largest groups, and of those the one with the smallest stride.
+pub(super) fn coarsest(partition: &Partition) -> Strided {
+    let assignment = partition.assignment();
 
-    /// The refinement of the size and stride that `choose` gives, which is asked only if this is not strided.
-    pub(crate) fn refine(&self, choose: impl FnOnce() -> (usize, usize)) -> Refinement {
-        if self.stride().is_some() {
-            return Refinement {
-                grouping: self.clone(),
-                to_device_map: None,
-                to_host_map: None,
-            };
+    // With every ordinal alone, any partition is refined.
+    let mut best = Strided {
+        group_size: 1,
+        stride: 1,
+    };
+    for stride in partition.members(0).skip(1) {
+        if !assignment.len().is_multiple_of(stride) {
+            continue;
         }
-        let (size, stride) = choose();
-        let grouping = Grouping::regular(self.ranks.clone(), Radix::run(size, stride));
-        let map = |from: &Grouping, to: &Grouping| {
-            Some(
-                (0..from.num_groups())
-                    .flat_map(|group| from.places(group).next())
-                    .map(|place| to.locate(place).0)
-                    .collect(),
-            )
-        };
-        Refinement {
-            to_device_map: map(&grouping, self),
-            to_host_map: map(self, &grouping),
-            grouping,
+        // Strided groups fill a column, and they also fill a group of the partition.
+        let line_count = assignment.len() / stride;
+        let at_most = gcd(line_count, partition.group_size());
+
+        // The strides rise, so a later one has to do strictly better.
+        if let Some(group_size) = largest_size(&assignment, stride, at_most, best.group_size) {
+            best = Strided { group_size, stride };
         }
     }
+    best
 }
 
+/// The largest divisor of `at_most` that is a valid size at `stride`, if it is over `to_beat`.
+fn largest_size(
+    assignment: &[usize],
+    stride: usize,
+    at_most: usize,
+    to_beat: usize,
+) -> Option<usize> {
+    let lines = assignment.chunks(stride);
+    let neighbours = lines.clone().zip(lines.skip(1));
+
+    let mut size = at_most;
+    for (index, (line, next_line)) in neighbours.enumerate() {
+        // The size only ever falls, so there is no need to read on.
+        if size <= to_beat {
+            return None;
+        }
+        if line != next_line {
+            size = gcd(size, index + 1);
+        }
+    }
+
+    if size > to_beat { Some(size) } else { None }
+}
+
+/// The greatest common divisor, by Euclid's algorithm.
 pub(crate) fn gcd(a: usize, b: usize) -> usize {
     if b == 0 { a } else { gcd(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_worked_example() {
+        let partition = Partition::from_assignment(&[0, 1, 1, 0, 0, 1, 1, 0]).unwrap();
+        assert!(partition.members(0).eq([0, 3, 4, 7]));
+        let expected = Strided {
+            group_size: 2,
+            stride: 4,
+        };
+        assert_eq!(coarsest(&partition), expected);
+    }
 }

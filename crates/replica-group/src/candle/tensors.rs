@@ -1,0 +1,45 @@
+//! The dtypes and shapes of collectives, which real ranks and simulated ones share.
+
+use candle_core::{DType, Tensor};
+
+use crate::Result;
+use crate::error::ensure;
+
+/// What a dtype travels and is added in: itself, or `F32` for the smaller floats, which is exact.
+pub(super) fn widened(dtype: DType) -> DType {
+    match dtype {
+        DType::F16 | DType::BF16 | DType::F8E4M3 => DType::F32,
+        _ => dtype,
+    }
+}
+
+/// The same values, contiguous in memory.
+pub(super) fn dense(tensor: &Tensor) -> Result<Tensor> {
+    // candle panics on some empty views, so an empty tensor is made anew.
+    if tensor.elem_count() == 0 {
+        return Ok(tensor.zeros_like()?);
+    }
+    Ok(tensor.contiguous()?)
+}
+
+/// The shape of `ranks` tensors of this shape joined on the first axis. Scalars become a vector.
+pub(super) fn gathered_shape(dims: &[usize], ranks: usize) -> Vec<usize> {
+    if dims.is_empty() {
+        return vec![ranks];
+    }
+    let mut shape = dims.to_vec();
+    shape[0] = shape[0].saturating_mul(ranks);
+    shape
+}
+
+/// The shape of one of `ranks` equal shares of the first axis.
+pub(super) fn scattered_shape(dims: &[usize], ranks: usize) -> Result<Vec<usize>> {
+    ensure!(
+        !dims.is_empty() && dims[0].is_multiple_of(ranks),
+        InvalidInput,
+        "the first axis of {dims:?} cannot be scattered evenly over {ranks} ranks"
+    );
+    let mut shape = dims.to_vec();
+    shape[0] /= ranks;
+    Ok(shape)
+}
