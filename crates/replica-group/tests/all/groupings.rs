@@ -1,8 +1,11 @@
+//! Groupings, against brute force.
+
 use replica_group::compat::popxl;
-use replica_group::{Grouping, Key, MAX_RANKS, Result};
+use replica_group::{Communicator, Error, Grouping, Key, MAX_RANKS, Refinement, Result};
 use test_support::assert_refused;
 
-/// Calls `check` on every canonical assignment that starts with `prefix`.
+/// Calls `check` on every valid assignment of `ranks` to groups of `size` that starts with
+/// `prefix`.
 fn each_assignment(
     prefix: &mut Vec<usize>,
     ranks: usize,
@@ -12,8 +15,11 @@ fn each_assignment(
     if prefix.len() == ranks {
         return check(prefix);
     }
-    for group in 0..(ranks / size).min(prefix.iter().max().map_or(1, |last| last + 2)) {
-        if prefix.iter().filter(|&&other| other == group).count() < size {
+
+    // The next rank joins a group that is not full, or starts the next one.
+    let groups_so_far = prefix.iter().max().map_or(0, |last| last + 1);
+    for group in 0..(groups_so_far + 1).min(ranks / size) {
+        if members(prefix, group).len() < size {
             prefix.push(group);
             each_assignment(prefix, ranks, size, check);
             prefix.pop();
@@ -21,90 +27,95 @@ fn each_assignment(
     }
 }
 
-fn strided(ranks: usize, stride: usize, size: usize) -> Vec<usize> {
+fn members(assignment: &[usize], group: usize) -> Vec<usize> {
+    (0..assignment.len())
+        .filter(|&rank| assignment[rank] == group)
+        .collect()
+}
+
+fn strided_assignment(ranks: usize, stride: usize, size: usize) -> Vec<usize> {
     (0..ranks)
         .map(|rank| rank / (stride * size) * stride + rank % stride)
         .collect()
 }
 
+/// Whether any two ranks that share a group of `fine` share one of `coarse`.
 fn lies_inside(fine: &[usize], coarse: &[usize]) -> bool {
     (0..fine.len()).all(|a| (0..a).all(|b| fine[a] != fine[b] || coarse[a] == coarse[b]))
 }
 
-fn check_against_brute_force(assignment: &[usize], size: usize) -> Result<()> {
-    let (grouping, ranks) = (
-        Grouping::from_assignment(assignment.len(), assignment)?,
-        assignment.len(),
-    );
-    let members = |group| (0..ranks).filter(move |&rank| assignment[rank] == group);
-    let indices: Vec<usize> = (0..ranks)
-        .map(|rank| {
-            members(assignment[rank])
-                .take_while(|&other| other < rank)
-                .count()
-        })
-        .collect();
-    assert_eq!(
-        (
-            &grouping.assignment()[..],
-            grouping.group_size(),
-            grouping.num_groups()
-        ),
-        (assignment, size, ranks / size)
-    );
-    assert!(
-        grouping
-            .groups()
-            .eq((0..ranks / size).map(|group| members(group).collect::<Vec<_>>()))
-    );
-    for rank in 0..ranks {
-        assert_eq!(
-            (grouping.group_of(rank)?, grouping.index_in_group(rank)?),
-            (assignment[rank], indices[rank])
-        );
-        assert_eq!(
-            grouping.members(assignment[rank])?.nth(indices[rank]),
-            Some(rank)
-        );
+/// The stride and size of the coarsest refinement: the largest size, then the smallest stride.
+fn coarsest_by_trial(assignment: &[usize]) -> (usize, usize) {
+    let ranks = assignment.len();
+    for size in (1..=ranks).rev() {
+        for stride in 1..=ranks {
+            if ranks.is_multiple_of(stride * size)
+                && lies_inside(&strided_assignment(ranks, stride, size), assignment)
+            {
+                return (stride, size);
+            }
+        }
     }
-    assert_eq!(
-        grouping.transpose(),
-        Grouping::from_assignment(ranks, &indices)?
-    );
-    assert_eq!(Grouping::from_bytes(&grouping.to_bytes())?, grouping);
+    unreachable!("groups of one lie inside any others")
+}
 
-    // The largest size first, then the smallest stride.
-    let mut shapes = (1..=ranks)
-        .rev()
-        .flat_map(|size| (1..=ranks).map(move |stride| (stride, size)));
-    let (stride, fine_size) = shapes
-        .find(|&(stride, size)| {
-            ranks % (stride * size) == 0 && lies_inside(&strided(ranks, stride, size), assignment)
-        })
-        .unwrap();
-    assert_eq!(grouping.stride(), (fine_size == size).then_some(stride));
-    assert_eq!(
-        grouping.refinement().grouping,
-        Grouping::strided(ranks, stride, fine_size)?
-    );
-    assert_eq!(
-        grouping.refinement().grouping.assignment(),
-        strided(ranks, stride, fine_size)
-    );
-    for refinement in [grouping.refinement(), popxl::refinement(&grouping)] {
-        let fine = refinement.grouping.assignment();
-        assert!(refinement.grouping.stride().is_some() && lies_inside(&fine, assignment));
-        assert_eq!(refinement.to_device_map.is_none(), fine_size == size);
-        assert!(
-            refinement
-                .to_device_map
-                .is_none_or(|map| (0..ranks).all(|rank| map[fine[rank]] == assignment[rank]))
-        );
-        assert!(refinement.to_host_map.is_none_or(|map| {
-            (0..ranks / size).all(|group| map[group] == fine[members(group).next().unwrap()])
-        }));
+fn check_queries(grouping: &Grouping, assignment: &[usize], size: usize) -> Result<()> {
+    let ranks = assignment.len();
+    let groups: Vec<Vec<usize>> = (0..ranks / size)
+        .map(|group| members(assignment, group))
+        .collect();
+    assert_eq!(grouping.assignment(), assignment);
+    assert_eq!(grouping.group_size(), size);
+    assert_eq!(grouping.num_groups(), groups.len());
+    assert_eq!(Vec::from_iter(grouping.groups()), groups);
+
+    let mut indices = Vec::new();
+    for (rank, &group) in assignment.iter().enumerate() {
+        let index = groups[group].binary_search(&rank).unwrap();
+        assert_eq!(grouping.group_of(rank)?, group);
+        assert_eq!(grouping.index_in_group(rank)?, index);
+        assert_eq!(grouping.members(group)?.nth(index), Some(rank));
+        indices.push(index);
+    }
+
+    let transposed = Grouping::from_assignment(ranks, &indices)?;
+    assert_eq!(grouping.transpose(), transposed);
+    assert_eq!(&Grouping::from_bytes(&grouping.to_bytes())?, grouping);
+    Ok(())
+}
+
+fn check_refinements(grouping: &Grouping, assignment: &[usize]) -> Result<()> {
+    let ranks = assignment.len();
+    let (stride, size) = coarsest_by_trial(assignment);
+    let is_strided = size == grouping.group_size();
+    assert_eq!(grouping.stride(), is_strided.then_some(stride));
+
+    let fine = grouping.refinement().grouping;
+    assert_eq!(fine, Grouping::strided(ranks, stride, size)?);
+    assert_eq!(fine.assignment(), strided_assignment(ranks, stride, size));
+
+    for refinement in [grouping.refinement(), popxl::refinement(grouping)] {
+        assert_eq!(refinement.to_device_map.is_none(), is_strided);
+        assert_eq!(refinement.to_host_map.is_none(), is_strided);
+        check_refines(&refinement, assignment);
     }
     Ok(())
+}
+
+/// Checks that `refinement` is a valid one, whether or not it is the coarsest.
+fn check_refines(refinement: &Refinement, assignment: &[usize]) {
+    let fine = refinement.grouping.assignment();
+    assert!(refinement.grouping.stride().is_some());
+    assert!(lies_inside(&fine, assignment));
+
+    for (rank, &group) in assignment.iter().enumerate() {
+        if let Some(to_device) = &refinement.to_device_map {
+            assert_eq!(to_device[fine[rank]], group);
+        }
+        if let Some(to_host) = &refinement.to_host_map {
+            assert_eq!(to_host[group], fine[members(assignment, group)[0]]);
+        }
+    }
 }
 
 #[test]
@@ -113,7 +124,9 @@ fn every_grouping_of_up_to_twelve_ranks() {
     for ranks in 1..=12 {
         for size in (1..=ranks).filter(|size| ranks % size == 0) {
             each_assignment(&mut Vec::new(), ranks, size, &mut |assignment| {
-                check_against_brute_force(assignment, size).unwrap();
+                let grouping = Grouping::from_assignment(ranks, assignment).unwrap();
+                check_queries(&grouping, assignment, size).unwrap();
+                check_refinements(&grouping, assignment).unwrap();
                 count += 1;
             });
         }
@@ -127,15 +140,15 @@ fn shards_are_even_contiguous_runs_for_any_group_size() -> Result<()> {
     for shards in 1..20 {
         for size in 1..=shards {
             let grouping = Grouping::strided(2 * size, 2, None)?;
-            let runs: Vec<_> = grouping
-                .members(1)?
-                .map(|rank| grouping.shards_of(rank, shards).unwrap())
-                .collect();
-            assert!(runs.iter().cloned().flatten().eq(0..shards));
-            assert!(
-                runs.iter()
-                    .all(|run| (shards / size..=shards.div_ceil(size)).contains(&run.len()))
-            );
+            let even_lens = shards / size..=shards.div_ceil(size);
+
+            let mut held = Vec::new();
+            for rank in grouping.members(1)? {
+                let run = grouping.shards_of(rank, shards)?;
+                assert!(even_lens.contains(&run.len()));
+                held.extend(run);
+            }
+            assert!(held.into_iter().eq(0..shards));
         }
     }
     assert_refused(
@@ -148,24 +161,25 @@ fn shards_are_even_contiguous_runs_for_any_group_size() -> Result<()> {
 #[test]
 fn a_groups_key_is_its_own() -> Result<()> {
     let grouping = Grouping::strided(4, 2, None)?;
-    let [a, b, c, d] = [0, 1, 2, 3].map(|rank| grouping.key_of(rank, Key::new(0)).unwrap());
-    assert!(a == c && b == d && a != b);
+    let keys = [0, 1, 2, 3].map(|rank| grouping.key_of(rank, Key::new(0)).unwrap());
+    assert_eq!(keys[0], keys[2]);
+    assert_eq!(keys[1], keys[3]);
+    assert_ne!(keys[0], keys[1]);
     Ok(())
 }
 
 #[test]
 fn the_most_ranks_cost_nothing_when_strided_and_one_pass_otherwise() -> Result<()> {
-    let grouping = Grouping::strided(MAX_RANKS, 1 << 10, 1 << 7)?;
-    assert_eq!(grouping.transpose().transpose(), grouping);
-    assert!(grouping.to_bytes().len() < 50 && grouping.to_string().len() < 200);
-    assert_eq!(grouping.shards_of(MAX_RANKS - 1, MAX_RANKS)?.end, MAX_RANKS);
-    let irregular: Vec<usize> = (0..1 << 20).map(|rank| [0, 1, 1, 0][rank % 4]).collect();
-    assert_eq!(
-        Grouping::from_assignment(1 << 20, &irregular)?
-            .refinement()
-            .grouping,
-        Grouping::strided(1 << 20, 4, None)?
-    );
+    let strided = Grouping::strided(MAX_RANKS, 1 << 10, 1 << 7)?;
+    assert_eq!(strided.transpose().transpose(), strided);
+    assert!(strided.to_bytes().len() < 50);
+    assert!(strided.to_string().len() < 200);
+    assert_eq!(strided.shards_of(MAX_RANKS - 1, MAX_RANKS)?.end, MAX_RANKS);
+
+    let assignment = [0, 1, 1, 0].repeat(1 << 18);
+    let irregular = Grouping::from_assignment(1 << 20, &assignment)?;
+    let fine = irregular.refinement().grouping;
+    assert_eq!(fine, Grouping::strided(1 << 20, 4, None)?);
     Ok(())
 }
 
@@ -198,16 +212,16 @@ fn mistakes_are_named() -> Result<()> {
 }
 
 #[test]
-fn pinned_group_key_and_order_of_the_sum() -> replica_group::Result<()> {
-    let key = Grouping::strided(4, 2, None)?.key_of(1, replica_group::Key::new(42))?;
+fn pinned_group_key_and_order_of_the_sum() -> Result<()> {
+    let key = Grouping::strided(4, 2, None)?.key_of(1, Key::new(42))?;
     assert_eq!(
         key.to_string(),
         "8c2d9e5c5e324844fd7c4cff696408c867d3305d1d833636e65f1f80b37e3e8b"
     );
+
     // Added from left to right, the last four would be lost one by one.
     let values = [1e8f32, 0.0, 0.0, 0.0, 2.0, 2.0, 2.0, 2.0];
-    let sum = replica_group::Communicator::alone()
-        .sum_shards(8, |shard| replica_group::Result::Ok(vec![values[shard]]));
-    assert_eq!(sum, Ok::<_, replica_group::Error>(vec![100_000_008.0]));
+    let sum = Communicator::alone().sum_shards(8, |shard| Ok::<_, Error>(vec![values[shard]]))?;
+    assert_eq!(sum, [100_000_008.0]);
     Ok(())
 }

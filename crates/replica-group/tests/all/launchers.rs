@@ -1,29 +1,30 @@
+//! Each launcher's variables, from their recorded names.
+
 use replica_group::{Grouping, Launch, Launcher, Result};
 use test_support::assert_refused;
 
-const SRUN: &str = "SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=7 SLURM_LOCALID=0 SLURM_NODEID=3 SLURM_STEP_TASKS_PER_NODE=2(x3),1";
+/// The last of 7 tasks, alone on the last of 4 nodes.
+const SRUN: &str = "SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=7 SLURM_LOCALID=0 \
+                    SLURM_NODEID=3 SLURM_STEP_TASKS_PER_NODE=2(x3),1";
 
+/// Reads `NAME=value` pairs. Where a name comes twice, the later value counts.
 fn read(variables: &str) -> Result<Launch> {
-    Launch::from_vars(
-        variables
-            .split_whitespace()
-            .filter_map(|pair| pair.split_once('=')),
-    )
+    let pairs = variables.split_whitespace();
+    Launch::from_vars(pairs.filter_map(|pair| pair.split_once('=')))
 }
 
+/// `in_job` and `on_node` are each a rank and a size.
 #[track_caller]
 fn check(
     variables: &str,
     launcher: Launcher,
-    place: (usize, usize),
-    local: Option<(usize, usize)>,
+    in_job: (usize, usize),
+    on_node: Option<(usize, usize)>,
 ) {
     let launch = read(variables).unwrap();
-    assert_eq!(
-        (launch.launcher(), (launch.rank(), launch.world_size())),
-        (launcher, place)
-    );
-    assert_eq!((launch.local_rank(), launch.local_size()), local.unzip());
+    assert_eq!(launch.launcher(), launcher);
+    assert_eq!((launch.rank(), launch.world_size()), in_job);
+    assert_eq!((launch.local_rank(), launch.local_size()), on_node.unzip());
 }
 
 #[test]
@@ -35,7 +36,8 @@ fn each_launcher_is_read() {
         (5, 8),
         Some((1, 4)),
     );
-    let open_mpi = "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_RANK=2";
+    let open_mpi = "OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=4 \
+                    OMPI_COMM_WORLD_LOCAL_RANK=0 OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_RANK=2";
     check(open_mpi, Launcher::OpenMpi, (2, 4), Some((0, 2)));
     check(
         "PMI_RANK=1 PMI_SIZE=3 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=3",
