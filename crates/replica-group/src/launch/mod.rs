@@ -1,0 +1,206 @@
+//! Which rank this process is, from its launcher's environment.
+//!
+//! [`launcher`] decides whose variables count. This file reads them, and checks them against each
+//! other.
+
+mod environment;
+mod launcher;
+
+use environment::Environment;
+pub use launcher::Launcher;
+use launcher::{Evidence, Names};
+
+use crate::error::ensure;
+use crate::{Error, ErrorKind, MAX_RANKS, Result};
+
+/// This process's rank in its job, and on its node.
+///
+/// The first of torchrun, Open MPI, MPICH and Slurm whose variables are present gives every value,
+/// so torchrun or `mpirun` inside a Slurm allocation wins. Slurm counts only inside a step:
+/// `sbatch` without `srun` is one process.
+///
+/// ```
+/// use replica_group::Launch;
+///
+/// let launch = Launch::from_vars([("RANK", "2"), ("WORLD_SIZE", "4"), ("SLURM_PROCID", "0")])?;
+/// assert_eq!(launch.rank(), 2);
+/// assert_eq!(launch.world_size(), 4);
+/// assert_eq!(launch.local_rank(), None);
+/// # Ok::<(), replica_group::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Launch {
+    launcher: Launcher,
+    rank: usize,
+    world_size: usize,
+    local_rank: Option<usize>,
+    local_size: Option<usize>,
+    node: Option<usize>,
+}
+
+/// A process that no launcher started.
+const ALONE: Launch = Launch {
+    launcher: Launcher::Alone,
+    rank: 0,
+    world_size: 1,
+    local_rank: Some(0),
+    local_size: Some(1),
+    node: Some(0),
+};
+
+impl Launch {
+    /// Reads the process's environment. With no launcher it is rank 0 of 1.
+    ///
+    /// # Errors
+    /// As [`Launch::from_vars`].
+    pub fn from_env() -> Result<Launch> {
+        Launch::from_environment(&Environment::of_this_process())
+    }
+
+    /// Reads any map or list of variables.
+    ///
+    /// # Errors
+    /// If a rank comes without a size or the reverse, a value is not a number, or a rank is not
+    /// below its size. `PMIX_RANK` or `PMI_ID` alone is such a rank without a size.
+    pub fn from_vars(
+        variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Result<Launch> {
+        Launch::from_environment(&Environment::new(variables))
+    }
+
+    fn from_environment(environment: &Environment) -> Result<Launch> {
+        match launcher::detect(environment) {
+            Evidence::Of(names) => Launch::read(names, environment),
+            Evidence::Nothing => Ok(ALONE),
+            Evidence::RankOnly(name) => {
+                let message = format!(
+                    "{name} shows that this is one of several ranks, \
+                     but no variable says how many; `Communicator::run` can ask MPI"
+                );
+                Err(Error::new(ErrorKind::Launch, message))
+            }
+        }
+    }
+
+    /// Reads the variables of one launcher, which has set at least its rank or its size.
+    fn read(names: &Names, environment: &Environment) -> Result<Launch> {
+        let rank = environment.required_number(names.rank, names.world_size)?;
+        let world_size = environment.required_number(names.world_size, names.rank)?;
+        check_rank(names, rank, world_size)?;
+
+        let local_rank = environment.number(names.local_rank)?;
+        let node = match names.node {
+            Some(name) => environment.number(name)?,
+            None => None,
+        };
+        let local_size = match (names.launcher, node) {
+            (Launcher::Slurm, Some(node)) => environment.entry_for_node(names.local_size, node)?,
+            (Launcher::Slurm, None) => None,
+            _ => environment.number(names.local_size)?,
+        };
+
+        let launch = Launch {
+            launcher: names.launcher,
+            rank,
+            world_size,
+            local_rank,
+            local_size,
+            node,
+        };
+        check_local_rank(names, &launch)?;
+        Ok(launch)
+    }
+
+    /// The launcher whose variables were read.
+    pub fn launcher(&self) -> Launcher {
+        self.launcher
+    }
+
+    /// This process's rank in the whole job.
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// The number of ranks in the whole job.
+    pub fn world_size(&self) -> usize {
+        self.world_size
+    }
+
+    /// This process's rank on its node, if the launcher says. It never chooses a data shard, and it
+    /// is no device index where the launcher shows each process a single GPU.
+    pub fn local_rank(&self) -> Option<usize> {
+        self.local_rank
+    }
+
+    /// The number of ranks on this node, if the launcher says.
+    pub fn local_size(&self) -> Option<usize> {
+        self.local_size
+    }
+
+    /// This node's number, which torchrun and Slurm give. Node 0 need not be `MASTER_ADDR`.
+    pub fn node(&self) -> Option<usize> {
+        self.node
+    }
+}
+
+fn check_rank(names: &Names, rank: usize, world_size: usize) -> Result<()> {
+    ensure!(
+        world_size <= MAX_RANKS,
+        TooLarge,
+        "{} is {world_size}, over the limit of {MAX_RANKS}",
+        names.world_size
+    );
+    ensure!(
+        rank < world_size,
+        Launch,
+        "{} is {rank}, which is not below {}, {world_size}",
+        names.rank,
+        names.world_size
+    );
+    Ok(())
+}
+
+fn check_local_rank(names: &Names, launch: &Launch) -> Result<()> {
+    // A value that is missing is taken to be the one that the other agrees with most easily.
+    let world_size = launch.world_size;
+    let local_rank = launch.local_rank.unwrap_or(0);
+    let local_size = launch.local_size.unwrap_or(world_size);
+    ensure!(
+        local_size <= world_size,
+        Launch,
+        "{} gives {local_size} ranks on this node, more than {}, {world_size}",
+        names.local_size,
+        names.world_size
+    );
+    ensure!(
+        local_rank < local_size,
+        Launch,
+        "{} is {local_rank}, which is not below the {local_size} ranks that this node can have",
+        names.local_rank
+    );
+    Ok(())
+}
+
+/// Whether a process has other processes to join.
+pub(crate) enum Start {
+    Alone,
+    /// With what the launcher's variables say, unless they give no size.
+    AmongOthers(Option<Launch>),
+}
+
+impl Start {
+    pub(crate) fn of_this_process() -> Result<Start> {
+        let environment = Environment::of_this_process();
+        let launch = match launcher::detect(&environment) {
+            Evidence::Of(names) => Launch::read(names, &environment)?,
+            Evidence::Nothing => ALONE,
+            Evidence::RankOnly(_) => return Ok(Start::AmongOthers(None)),
+        };
+
+        // A container may say that it is rank 0 of 1 to processes that `mpirun` started.
+        if launch.world_size == 1 && !launcher::mpirun_has_others(&environment) {
+            return Ok(Start::Alone);
+        }
+        Ok(Start::AmongOthers(Some(launch)))
+    }
+}
