@@ -11,7 +11,7 @@ use sha1::{Digest, Sha1};
 /// The logical shards of every step, and so the most ranks that a run can use.
 ///
 /// Frozen: it decides the batches, and the order in which their gradients are added.
-pub(crate) const SHARDS: usize = 8;
+pub const SHARDS: usize = 8;
 
 /// Each step draws one of these as the size of every shard's batch.
 ///

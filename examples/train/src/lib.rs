@@ -11,6 +11,7 @@
 //!
 //! | Read | For |
 //! |---|---|
+//! | `main.rs` | how the process becomes one rank, or several |
 //! | `run.rs` | a whole run: resuming, the loop and saving |
 //! | `trainer.rs` | one step, and the state between steps |
 //! | `text.rs`, `data.rs` | how a file becomes samples, and samples become batches |
@@ -27,5 +28,6 @@ mod run;
 mod text;
 mod trainer;
 
+pub use data::SHARDS;
 pub use options::Options;
 pub use run::run;

@@ -9,10 +9,6 @@ use clap::{Parser, ValueEnum};
 
 /// What to train on, for how long, and where to save.
 #[derive(Debug, Parser)]
-#[command(
-    name = "cargo xtask demo",
-    about = "Trains a small transformer. With `--ranks N`, it runs on N processes under mpirun"
-)]
 pub struct Options {
     /// The text to learn, whose paragraphs are the samples [default: a built-in one]
     #[arg(long, value_name = "FILE")]
@@ -61,7 +57,7 @@ impl Options {
     pub(crate) fn open_device(&self) -> Result<Device> {
         match self.device {
             Hardware::Cpu => Ok(Device::Cpu),
-            // Always the first GPU that the process sees. Give each rank a GPU of its own with
+            // Always the first GPU that the process sees. Give each process a GPU of its own with
             // CUDA_VISIBLE_DEVICES, or with Slurm's --gpus-per-task.
             Hardware::Cuda => Device::new_cuda(0).context("cannot use CUDA"),
         }

@@ -5,6 +5,7 @@ mod golden;
 mod ranks;
 mod refusals;
 mod resuming;
+mod threads;
 
 use std::collections::BTreeMap;
 use std::fs;

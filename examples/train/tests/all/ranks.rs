@@ -71,6 +71,21 @@ fn variables_that_contradict_mpi_are_an_error() {
 }
 
 #[test]
+fn threads_are_refused_under_mpirun() {
+    let folder = workspace();
+    let mut command = on_ranks(&folder, 2, &format!("{RUN} --ranks 2"));
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(1), "{output:?}");
+    assert_said(&output, "a launcher has started 2");
+
+    // Also where a container's variables hide the other process.
+    command.envs([("RANK", "0"), ("WORLD_SIZE", "1")]);
+    let output = command.output().unwrap();
+    assert!(!output.status.success(), "{output:?}");
+    assert_said(&output, "say rank 0 of 1, but MPI says");
+}
+
+#[test]
 fn more_ranks_than_shards_is_an_error() {
     let output = on_ranks(&workspace(), 9, RUN).output().unwrap();
     assert_eq!(output.status.code(), Some(1), "{output:?}");
