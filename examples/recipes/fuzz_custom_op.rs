@@ -1,14 +1,80 @@
-//! Finds three planted bugs in a custom candle operation, replays each from its token, and passes the mended operation.
+//! Finds three planted bugs in a custom candle operation, replays each from its token, and passes
+//! the mended operation.
+//!
+//! A custom operation reads a tensor's memory itself, so it has to honour the offset and the
+//! strides. A test on fresh tensors never notices if it does not, since those start at offset 0
+//! and are contiguous. The fuzzer draws the other layouts too.
+//!
+//! Run it with `cargo run --example fuzz_custom_op`.
 
 use anyhow::{Context, Result, ensure};
 use candle_core::{CpuStorage, CustomOp1, Layout, Shape, Tensor};
 use tensor_fuzz::{Check, DType, Description, Fuzzer, Key, Report, TensorSpec};
 
+const CASES: u64 = 100;
+
+fn main() -> Result<()> {
+    // One small matrix, in every kind of layout.
+    let x = TensorSpec::new("x", ["m", "n"])
+        .dtype(DType::F64)
+        .values(-2.0..2.0)
+        .awkward();
+    let description = Description::new().sizes(["m", "n"], 1..=4).tensor(x);
+    let fuzzer = Fuzzer::new(Key::new(42), description)?;
+
+    find_and_replay(&fuzzer, Cube::IgnoresOffset)?;
+    find_and_replay(&fuzzer, Cube::IgnoresStrides)?;
+    find_and_replay(&fuzzer, Cube::WrongGradient)?;
+
+    let check = fuzzer.check(CASES);
+    judge(&check, Cube::Mended)?.assert_passed();
+
+    // So far the operation has only agreed with itself. A reference shows that it really cubes.
+    let report = check.against_ndarray(
+        |inputs| inputs["x"].apply_op1(Cube::Mended),
+        |arrays, _parameters| arrays[0].mapv(|value| value.powi(3)),
+    )?;
+    report.assert_passed();
+    Ok(())
+}
+
+/// Two checks that need no reference.
+fn judge(check: &Check, cube: Cube) -> Result<Report> {
+    // A wrong read shows as a difference from the result on a contiguous copy.
+    let report = check.layouts(|inputs| inputs["x"].apply_op1(cube))?;
+    if !report.passed() {
+        return Ok(report);
+    }
+    // A wrong gradient is wrong on the copy too, and shows only against finite differences.
+    Ok(check.gradients(|inputs| inputs["x"].apply_op1(cube))?)
+}
+
+fn find_and_replay(fuzzer: &Fuzzer, faulty: Cube) -> Result<()> {
+    let report = judge(&fuzzer.check(CASES), faulty)?;
+    println!("{faulty:?}: {report}");
+
+    // The report does not hold the first case that failed, but what that case shrinks to.
+    let case = &report.failure().context("the bug was not found")?.case;
+    let elements = case.tensor("x")?.layout().elem_count();
+    ensure!(elements <= 2, "the case was not shrunk");
+
+    // Keep the token in a test: it fails for as long as the bug is there.
+    let token = case.token().context("no token")?;
+    let replay = fuzzer.check_token(&token)?;
+    let still_fails = !judge(&replay, faulty)?.passed();
+    let mended_passes = judge(&replay, Cube::Mended)?.passed();
+    ensure!(still_fails && mended_passes, "the token gave another case");
+    Ok(())
+}
+
 /// `x³`, with one bug or none.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 enum Cube {
+    /// Reads from the start of the memory, wherever the tensor starts.
     IgnoresOffset,
+    /// Reads the memory as if the tensor were contiguous.
     IgnoresStrides,
+    /// Takes the derivative to be `2x²`.
     WrongGradient,
     Mended,
 }
@@ -23,26 +89,24 @@ impl CustomOp1 for Cube {
         storage: &CpuStorage,
         layout: &Layout,
     ) -> candle_core::Result<(CpuStorage, Shape)> {
-        let values = storage.as_slice::<f64>()?;
-        let offset = if *self == Cube::IgnoresOffset {
-            0
-        } else {
-            layout.start_offset()
+        let shape = layout.shape();
+        let offset = match self {
+            Cube::IgnoresOffset => 0,
+            _ => layout.start_offset(),
         };
-        let row_major = Layout::contiguous(layout.shape()).stride().to_vec();
-        let strides = if *self == Cube::IgnoresStrides {
-            &row_major
-        } else {
-            layout.stride()
+        let contiguous = Layout::contiguous(shape);
+        let strides = match self {
+            Cube::IgnoresStrides => contiguous.stride(),
+            _ => layout.stride(),
         };
-        let cubes = (0..layout.shape().elem_count()).map(|element| {
-            let axes = layout.dims().iter().zip(&row_major).zip(strides);
-            let place: usize = axes
-                .map(|((size, run), stride)| element / run % size * stride)
-                .sum();
-            values[offset + place].powi(3)
-        });
-        Ok((CpuStorage::F64(cubes.collect()), layout.shape().clone()))
+
+        let memory = storage.as_slice::<f64>()?;
+        let mut cubes = Vec::new();
+        for index in 0..shape.elem_count() {
+            let place = offset + distance_from_first(index, shape.dims(), strides);
+            cubes.push(memory[place].powi(3));
+        }
+        Ok((CpuStorage::F64(cubes), shape.clone()))
     }
 
     fn bwd(
@@ -51,64 +115,22 @@ impl CustomOp1 for Cube {
         _cubes: &Tensor,
         upstream: &Tensor,
     ) -> candle_core::Result<Option<Tensor>> {
-        let factor = if *self == Cube::WrongGradient {
-            2.0
-        } else {
-            3.0
+        let factor = match self {
+            Cube::WrongGradient => 2.0,
+            _ => 3.0,
         };
-        Ok(Some(((x.sqr()? * factor)? * upstream)?))
+        let derivative = (x.sqr()? * factor)?;
+        Ok(Some((derivative * upstream)?))
     }
 }
 
-fn judge(check: &Check, cube: Cube) -> Result<Report> {
-    // A wrong read shows as a difference from the result on a contiguous copy, and a wrong gradient only against
-    // finite differences.
-    let layouts = check.layouts(|t| t["x"].apply_op1(cube))?;
-    Ok(if layouts.passed() {
-        check.gradients(|t| t["x"].apply_op1(cube))?
-    } else {
-        layouts
-    })
-}
-
-fn main() -> Result<()> {
-    let x = TensorSpec::new("x", ["m", "n"])
-        .dtype(DType::F64)
-        .values(-2.0..2.0)
-        .awkward();
-    let fuzzer = Fuzzer::new(
-        Key::new(42),
-        Description::new().sizes(["m", "n"], 1..=4).tensor(x),
-    )?;
-    let check = fuzzer.check(100);
-
-    for cube in [
-        Cube::IgnoresOffset,
-        Cube::IgnoresStrides,
-        Cube::WrongGradient,
-    ] {
-        let report = judge(&check, cube)?;
-        println!("{cube:?}: {report}");
-        let case = &report.failure().context("the bug was not found")?.case;
-        ensure!(
-            case.tensor("x")?.layout().elem_count() <= 2,
-            "the case was not shrunk"
-        );
-
-        // Keep the token in a test: it fails for as long as the bug is there.
-        let again = fuzzer.check_token(&case.token().context("no token")?)?;
-        ensure!(
-            !judge(&again, cube)?.passed() && judge(&again, Cube::Mended)?.passed(),
-            "the token gave another case"
-        );
+/// How far in memory a tensor's element `index` is from its first. The last axis counts fastest.
+fn distance_from_first(mut index: usize, sizes: &[usize], strides: &[usize]) -> usize {
+    let mut distance = 0;
+    for (size, stride) in sizes.iter().zip(strides).rev() {
+        let coordinate = index % size;
+        distance += coordinate * stride;
+        index /= size;
     }
-
-    judge(&check, Cube::Mended)?.assert_passed();
-    check
-        .against_ndarray(
-            |t| t["x"].apply_op1(Cube::Mended),
-            |x, _| x[0].mapv(|value| value.powi(3)),
-        )?
-        .assert_passed();
-    Ok(())
+    distance
 }

@@ -1,53 +1,80 @@
-//! Times an operation over drawn shapes and layouts, and prints a table with the slowest for each element first.
+//! Times an operation over drawn shapes and layouts, and prints a table with the slowest for each
+//! element first. A benchmark on one contiguous shape would miss the layouts on which it crawls.
 //!
-//! Run it with `cargo run --release -p tensor-fuzz --features candle --example time_operation`.
+//! Run it with `cargo run --release --example time_operation`.
 
-use std::time::Instant;
+use std::hint::black_box;
+use std::time::{Duration, Instant};
 
-use tensor_fuzz::candle_core::Device;
-use tensor_fuzz::{Description, Fuzzer, Key, Parameter, Result, TensorSpec};
+use tensor_fuzz::candle_core::{Device, Tensor};
+use tensor_fuzz::{Description, Fuzzer, Key, Layout, Parameter, Result, TensorSpec};
+
+const CASES: u64 = 20;
+/// How often the operation is timed on each case.
+const REPEATS: usize = 5;
+
+struct Timing {
+    layout: Layout,
+    nanoseconds_per_element: f64,
+}
 
 fn main() -> Result<()> {
-    let sizes = ["a", "b", "c"].map(|name| Parameter::log_uniform(name, 4..=512));
-    let x = TensorSpec::new("x", ["a", "b", "c"])
+    let fuzzer = Fuzzer::new(Key::new(0), describe_inputs())?;
+
+    let mut timings = Vec::new();
+    for index in 0..CASES {
+        let x = fuzzer.case(index)?.tensor("x")?.clone();
+        let time = fastest_time(&x.to_candle(&Device::Cpu)?)?;
+        timings.push(Timing {
+            layout: x.layout().clone(),
+            nanoseconds_per_element: time.as_nanos() as f64 / x.layout().elem_count() as f64,
+        });
+    }
+    print_slowest_first(timings);
+
+    // A high rate means that the limit on elements, and not the ranges, is choosing the shapes.
+    let rejected = 100.0 * fuzzer.rejection_rate(CASES)?;
+    println!("{rejected:.0}% of attempts were rejected");
+    Ok(())
+}
+
+/// One tensor of three axes, which are often permuted and sometimes stepped.
+fn describe_inputs() -> Description {
+    let axes = ["a", "b", "c"];
+    let mut description = Description::new();
+    for axis in axes {
+        // Log-uniform, so that an axis is as likely to be near 10 as near 100.
+        description = description.parameter(Parameter::log_uniform(axis, 4..=512));
+    }
+
+    let x = TensorSpec::new("x", axes)
         .probability_unpermuted(0.5)
         .probability_step(0.15)
         .elements(10_000..=500_000);
-    let fuzzer = Fuzzer::new(
-        Key::new(0),
-        sizes
-            .into_iter()
-            .fold(Description::new(), Description::parameter)
-            .tensor(x),
-    )?;
+    description.tensor(x)
+}
 
-    let mut rows = Vec::new();
-    for case in fuzzer.cases().take(20) {
-        let case = case?;
-        let layout = case.tensor("x")?.layout().clone();
-        let x = case.into_candle(&Device::Cpu)?.remove(0);
-        let mut fastest = f64::INFINITY;
-        for _ in 0..5 {
-            let start = Instant::now();
-            std::hint::black_box(x.sum(2)?);
-            fastest = fastest.min(start.elapsed().as_secs_f64());
-        }
-        rows.push((1e9 * fastest / layout.elem_count() as f64, layout));
+/// Times the operation, a sum over the last axis. Noise only adds time, so the fastest run counts.
+fn fastest_time(x: &Tensor) -> Result<Duration> {
+    let mut fastest = Duration::MAX;
+    for _ in 0..REPEATS {
+        let start = Instant::now();
+        black_box(x.sum(2)?);
+        fastest = fastest.min(start.elapsed());
     }
+    Ok(fastest)
+}
 
-    rows.sort_by(|a, b| b.0.total_cmp(&a.0));
+fn print_slowest_first(mut timings: Vec<Timing>) {
+    timings.sort_by(|a, b| f64::total_cmp(&b.nanoseconds_per_element, &a.nanoseconds_per_element));
+
     println!("{:>12}  {:<18}{:<12}steps", "ns/element", "shape", "order");
-    for (time, layout) in rows {
-        println!(
-            "{time:>12.2}  {:<18}{:<12}{:?}",
-            format!("{:?}", layout.shape()),
-            format!("{:?}", layout.order()),
-            layout.steps()
-        );
+    for timing in timings {
+        let time = timing.nanoseconds_per_element;
+        // A list is made into text first, or the width would apply to each of its numbers.
+        let shape = format!("{:?}", timing.layout.shape());
+        let order = format!("{:?}", timing.layout.order());
+        let steps = timing.layout.steps();
+        println!("{time:>12.2}  {shape:<18}{order:<12}{steps:?}");
     }
-    println!(
-        "{:.0}% of attempts were rejected",
-        100.0 * fuzzer.rejection_rate(20)?
-    );
-    Ok(())
 }
