@@ -100,17 +100,28 @@ fn decode(bytes: &[u8]) -> Result<String> {
     Ok(text.into_owned())
 }
 
-/// UTF-16 with no byte-order mark shows in the zero half of its first space or line end. Its first
-/// character would not do, since most scripts have no zero half.
+/// UTF-16 with no byte-order mark shows in the zero halves of its spaces and line ends.
+///
+/// Its first character would not do, since most scripts have no zero half. Nor would its first
+/// space, since a few characters, such as U+2000, look like one in the other byte order.
 fn encoding_without_mark(bytes: &[u8]) -> &'static Encoding {
+    let mut little_endian = 0usize;
+    let mut big_endian = 0usize;
     for pair in bytes.chunks(2) {
         match pair {
-            [b' ' | b'\n' | b'\r', 0] => return UTF_16LE,
-            [0, b' ' | b'\n' | b'\r'] => return UTF_16BE,
+            [b' ' | b'\n' | b'\r', 0] => little_endian += 1,
+            [0, b' ' | b'\n' | b'\r'] => big_endian += 1,
             _ => {}
         }
     }
-    UTF_8
+
+    if little_endian > big_endian {
+        UTF_16LE
+    } else if big_endian > 0 {
+        UTF_16BE
+    } else {
+        UTF_8
+    }
 }
 
 /// Says where `bytes` first fail to be UTF-8, which they have to do somewhere.
@@ -172,7 +183,7 @@ mod tests {
     fn every_way_of_saving_a_text_gives_the_same_samples() -> Result<()> {
         // In UTF-16 this character has a zero half too, but on the other side than a space has.
         let ones = "一".repeat(26);
-        for opening in ["Ünï", "“Река”", "一"] {
+        for opening in ["Ünï", "“Река”", "一", "\u{2000}"] {
             let clean = format!("{opening} 😀 one\ntwo\n\nthree\n{ones}\n");
             let variants = [
                 clean.clone(),
