@@ -7,13 +7,12 @@ pub mod compat;
 mod error;
 mod fill;
 pub mod frame;
-mod integer;
 mod key;
 mod memory;
 #[cfg(feature = "nn")]
 mod nn;
+mod number;
 mod permutation;
-mod real;
 mod simd;
 mod stream;
 mod weights;
@@ -25,12 +24,13 @@ pub use candle_nn;
 pub use {half, rand_core};
 
 pub use error::{Error, ErrorKind, Result};
-pub use fill::{Element, Fill};
-pub use integer::Integer;
+pub use fill::Fill;
 pub use key::{Key, Label};
 #[cfg(feature = "nn")]
 pub use nn::Variables;
+pub use number::element::Element;
+pub use number::integer::Integer;
+pub use number::real::Real;
 pub use permutation::{Permutation, PermutationIter};
-pub use real::Real;
 pub use stream::Stream;
 pub use weights::Weights;

@@ -14,8 +14,8 @@ use super::shuffle::Words;
 use super::{Int, numpy};
 use crate::Result;
 use crate::error::ensure;
-use crate::integer::Span;
 use crate::memory::reserve;
+use crate::number::integer::Span;
 
 /// What `getstate()` returns: `(3, 624 words and the position, gauss_next)`.
 pub type RandomTuple = (u32, Vec<u32>, Option<f64>);

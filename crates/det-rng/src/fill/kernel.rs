@@ -2,11 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::rule::Rule;
+use super::formula::Rule;
 use super::{Element, Fill, truncated};
 use crate::chacha::{self, BATCH_WORDS, BLOCK_WORDS, Batch, Block, Domain};
-use crate::integer::up_to_u64;
-use crate::real::sealed::Real;
+use crate::number::integer::up_to_u64;
+use crate::number::real::sealed::Real;
 use crate::simd::{Isa, prefetch};
 use crate::{Key, Result};
 

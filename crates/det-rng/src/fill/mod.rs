@@ -1,18 +1,17 @@
 //! Draws in bulk.
 
-mod element;
+pub(crate) mod formula;
 pub(crate) mod kernel;
-pub(crate) mod rule;
 mod truncated;
 
 use std::fmt::Debug;
 use std::ops::RangeBounds;
 
-pub use element::Element;
+use crate::Element;
 use kernel::Kernel;
 
 use crate::error::ensure;
-use crate::integer::Span;
+use crate::number::integer::Span;
 use crate::{Key, Result};
 
 /// An endless array of random values in which element `i` depends only on the key and `i`. The bits are the same on

@@ -1,6 +1,6 @@
 //! A standard normal within bounds, by rejection (Robert, "Simulation of truncated normal variables", 1995).
 
-use crate::real::sealed::Real;
+use crate::number::real::sealed::Real;
 
 /// A draw between `low` and `high`. The proposal suits the interval, so that about half of all attempts succeed or
 /// more, however narrow it is or however far out. `next_words` gives fresh words for each attempt.

@@ -9,7 +9,7 @@ use super::SeedSequence;
 use crate::compat::Int;
 use crate::compat::shuffle::{self, Words};
 use crate::error::ensure;
-use crate::integer::{Span, up_to_u32, up_to_u64};
+use crate::number::integer::{Span, up_to_u32, up_to_u64};
 use crate::{Error, ErrorKind, Integer, Result};
 
 /// `numpy.random.default_rng(seed)`.

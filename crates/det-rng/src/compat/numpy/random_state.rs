@@ -6,7 +6,7 @@ use std::ops::RangeBounds;
 use crate::compat::mt19937::Mt19937;
 use crate::compat::shuffle::{self, Words};
 use crate::error::ensure;
-use crate::integer::Span;
+use crate::number::integer::Span;
 use crate::{Integer, Result};
 
 /// What `get_state()` returns: `("MT19937", key, pos, has_gauss, cached_gaussian)`.

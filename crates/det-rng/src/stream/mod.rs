@@ -9,10 +9,10 @@ use rand_core::{Rng, TryRng};
 
 use crate::chacha::{self, BATCH_WORDS, BLOCK_WORDS, Batch, Domain};
 use crate::error::ensure;
-use crate::fill::rule::check_normal;
+use crate::fill::formula::check_normal;
 use crate::frame::Format;
-use crate::integer::{Span, up_to_u32, up_to_u64};
 use crate::memory::reserve;
+use crate::number::integer::{Span, up_to_u32, up_to_u64};
 use crate::simd::Isa;
 use crate::{Integer, Key, Real, Result, Weights, weights};
 

@@ -16,7 +16,7 @@ use half::{bf16, f16};
 use super::mt19937::{LEN, Mt19937};
 use super::shuffle::{self, BLOCK, Words};
 use crate::error::ensure;
-use crate::integer::Span;
+use crate::number::integer::Span;
 use crate::{Error, ErrorKind, Integer, Result};
 
 /// The length of `get_state()`, and where its key and its cached normals start.

@@ -2,8 +2,8 @@
 
 use super::{Distribution, Element};
 use crate::error::ensure;
-use crate::integer::Span;
-use crate::real::sealed::Real;
+use crate::number::integer::Span;
+use crate::number::real::sealed::Real;
 use crate::stream::check_probability;
 use crate::{Error, ErrorKind, Result};
 

@@ -1,0 +1,5 @@
+//! The types of number that can be drawn.
+
+pub(crate) mod element;
+pub(crate) mod integer;
+pub(crate) mod real;
