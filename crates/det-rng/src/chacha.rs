@@ -1,97 +1,220 @@
 //! ChaCha8, the one source of native random words.
 //!
-//! It is written here because every use needs random access to single blocks, and because sixteen blocks at a time
-//! in AVX-512 are several times faster than `rand_chacha`, which the tests compare it with.
+//! ChaCha (Bernstein, 2008) scrambles an input of sixteen 32-bit words into a *block* of sixteen
+//! random ones. It keeps no state, so any block is reached at once and threads share nothing.
+//! The input is laid out like this:
+//!
+//! | Words | Content |
+//! |---|---|
+//! | 0 to 3 | ChaCha's constants, the text `expand 32-byte k` |
+//! | 4 to 11 | the key |
+//! | 12, 13 | a 64-bit counter, low half first |
+//! | 14 | an extra word, for uses that need more than the counter |
+//! | 15 | the [`Domain`], which says what the block is for |
+//!
+//! The invariant is that two uses of one key never share an input, since their domains differ. So
+//! a key's stream, its fills, its permutations and its children are all independent.
+//!
+//! To scramble, see the words as a square of four by four. A *quarter round* mixes four of them by
+//! additions, xors and rotations. One round does that to each column, and the next to each
+//! diagonal. After eight rounds the input is added back, without which the rounds could be run
+//! backwards. For example, when the key, the counter, the extra word and the domain are all zero,
+//! the block starts `0x2fef003e, 0xd6405f89`.
+//!
+//! It is written here because every use needs random access to single blocks, and because sixteen
+//! blocks at a time in AVX-512 are several times faster than `rand_chacha`, which the tests
+//! compare it with.
 
+use std::fmt;
+use std::ops::BitXor;
+
+/// The words of one block.
 pub(crate) const BLOCK_WORDS: usize = 16;
-/// The words that one call of a vector kernel makes.
-pub(crate) const BATCH_WORDS: usize = 16 * BLOCK_WORDS;
 
+/// The blocks of one [`Tile`]: one for each lane of an AVX-512 vector.
+///
+/// Frozen: a fill pairs up its normals within a tile.
+pub(crate) const TILE_BLOCKS: usize = 16;
+
+/// The words of one [`Tile`].
+pub(crate) const TILE_WORDS: usize = TILE_BLOCKS * BLOCK_WORDS;
+
+/// Where the input holds the low half of the counter.
+pub(crate) const COUNTER_WORD: usize = 12;
+
+/// Frozen: the four double rounds are the eight rounds of ChaCha8.
+pub(crate) const DOUBLE_ROUNDS: usize = 4;
+
+/// `expand 32-byte k`, as little-endian words.
+const CONSTANTS: [u32; 4] = [0x6170_7865, 0x3320_646e, 0x7962_2d32, 0x6b20_6574];
+
+/// ChaCha's input, or its output.
 pub(crate) type Block = [u32; BLOCK_WORDS];
-pub(crate) type Batch = [u32; BATCH_WORDS];
 
-/// What a block is for. It is the last word of the input, so no two uses of one key ever share a block.
+/// Sixteen blocks with consecutive counters, from a multiple of 16. A vector kernel makes them
+/// together.
+pub(crate) type Tile = [u32; TILE_WORDS];
+
+/// What a block is for. Frozen: the number is the last word of the input.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Domain {
+    /// A stream's words. The counter numbers its blocks.
     Stream = 0,
+    /// A fill's words. The counter numbers its blocks.
     Fill = 1,
+    /// More words for one element of a fill. The counter is its position, and the extra word
+    /// numbers its attempts.
     FillRetry = 2,
+    /// A permutation's own keys. The counter is its length, and the extra word numbers the blocks.
     Permutation = 3,
+    /// The key of a seed, which is the counter.
     Seed = 4,
+    /// The child for a number from 0 up, which is the counter.
     Number = 5,
+    /// The child for a negative number, whose two's complement is the counter.
     NegativeNumber = 6,
+    /// The first link to the child for a text. The counter is its length in bytes.
     LabelLength = 7,
+    /// Each later link. The counter and the extra word hold twelve bytes of the text.
     LabelText = 8,
 }
 
-/// ChaCha's input: constants, key, a 64-bit counter, and `extra` and the domain as the nonce.
-pub(crate) fn input(key: &[u32; 8], counter: u64, extra: u32, domain: Domain) -> Block {
-    let mut state = [0; BLOCK_WORDS];
-    state[..4].copy_from_slice(&[0x6170_7865, 0x3320_646e, 0x7962_2d32, 0x6b20_6574]);
-    state[4..12].copy_from_slice(key);
-    state[12..].copy_from_slice(&[counter as u32, (counter >> 32) as u32, extra, domain as u32]);
-    state
+/// The 256 bits inside a `Key`, as ChaCha takes them. The code beneath `Key` works on these.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct RawKey([u32; 8]);
+
+impl RawKey {
+    /// The key from which the keys of seeds are derived.
+    pub(crate) const ZERO: RawKey = RawKey([0; 8]);
+
+    /// Reads eight little-endian words.
+    pub(crate) fn from_bytes(bytes: [u8; 32]) -> RawKey {
+        let (words, _) = bytes.as_chunks::<4>();
+        RawKey(std::array::from_fn(|i| u32::from_le_bytes(words[i])))
+    }
+
+    /// The inverse of [`RawKey::from_bytes`].
+    pub(crate) fn to_bytes(self) -> [u8; 32] {
+        let mut bytes = [0; 32];
+        bytes.copy_from_slice(self.0.map(u32::to_le_bytes).as_flattened());
+        bytes
+    }
+
+    /// ChaCha's input, as the table at the top of this file lays it out.
+    #[inline]
+    pub(crate) fn input(&self, domain: Domain, counter: u64, extra: u32) -> Block {
+        let mut input = [0; BLOCK_WORDS];
+        input[..4].copy_from_slice(&CONSTANTS);
+        input[4..COUNTER_WORD].copy_from_slice(&self.0);
+        input[COUNTER_WORD] = counter as u32;
+        input[13] = (counter >> 32) as u32;
+        input[14] = extra;
+        input[15] = domain as u32;
+        input
+    }
+
+    /// One block of random words.
+    #[inline]
+    pub(crate) fn block(&self, domain: Domain, counter: u64, extra: u32) -> Block {
+        scramble(&self.input(domain, counter, extra))
+    }
+
+    /// The first half of a block, as a new key.
+    pub(crate) fn derive(&self, domain: Domain, counter: u64, extra: u32) -> RawKey {
+        let block = self.block(domain, counter, extra);
+        RawKey(std::array::from_fn(|i| block[i]))
+    }
 }
 
-/// The eight rounds on sixteen words, or on sixteen vectors of words.
+/// The form in which a `Key` is logged, and can be parsed again.
+impl fmt::Debug for RawKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Key({})", hex::encode(self.to_bytes()))
+    }
+}
+
+/// Runs the eight rounds on `$state`: sixteen words, or sixteen vectors of words.
+///
+/// `$add` and `$xor` are functions, and `$rotate` is a macro that rotates left by a literal. This
+/// is a macro and not a generic function because vector instructions are safe to call only in a
+/// function that is itself compiled for them.
 macro_rules! rounds {
-    ($x:ident, $add:path, $xor:path, $rotate:ident) => {
-        for _ in 0..4 {
-            $crate::chacha::rounds!(@quarters $x, $add, $xor, $rotate,
-                [0 4 8 12] [1 5 9 13] [2 6 10 14] [3 7 11 15] [0 5 10 15] [1 6 11 12] [2 7 8 13] [3 4 9 14]);
+    ($state:ident, $add:path, $xor:path, $rotate:ident) => {
+        macro_rules! quarter_round {
+            ($a:literal, $b:literal, $c:literal, $d:literal) => {
+                $state[$a] = $add($state[$a], $state[$b]);
+                $state[$d] = $rotate!($xor($state[$d], $state[$a]), 16);
+                $state[$c] = $add($state[$c], $state[$d]);
+                $state[$b] = $rotate!($xor($state[$b], $state[$c]), 12);
+                $state[$a] = $add($state[$a], $state[$b]);
+                $state[$d] = $rotate!($xor($state[$d], $state[$a]), 8);
+                $state[$c] = $add($state[$c], $state[$d]);
+                $state[$b] = $rotate!($xor($state[$b], $state[$c]), 7);
+            };
+        }
+
+        for _ in 0..$crate::chacha::DOUBLE_ROUNDS {
+            // The columns.
+            quarter_round!(0, 4, 8, 12);
+            quarter_round!(1, 5, 9, 13);
+            quarter_round!(2, 6, 10, 14);
+            quarter_round!(3, 7, 11, 15);
+            // The diagonals.
+            quarter_round!(0, 5, 10, 15);
+            quarter_round!(1, 6, 11, 12);
+            quarter_round!(2, 7, 8, 13);
+            quarter_round!(3, 4, 9, 14);
         }
     };
-    (@quarters $x:ident, $add:path, $xor:path, $rotate:ident, $([$a:tt $b:tt $c:tt $d:tt])*) => {$(
-        $x[$a] = $add($x[$a], $x[$b]);
-        $x[$d] = $rotate!($xor($x[$d], $x[$a]), 16);
-        $x[$c] = $add($x[$c], $x[$d]);
-        $x[$b] = $rotate!($xor($x[$b], $x[$c]), 12);
-        $x[$a] = $add($x[$a], $x[$b]);
-        $x[$d] = $rotate!($xor($x[$d], $x[$a]), 8);
-        $x[$c] = $add($x[$c], $x[$d]);
-        $x[$b] = $rotate!($xor($x[$b], $x[$c]), 7);
-    )*};
 }
+#[cfg(target_arch = "x86_64")]
 pub(crate) use rounds;
 
+/// The block for an input.
 #[inline]
-pub(crate) fn block(input: &Block) -> Block {
+fn scramble(input: &Block) -> Block {
     macro_rules! rotate {
         ($word:expr, $bits:literal) => {
             $word.rotate_left($bits)
         };
     }
-    let mut x = *input;
-    rounds!(x, u32::wrapping_add, std::ops::BitXor::bitxor, rotate);
-    std::array::from_fn(|i| x[i].wrapping_add(input[i]))
+
+    let mut state = *input;
+    rounds!(state, u32::wrapping_add, u32::bitxor, rotate);
+    std::array::from_fn(|i| state[i].wrapping_add(input[i]))
 }
 
-/// The first `wanted` words of sixteen blocks. The counter is a multiple of 16, so it never carries inside a batch.
-pub(crate) fn batch(input: &Block, out: &mut Batch, wanted: usize) {
+/// Writes at least the first `wanted` words of the tile whose first block has this `input`.
+///
+/// This is the portable path, which the vector kernels are tested against.
+pub(crate) fn write_tile(input: &Block, tile: &mut Tile, wanted: usize) {
+    let wanted_blocks = wanted.div_ceil(BLOCK_WORDS);
     let mut input = *input;
-    for words in out
-        .chunks_exact_mut(BLOCK_WORDS)
-        .take(wanted.div_ceil(BLOCK_WORDS))
-    {
-        words.copy_from_slice(&block(&input));
-        input[12] = input[12].wrapping_add(1);
+    for block in tile.chunks_exact_mut(BLOCK_WORDS).take(wanted_blocks) {
+        block.copy_from_slice(&scramble(&input));
+        // A tile starts at a multiple of 16, so within one the low half never carries.
+        input[COUNTER_WORD] = input[COUNTER_WORD].wrapping_add(1);
     }
 }
 
 /// Two words as one number, the first being the low half.
 #[inline(always)]
 pub(crate) fn join(low: u32, high: u32) -> u64 {
-    u64::from(low) | u64::from(high) << 32
+    u64::from(low) | (u64::from(high) << 32)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Test case 1 of draft-strombergson-chacha-test-vectors: 256-bit zero key, zero nonce, 8 rounds.
+    /// Test case 1 of draft-strombergson-chacha-test-vectors: a zero key of 256 bits, a zero nonce
+    /// and 8 rounds. It is also the worked example.
     #[test]
     fn published_vector() {
-        let bytes = block(&input(&[0; 8], 0, 0, Domain::Stream)).map(u32::to_le_bytes);
+        let block = RawKey::ZERO.block(Domain::Stream, 0, 0);
+        assert_eq!(block[..2], [0x2fef_003e, 0xd640_5f89]);
+
+        let bytes = block.map(u32::to_le_bytes);
         assert_eq!(
             hex::encode(&bytes.as_flattened()[..32]),
             "3e00ef2f895f40d67f5bb8e81f09a5a12c840ec3ce9a7f3b181be188ef711a1e"

@@ -1,8 +1,17 @@
 #![doc = include_str!("../README.md")]
 
+// The source is best read from the bottom up:
+//
+// - `chacha` makes every random word, and `simd` makes them many at a time.
+// - `number` turns words into integers and reals.
+// - `key` derives keys. `stream`, `fill` and `permutation` are the three ways to draw from one.
+// - `frame` and `saved` keep keys and streams as bytes.
+// - `candle`, `nn` and `compat` lie at the edge. They call inward, and nothing calls them.
+
 #[cfg(feature = "candle")]
 mod candle;
 mod chacha;
+mod check;
 pub mod compat;
 mod error;
 mod fill;
@@ -13,6 +22,7 @@ mod memory;
 mod nn;
 mod number;
 mod permutation;
+mod saved;
 mod simd;
 mod stream;
 mod weights;
@@ -28,9 +38,7 @@ pub use fill::Fill;
 pub use key::{Key, Label};
 #[cfg(feature = "nn")]
 pub use nn::Variables;
-pub use number::element::Element;
-pub use number::integer::Integer;
-pub use number::real::Real;
+pub use number::{Element, Integer, Real};
 pub use permutation::{Permutation, PermutationIter};
 pub use stream::Stream;
 pub use weights::Weights;

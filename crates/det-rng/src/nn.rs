@@ -1,6 +1,10 @@
 //! A model's variables, initialised from a key.
+//!
+//! candle's layers ask a `VarBuilder` for each variable by its name, and say how to initialise it.
+//! candle's own backend then draws from a generator that cannot be seeded on the CPU. The backend
+//! here makes the same distribution as a fill, from the key's child for that name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::{MutexGuard, PoisonError};
 
@@ -9,13 +13,14 @@ use candle_nn::init::{Init, NormalOrUniform};
 use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{VarBuilder, VarMap};
 
-use crate::Key;
+use crate::{Fill, Key};
 
-/// The variables of a model. Each is initialised from the key and its own full name, so adding a layer, or building
-/// in another order, changes no other variable. Clones share the variables.
+/// The variables of a model. Each is initialised from the key and its own full name, so adding a
+/// layer, or building in another order, changes no other variable. Clones share the variables.
 ///
 /// ```
-/// use det_rng::{Key, Variables, candle_core::{DType, Device}, candle_nn};
+/// use det_rng::candle_core::{DType, Device};
+/// use det_rng::{Key, Variables, candle_nn};
 ///
 /// let variables = Variables::new(Key::new(42).child("init"));
 /// let builder = variables.builder(DType::F32, &Device::Cpu);
@@ -38,12 +43,17 @@ impl Variables {
         }
     }
 
-    /// A builder that creates each variable when it is first asked for, as the layer's own [`Init`] says.
+    /// A builder that creates each variable when it is first asked for, as the layer's own [`Init`]
+    /// says.
     pub fn builder(&self, dtype: DType, device: &Device) -> VarBuilder<'static> {
-        VarBuilder::from_backend(Box::new(Backend(self.clone())), dtype, device.clone())
+        let backend = Backend {
+            variables: self.clone(),
+        };
+        VarBuilder::from_backend(Box::new(backend), dtype, device.clone())
     }
 
-    /// The variables so far, in the order of their names. Use this wherever order matters: a [`VarMap`] has none.
+    /// The variables so far, in the order of their names. Use this wherever order matters: a
+    /// [`VarMap`] has none.
     pub fn by_name(&self) -> BTreeMap<String, Var> {
         self.lock()
             .iter()
@@ -51,17 +61,17 @@ impl Variables {
             .collect()
     }
 
-    /// The same variables as candle's own map, which saves and loads safetensors. Build the model first and load
-    /// afterwards: candle fills only the variables that exist, and says nothing of the rest.
+    /// The same variables as candle's own map, which saves and loads safetensors. Build the model
+    /// first and load afterwards: candle fills only the variables that exist, and says nothing of
+    /// the rest.
     pub fn var_map(&self) -> VarMap {
         self.map.clone()
     }
 
-    fn lock(&self) -> MutexGuard<'_, std::collections::HashMap<String, Var>> {
-        self.map
-            .data()
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Var>> {
+        // An entry goes in whole or not at all, so the map is sound after another thread's panic.
+        let locked = self.map.data().lock();
+        locked.unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -74,34 +84,37 @@ impl fmt::Debug for Variables {
     }
 }
 
-fn initialise(
-    key: Key,
-    shape: Shape,
-    init: Init,
-    dtype: DType,
-    device: &Device,
-) -> candle_core::Result<Var> {
-    let fill = match init {
-        Init::Const(_) => return init.var(shape, dtype, device),
-        Init::Uniform { lo, up } if lo == up => return Init::Const(lo).var(shape, dtype, device),
-        Init::Uniform { lo, up } => key.uniform(lo, up),
-        Init::Randn { mean, stdev } => key.normal(mean, stdev),
-        Init::Kaiming {
-            dist,
-            fan,
-            non_linearity,
-        } => {
-            let std = non_linearity.gain() / (fan.for_shape(&shape).max(1) as f64).sqrt();
-            match dist {
-                NormalOrUniform::Normal => key.normal(0.0, std),
-                NormalOrUniform::Uniform => key.uniform(-3f64.sqrt() * std, 3f64.sqrt() * std),
-            }
-        }
-    };
-    Var::from_tensor(&fill.tensor(shape, dtype, device)?)
+/// What a [`VarBuilder`] asks for its tensors. It is a type of its own so that candle's trait stays
+/// out of the public API of [`Variables`].
+struct Backend {
+    variables: Variables,
 }
 
-struct Backend(Variables);
+impl Backend {
+    /// The variable called `name`. The other arguments matter only if it does not exist yet.
+    fn get_or_create(
+        &self,
+        name: &str,
+        shape: &Shape,
+        init: Init,
+        dtype: DType,
+        device: &Device,
+    ) -> candle_core::Result<Var> {
+        if let Some(existing) = self.variables.lock().get(name) {
+            return Ok(existing.clone());
+        }
+
+        // The lock is not held while drawing: a fill runs on rayon, whose threads may be building
+        // layers too.
+        let key = self.variables.key.child(name);
+        let fresh = initialise(key, shape, init, dtype, device)
+            .map_err(|cause| cause.context(format!("cannot initialise the variable {name:?}")))?;
+
+        // Another thread may have made it meanwhile. Then both must share that one.
+        let mut map = self.variables.lock();
+        Ok(map.entry(name.to_owned()).or_insert(fresh).clone())
+    }
+}
 
 impl SimpleBackend for Backend {
     fn get(
@@ -112,24 +125,10 @@ impl SimpleBackend for Backend {
         dtype: DType,
         device: &Device,
     ) -> candle_core::Result<Tensor> {
-        // The lock is not held while drawing: a fill runs on rayon, whose threads may be building layers too.
-        let existing = self.0.lock().get(name).cloned();
-        let variable = match existing {
-            Some(variable) => variable,
-            None => {
-                let fresh = initialise(self.0.key.child(name), shape.clone(), init, dtype, device)
-                    .map_err(|cause| {
-                        cause.context(format!("cannot initialise the variable {name:?}"))
-                    })?;
-                self.0
-                    .lock()
-                    .entry(name.to_owned())
-                    .or_insert(fresh)
-                    .clone()
-            }
-        };
-        if (variable.shape(), variable.dtype()) != (&shape, dtype) {
-            let (has_shape, has_dtype) = (variable.shape(), variable.dtype());
+        let variable = self.get_or_create(name, &shape, init, dtype, device)?;
+        let has_shape = variable.shape();
+        let has_dtype = variable.dtype();
+        if *has_shape != shape || has_dtype != dtype {
             candle_core::bail!(
                 "the variable {name:?} is {has_shape:?} {has_dtype:?}, not {shape:?} {dtype:?}"
             );
@@ -143,7 +142,7 @@ impl SimpleBackend for Backend {
         dtype: DType,
         device: &Device,
     ) -> candle_core::Result<Tensor> {
-        match self.0.lock().get(name) {
+        match self.variables.lock().get(name) {
             Some(variable) => variable.to_device(device)?.to_dtype(dtype),
             None => candle_core::bail!(
                 "the variable {name:?} does not exist yet, and creating it needs a shape"
@@ -152,6 +151,46 @@ impl SimpleBackend for Backend {
     }
 
     fn contains_tensor(&self, name: &str) -> bool {
-        self.0.lock().contains_key(name)
+        self.variables.lock().contains_key(name)
+    }
+}
+
+/// A new variable with the distribution that `init` names, drawn from `key`.
+fn initialise(
+    key: Key,
+    shape: &Shape,
+    init: Init,
+    dtype: DType,
+    device: &Device,
+) -> candle_core::Result<Var> {
+    let fill = match init {
+        Init::Const(_) => return init.var(shape, dtype, device),
+        // A fill would refuse this range as empty.
+        Init::Uniform { lo, up } if lo == up => return Init::Const(lo).var(shape, dtype, device),
+        Init::Uniform { lo, up } => key.uniform(lo, up),
+        Init::Randn { mean, stdev } => key.normal(mean, stdev),
+        Init::Kaiming {
+            dist,
+            fan,
+            non_linearity,
+        } => {
+            // An empty variable can have a fan of 0, which would make the deviation infinite.
+            let fan = fan.for_shape(shape).max(1);
+            let std = non_linearity.gain() / (fan as f64).sqrt();
+            centred_fill(key, dist, std)
+        }
+    };
+    Var::from_tensor(&fill.tensor(shape, dtype, device)?)
+}
+
+/// A fill with mean 0 and standard deviation `std`.
+fn centred_fill(key: Key, distribution: NormalOrUniform, std: f64) -> Fill {
+    match distribution {
+        NormalOrUniform::Normal => key.normal(0.0, std),
+        NormalOrUniform::Uniform => {
+            // Uniform values within ±bound have the variance bound² / 3.
+            let bound = 3f64.sqrt() * std;
+            key.uniform(-bound, bound)
+        }
     }
 }

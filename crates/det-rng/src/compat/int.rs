@@ -1,11 +1,23 @@
 //! Python's unbounded integers, as far as seeds need them.
+//!
+//! numpy and CPython both seed from an integer's *limbs*, its digits in base 2^32. Energon hashes
+//! its decimal text. So this type converts between those two forms, and has no other arithmetic.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
+use std::str::FromStr;
 
 use crate::error::ensure;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
-/// A Python integer of any size, for seeds and entropy. Convert one from any primitive, or parse decimal text.
+/// The most decimal digits that are parsed. Parsing is quadratic, and CPython has the same limit
+/// for the same reason. Free.
+const MAX_DIGITS: usize = 4300;
+
+/// The decimal digits that one division yields: the most that always fit a limb. Free.
+const GROUP_DIGITS: usize = 9;
+
+/// A Python integer of any size, for seeds and entropy. Convert one from any primitive, or parse
+/// decimal text.
 ///
 /// ```
 /// use det_rng::compat::Int;
@@ -16,58 +28,61 @@ use crate::{Error, ErrorKind, Result};
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Int {
+    /// Never set for zero.
     negative: bool,
-    /// Base 2^32, least significant first, with no leading zeros; zero is `[0]`.
+    /// The magnitude, least significant first, with no leading zeros; zero is `[0]`.
     limbs: Vec<u32>,
 }
 
 impl Int {
+    /// Brings any limbs into the one form that a value has, so that equal values compare equal.
     pub(super) fn new(negative: bool, mut limbs: Vec<u32>) -> Int {
-        limbs.resize(
-            limbs
-                .iter()
-                .rposition(|&limb| limb != 0)
-                .map_or(1, |last| last + 1),
-            0,
-        );
+        trim_leading_zeros(&mut limbs);
+        let is_zero = limbs.is_empty();
+        if is_zero {
+            limbs.push(0);
+        }
         Int {
-            negative: negative && limbs != [0],
+            negative: negative && !is_zero,
             limbs,
         }
+    }
+
+    /// The value, if it is neither negative nor 2^128 or more.
+    pub fn to_u128(&self) -> Option<u128> {
+        if self.negative || self.limbs.len() > 4 {
+            return None;
+        }
+        let mut value = 0;
+        for &limb in self.limbs.iter().rev() {
+            value = (value << u32::BITS) | u128::from(limb);
+        }
+        Some(value)
     }
 
     pub(super) fn is_negative(&self) -> bool {
         self.negative
     }
 
+    /// The magnitude in base 2^32, least significant first. There is at least one limb.
     pub(super) fn limbs(&self) -> &[u32] {
         &self.limbs
     }
+}
 
-    /// The value, if it is neither negative nor 2^128 or more.
-    pub fn to_u128(&self) -> Option<u128> {
-        let fits = !self.negative && self.limbs.len() <= 4;
-        fits.then(|| {
-            self.limbs
-                .iter()
-                .rev()
-                .fold(0, |high, &limb| high << 32 | u128::from(limb))
-        })
-    }
+fn limbs_of(magnitude: u128) -> Vec<u32> {
+    Vec::from([0, 32, 64, 96].map(|shift| (magnitude >> shift) as u32))
 }
 
 impl From<u128> for Int {
     fn from(value: u128) -> Int {
-        Int::new(false, (0..4).map(|i| (value >> (32 * i)) as u32).collect())
+        Int::new(false, limbs_of(value))
     }
 }
 
 impl From<i128> for Int {
     fn from(value: i128) -> Int {
-        Int {
-            negative: value < 0,
-            ..value.unsigned_abs().into()
-        }
+        Int::new(value < 0, limbs_of(value.unsigned_abs()))
     }
 }
 
@@ -75,42 +90,33 @@ macro_rules! from_narrower {
     ($($type:ty)*) => {$(
         impl From<$type> for Int {
             fn from(value: $type) -> Int {
-                (value as i128).into()
+                Int::from(value as i128)
             }
         }
     )*};
 }
 from_narrower!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 
-const BILLION: u64 = 1_000_000_000;
-
 impl FromStr for Int {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Int> {
         let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
-        if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err(Error::new(
-                ErrorKind::InvalidInput,
-                format!("{text:?} is not a decimal integer"),
-            ));
-        }
-        // Parsing is quadratic. CPython has the same limit, for the same reason.
         ensure!(
-            digits.len() <= 4300,
+            !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit()),
+            InvalidInput,
+            "{text:?} is not a decimal integer"
+        );
+        ensure!(
+            digits.len() <= MAX_DIGITS,
             TooLarge,
-            "an integer of {} digits is over the limit of 4300",
+            "an integer of {} digits is over the limit of {MAX_DIGITS}",
             digits.len()
         );
+
         let mut limbs = Vec::new();
         for digit in digits.bytes() {
-            let mut carry = u64::from(digit - b'0');
-            for limb in &mut limbs {
-                carry += u64::from(*limb) * 10;
-                *limb = carry as u32;
-                carry >>= 32;
-            }
-            limbs.extend((carry > 0).then_some(carry as u32));
+            append_decimal_digit(&mut limbs, digit - b'0');
         }
         Ok(Int::new(text.starts_with('-'), limbs))
     }
@@ -118,32 +124,57 @@ impl FromStr for Int {
 
 impl fmt::Display for Int {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut rest, mut groups) = (self.limbs.clone(), Vec::new());
+        // Division yields the groups of digits from the right.
+        let mut rest = self.limbs.clone();
+        let mut groups = Vec::new();
         while !rest.is_empty() {
-            let mut remainder = 0;
-            for limb in rest.iter_mut().rev() {
-                let wide = remainder << 32 | u64::from(*limb);
-                (*limb, remainder) = ((wide / BILLION) as u32, wide % BILLION);
-            }
-            groups.push(remainder);
-            rest.pop_if(|limb| *limb == 0);
+            groups.push(divide(&mut rest, 10u32.pow(GROUP_DIGITS as u32)));
         }
-        let padded: String = groups
-            .iter()
-            .rev()
-            .map(|group| format!("{group:09}"))
-            .collect();
-        let digits = padded.trim_start_matches('0');
-        f.pad_integral(
-            !self.negative,
-            "",
-            if digits.is_empty() { "0" } else { digits },
-        )
+
+        let mut digits = String::new();
+        for group in groups.iter().rev() {
+            // Only the leftmost group goes without its leading zeros.
+            let width = if digits.is_empty() { 0 } else { GROUP_DIGITS };
+            digits += &format!("{group:0width$}");
+        }
+        f.pad_integral(!self.negative, "", &digits)
     }
 }
 
 impl fmt::Debug for Int {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+/// Multiplies by ten, and adds `digit`.
+fn append_decimal_digit(limbs: &mut Vec<u32>, digit: u8) {
+    let mut carry = u64::from(digit);
+    for limb in limbs.iter_mut() {
+        let sum = u64::from(*limb) * 10 + carry;
+        *limb = sum as u32;
+        carry = sum >> u32::BITS;
+    }
+    if carry > 0 {
+        limbs.push(carry as u32);
+    }
+}
+
+/// Long division. It leaves the quotient, with no limbs if that is zero, and returns the remainder.
+fn divide(limbs: &mut Vec<u32>, divisor: u32) -> u32 {
+    let divisor = u64::from(divisor);
+    let mut remainder = 0;
+    for limb in limbs.iter_mut().rev() {
+        let dividend = (remainder << u32::BITS) | u64::from(*limb);
+        *limb = (dividend / divisor) as u32;
+        remainder = dividend % divisor;
+    }
+    trim_leading_zeros(limbs);
+    remainder as u32
+}
+
+fn trim_leading_zeros(limbs: &mut Vec<u32>) {
+    while limbs.last() == Some(&0) {
+        limbs.pop();
     }
 }

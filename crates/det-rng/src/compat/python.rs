@@ -5,17 +5,38 @@
 //!
 //! assert_eq!(Random::new(42).random(), 0.6394267984578837);
 //! ```
+//!
+//! Its integers all come from `getrandbits`. To choose among `n` values it draws as many bits as
+//! `n` itself has, and draws again while the result is `n` or more. At a power of two that is one
+//! bit more than it needs, so half of the draws are rejected:
+//!
+//! ```
+//! use det_rng::compat::python::Random;
+//!
+//! let mut bits = Random::new(42);
+//! assert_eq!(bits.getrandbits(3)?, 5.into());
+//! assert_eq!(bits.getrandbits(3)?, 0.into());
+//!
+//! // The same two draws: 5 is rejected, and 0 is kept.
+//! let mut rng = Random::new(42);
+//! assert_eq!(rng.randrange(0..4)?, 0);
+//! assert_eq!(rng, bits);
+//! # Ok::<(), det_rng::Error>(())
+//! ```
 
 use std::fmt::Debug;
 use std::ops::RangeBounds;
 
-use super::mt19937::{LEN, Mt19937};
-use super::shuffle::Words;
-use super::{Int, numpy};
+use super::mt19937::{Mt19937, STATE_WORDS};
+use super::words::Words;
+use super::{Int, real};
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::reserve;
 use crate::number::integer::Span;
+
+/// The first item of `getstate()`.
+const STATE_VERSION: u32 = 3;
 
 /// What `getstate()` returns: `(3, 624 words and the position, gauss_next)`.
 pub type RandomTuple = (u32, Vec<u32>, Option<f64>);
@@ -24,6 +45,7 @@ pub type RandomTuple = (u32, Vec<u32>, Option<f64>);
 #[derive(Debug, Clone, PartialEq)]
 pub struct Random {
     twister: Mt19937,
+    /// The normal that `gauss` has in hand. It is only carried from an import to an export.
     gauss_next: Option<f64>,
 }
 
@@ -41,32 +63,34 @@ impl Random {
     /// # Errors
     /// If the state is not of version 3, or not one that MT19937 can be in.
     pub fn from_state(state: &RandomTuple) -> Result<Random> {
-        let (version, ref words, gauss_next) = *state;
+        let (version, numbers, gauss_next) = state;
         ensure!(
-            version == 3,
+            *version == STATE_VERSION,
             InvalidInput,
-            "the state has version {version}, not 3"
+            "the state has version {version}, not {STATE_VERSION}"
         );
         ensure!(
-            words.len() == LEN + 1,
+            numbers.len() == STATE_WORDS + 1,
             InvalidInput,
             "the state has {} numbers, not {}",
-            words.len(),
-            LEN + 1
+            numbers.len(),
+            STATE_WORDS + 1
         );
+
+        let words = &numbers[..STATE_WORDS];
+        let position = numbers[STATE_WORDS];
         Ok(Random {
-            twister: Mt19937::from_state(&words[..LEN], words[LEN])?,
-            gauss_next,
+            twister: Mt19937::from_state(words, position)?,
+            gauss_next: *gauss_next,
         })
     }
 
     /// `getstate()`.
     pub fn state(&self) -> RandomTuple {
-        (
-            3,
-            [&self.twister.key()[..], &[self.twister.position()]].concat(),
-            self.gauss_next,
-        )
+        let mut numbers = Vec::with_capacity(STATE_WORDS + 1);
+        numbers.extend_from_slice(self.twister.words());
+        numbers.push(self.twister.position());
+        (STATE_VERSION, numbers, self.gauss_next)
     }
 
     /// `random()`.
@@ -79,7 +103,7 @@ impl Random {
     /// # Errors
     /// If the width is not finite.
     pub fn uniform(&mut self, a: f64, b: f64) -> Result<f64> {
-        numpy::uniform(a, b, || self.random())
+        real::uniform(a, b, || self.random())
     }
 
     /// `getrandbits(k)`.
@@ -87,47 +111,68 @@ impl Random {
     /// # Errors
     /// If the result does not fit in memory.
     pub fn getrandbits(&mut self, k: u32) -> Result<Int> {
-        let mut limbs = reserve(k.div_ceil(32).into())?;
-        limbs.extend(self.limbs(k));
+        let mut limbs = reserve(k.div_ceil(u32::BITS).into())?;
+        for done in (0..k).step_by(u32::BITS as usize) {
+            limbs.push(self.next_limb(k - done));
+        }
         Ok(Int::new(false, limbs))
     }
 
-    /// `randrange(low, high)` for `low..high`, and `randint(low, high)` for `low..=high`. A range of one does draw.
+    /// `randrange(low, high)` for `low..high`, and `randint(low, high)` for `low..=high`. A range
+    /// of one does draw.
     ///
     /// # Errors
     /// If the range is empty.
     pub fn randrange(&mut self, range: impl RangeBounds<i128> + Debug) -> Result<i128> {
         let span = Span::of(&range)?;
-        Ok(span.at(self.up_to(span.top)))
+        let offset = match span.top.checked_add(1) {
+            Some(count) => self.below(count),
+            None => self.any_u128(),
+        };
+        Ok(span.at(offset))
     }
 
     /// `shuffle(items)`.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        for i in (1..items.len()).rev() {
-            items.swap(i, self.up_to(i as u128) as usize);
+        for last in (1..items.len()).rev() {
+            let target = self.below(last as u128 + 1);
+            items.swap(last, target as usize);
         }
     }
 
-    fn limbs(&mut self, bits: u32) -> impl Iterator<Item = u32> {
-        (0..bits)
-            .step_by(32)
-            .map(move |done| self.twister.next_u32() >> (32 - (bits - done).min(32)))
-    }
-
-    /// Python draws as many bits as the count has, not the top, so it rejects half the draws at a power of two.
-    fn up_to(&mut self, top: u128) -> u128 {
-        let bits = top
-            .checked_add(1)
-            .map_or(129, |count| 128 - count.leading_zeros());
+    /// `_randbelow(count)`, for a positive count.
+    fn below(&mut self, count: u128) -> u128 {
+        let width = u128::BITS - count.leading_zeros();
         loop {
-            let value = self
-                .limbs(bits.min(128))
-                .zip(0..)
-                .fold(0, |low, (limb, i)| low | u128::from(limb) << (32 * i));
-            let beyond = self.limbs(bits.saturating_sub(128)).sum::<u32>();
-            if beyond == 0 && value <= top {
+            let value = self.next_bits(width);
+            if value < count {
                 return value;
             }
         }
+    }
+
+    /// `_randbelow(2**128)`. That count has 129 bits, and a draw is kept if the highest is clear.
+    fn any_u128(&mut self) -> u128 {
+        loop {
+            let value = self.next_bits(u128::BITS);
+            if self.next_limb(1) == 0 {
+                return value;
+            }
+        }
+    }
+
+    /// `getrandbits(width)`, for a width of at most 128.
+    fn next_bits(&mut self, width: u32) -> u128 {
+        let mut value = 0;
+        for done in (0..width).step_by(u32::BITS as usize) {
+            value |= u128::from(self.next_limb(width - done)) << done;
+        }
+        value
+    }
+
+    /// The next limb of a number that lacks `missing` bits. A short limb is the top of its word.
+    fn next_limb(&mut self, missing: u32) -> u32 {
+        let width = missing.min(u32::BITS);
+        self.twister.next_u32() >> (u32::BITS - width)
     }
 }

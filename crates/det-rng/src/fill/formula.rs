@@ -1,186 +1,268 @@
-//! A distribution checked against an element type.
+//! A distribution checked against an element type, with its constants worked out.
+//!
+//! Everything that can fail happens here, once, before any element is written. The loops in
+//! [`kernel`](super::kernel) then need no checks. How each constant is rounded is frozen, and the
+//! [definition](super::definition) states it.
 
-use super::{Distribution, Element};
+use super::distribution::Distribution;
 use crate::error::ensure;
 use crate::number::integer::Span;
-use crate::number::real::sealed::Real;
-use crate::stream::check_probability;
-use crate::{Error, ErrorKind, Result};
+use crate::number::real::Real;
+use crate::{Element, Error, ErrorKind, Result, check};
 
+/// How many standard deviations from the mean a truncated normal's interval may begin. Drawing from
+/// a tail squares that distance, which must stay finite.
+///
+/// Free: it decides only which parameters are refused.
+const FARTHEST_TAIL: f64 = 1e100;
+
+/// How many values a word can have.
+const WORD_VALUES: f64 = (1u64 << 32) as f64;
+
+/// How random words become elements of type `T`.
 #[derive(Clone, Copy)]
-pub(super) enum Rule<T: Element> {
-    Uniform {
-        low: T::Real,
-        width: T::Real,
-        limits: [T::Real; 2],
-    },
-    Normal {
-        mean: T::Real,
-        std: T::Real,
-    },
-    Truncated {
-        mean: f64,
-        std: f64,
-        standard: [f64; 2],
-        limits: [T::Real; 2],
-    },
+pub(super) enum Formula<T: Element> {
+    Uniform(Uniform<T::Real>),
+    Normal(Normal<T::Real>),
+    Truncated(Truncated<T::Real>),
     Integers(Span<i64>),
-    /// `below` where the word is below the threshold, else `above`.
-    Mask {
-        threshold: u64,
-        below: T,
-        above: T,
-    },
+    /// Bernoulli draws and dropout.
+    Mask(Mask<T>),
 }
 
-/// The largest value of `T`, which has to be a floating-point type.
-fn largest<T: Element>() -> Result<f64> {
-    let message = || {
-        format!(
-            "this distribution needs a floating-point type, not {}",
-            T::NAME
-        )
-    };
-    T::LARGEST.ok_or_else(|| Error::new(ErrorKind::InvalidInput, message()))
+/// `low + width * unit`, kept within the limits.
+#[derive(Clone, Copy)]
+pub(super) struct Uniform<R> {
+    pub(super) low: R,
+    pub(super) width: R,
+    pub(super) limits: Limits<R>,
 }
 
-/// The least and the greatest `T` in `low..=high`. Clamping to them undoes any rounding across a bound.
-fn limits<T: Element>(low: f64, high: f64) -> Result<Option<[T::Real; 2]>> {
-    let (low, high) = (low.max(-largest::<T>()?), high.min(largest::<T>()?));
-    let limits = (low <= high).then(|| [T::round_up(low), -T::round_up(-high)]);
-    Ok(limits
-        .filter(|[least, greatest]| least <= greatest)
-        .map(|limits| limits.map(Real::round_from)))
+/// `mean + std * z`, for a standard normal `z`.
+#[derive(Clone, Copy)]
+pub(super) struct Normal<R> {
+    pub(super) mean: R,
+    pub(super) std: R,
 }
 
-fn threshold(probability: f64) -> Result<u64> {
-    check_probability(probability)?;
-    Ok((probability * (1u64 << 32) as f64).round() as u64)
+/// `mean + std * z`, for a standard normal `z` in `z_low..=z_high`, kept within the limits. It is
+/// computed in `f64` for every type.
+#[derive(Clone, Copy)]
+pub(super) struct Truncated<R> {
+    pub(super) mean: f64,
+    pub(super) std: f64,
+    pub(super) z_low: f64,
+    pub(super) z_high: f64,
+    pub(super) limits: Limits<R>,
 }
 
-pub(crate) fn check_normal<T: Element>(mean: f64, std: f64) -> Result<()> {
-    ensure!(
-        std >= 0.0,
-        InvalidInput,
-        "the standard deviation {std} is not zero or positive"
-    );
-    // No draw lies ten standard deviations out.
-    let fits = mean.abs() + 10.0 * std <= largest::<T>()?;
-    ensure!(
-        fits,
-        InvalidInput,
-        "a normal with mean {mean} and standard deviation {std} does not fit {}",
-        T::NAME
-    );
-    Ok(())
+/// One of two values, chosen by one word.
+#[derive(Clone, Copy)]
+pub(super) struct Mask<T> {
+    /// From 0 to 2^32, so that both "never" and "always" can be said.
+    pub(super) threshold: u64,
+    /// The value for a word below the threshold.
+    pub(super) below: T,
+    /// The value for any other word.
+    pub(super) otherwise: T,
 }
 
-impl<T: Element> Rule<T> {
+/// The least and the greatest value of the element type that a fill may write.
+///
+/// Rounding can carry a value across a bound. Rounding a value between two of the type's own cannot
+/// carry it past them, so a value is clamped to these first.
+#[derive(Clone, Copy)]
+pub(super) struct Limits<R> {
+    least: R,
+    greatest: R,
+}
+
+impl<R: Real> Limits<R> {
+    #[inline(always)]
+    pub(super) fn clamp(self, mut value: R) -> R {
+        if value < self.least {
+            value = self.least;
+        }
+        if value > self.greatest {
+            value = self.greatest;
+        }
+        value
+    }
+}
+
+impl<T: Element> Formula<T> {
+    /// The formula for `distribution`, or an error if it describes none that `T` can hold.
     pub(super) fn new(distribution: &Distribution) -> Result<Self> {
-        let (name, real) = (T::NAME, T::Real::round_from);
-        let holds_none = |low, high| {
-            Error::new(
-                ErrorKind::InvalidInput,
-                format!("no {name} lies in {low}..{high}"),
-            )
-        };
-        Ok(match *distribution {
-            Distribution::Uniform { low, high } => {
-                ensure!(
-                    low < high,
-                    InvalidInput,
-                    "cannot draw from the empty range {low}..{high}"
-                );
-                let width = real(high - low);
-                let fits =
-                    low.abs().max(high.abs()) <= largest::<T>()? && width.widen().is_finite();
-                ensure!(
-                    fits,
-                    InvalidInput,
-                    "the range {low}..{high} is too wide for {name}"
-                );
-                let limits =
-                    limits::<T>(low, high.next_down())?.ok_or_else(|| holds_none(low, high))?;
-                Rule::Uniform {
-                    low: real(low),
-                    width,
-                    limits,
-                }
-            }
-            Distribution::Normal { mean, std } => {
-                check_normal::<T>(mean, std)?;
-                Rule::Normal {
-                    mean: real(mean),
-                    std: real(std),
-                }
-            }
+        match *distribution {
+            Distribution::Uniform { low, high } => Self::uniform(low, high),
+            Distribution::Normal { mean, std } => Self::normal(mean, std),
             Distribution::Truncated {
                 mean,
                 std,
                 low,
                 high,
-            } => {
-                check_normal::<T>(mean, std)?;
-                ensure!(
-                    std > 0.0,
-                    InvalidInput,
-                    "a truncated normal needs a positive standard deviation, not {std}"
-                );
-                ensure!(
-                    low < high,
-                    InvalidInput,
-                    "cannot draw from the empty range {low}..{high}"
-                );
-                let standard = [(low - mean) / std, (high - mean) / std];
-                let near = standard[0] < 1e100 && standard[1] > -1e100;
-                ensure!(
-                    near,
-                    InvalidInput,
-                    "{low}..{high} is over 1e100 standard deviations of {std} from {mean}"
-                );
-                let limits = limits::<T>(low, high)?.ok_or_else(|| holds_none(low, high))?;
-                Rule::Truncated {
-                    mean,
-                    std,
-                    standard,
-                    limits,
-                }
-            }
-            Distribution::Integers(ref span) => {
-                let span = span.clone()?;
-                let (first, last) = (span.first, span.at(span.top));
-                let fits = T::INTEGERS.contains(&first) && T::INTEGERS.contains(&last);
-                ensure!(
-                    fits,
-                    InvalidInput,
-                    "{name} holds the integers {:?}, not {first}..={last}",
-                    T::INTEGERS
-                );
-                Rule::Integers(span)
-            }
-            Distribution::Bernoulli { probability } => Rule::Mask {
-                threshold: threshold(probability)?,
-                below: T::from_integer(1),
-                above: T::default(),
-            },
-            Distribution::Dropout { probability } => {
-                let threshold = threshold(probability)?;
-                let scale = if probability < 1.0 {
-                    1.0 / (1.0 - probability)
-                } else {
-                    0.0
-                };
-                ensure!(
-                    scale <= largest::<T>()?,
-                    InvalidInput,
-                    "dropout of {probability} scales by {scale}, beyond {name}"
-                );
-                Rule::Mask {
-                    threshold,
-                    below: T::default(),
-                    above: T::from_real(real(scale)),
-                }
-            }
-        })
+            } => Self::truncated(mean, std, low, high),
+            Distribution::Integers(ref span) => Self::integers(span.clone()?),
+            Distribution::Bernoulli { probability } => Self::bernoulli(probability),
+            Distribution::Dropout { probability } => Self::dropout(probability),
+        }
     }
+
+    /// How many words of a tile each element has.
+    pub(super) fn words_per_element(&self) -> usize {
+        match self {
+            Formula::Uniform(_) | Formula::Normal(_) | Formula::Truncated(_) => T::Real::WORDS,
+            Formula::Integers(_) => 2,
+            Formula::Mask(_) => 1,
+        }
+    }
+
+    /// Whether an element needs words from both halves of its tile, as a normal does.
+    pub(super) fn needs_whole_tile(&self) -> bool {
+        matches!(self, Formula::Normal(_) | Formula::Truncated(_))
+    }
+
+    fn uniform(low: f64, high: f64) -> Result<Self> {
+        check_not_empty(low, high)?;
+        let largest = check::float_type::<T>()?;
+        let width = T::Real::round_from(high - low);
+        ensure!(
+            low.abs() <= largest && high.abs() <= largest && width.widen().is_finite(),
+            InvalidInput,
+            "the range {low}..{high} is too wide for {}",
+            T::NAME
+        );
+
+        // The range excludes `high` itself.
+        let Some(limits) = limits_within::<T>(low, high.next_down(), largest) else {
+            return Err(no_value_within::<T>(low, high));
+        };
+        Ok(Formula::Uniform(Uniform {
+            low: T::Real::round_from(low),
+            width,
+            limits,
+        }))
+    }
+
+    fn normal(mean: f64, std: f64) -> Result<Self> {
+        check::normal::<T>(mean, std)?;
+        Ok(Formula::Normal(Normal {
+            mean: T::Real::round_from(mean),
+            std: T::Real::round_from(std),
+        }))
+    }
+
+    fn truncated(mean: f64, std: f64, low: f64, high: f64) -> Result<Self> {
+        check::normal::<T>(mean, std)?;
+        ensure!(
+            std > 0.0,
+            InvalidInput,
+            "a truncated normal needs a positive standard deviation, not {std}"
+        );
+        check_not_empty(low, high)?;
+
+        let z_low = (low - mean) / std;
+        let z_high = (high - mean) / std;
+        ensure!(
+            z_low < FARTHEST_TAIL && z_high > -FARTHEST_TAIL,
+            InvalidInput,
+            "{low}..{high} is over {FARTHEST_TAIL:e} standard deviations of {std} from {mean}"
+        );
+
+        let largest = check::float_type::<T>()?;
+        let Some(limits) = limits_within::<T>(low, high, largest) else {
+            return Err(no_value_within::<T>(low, high));
+        };
+        Ok(Formula::Truncated(Truncated {
+            mean,
+            std,
+            z_low,
+            z_high,
+            limits,
+        }))
+    }
+
+    fn integers(span: Span<i64>) -> Result<Self> {
+        let first = span.first;
+        let last = span.at(span.top);
+        ensure!(
+            T::INTEGERS.contains(&first) && T::INTEGERS.contains(&last),
+            InvalidInput,
+            "{} holds the integers {:?}, not {first}..={last}",
+            T::NAME,
+            T::INTEGERS
+        );
+        Ok(Formula::Integers(span))
+    }
+
+    fn bernoulli(probability: f64) -> Result<Self> {
+        Ok(Formula::Mask(Mask {
+            threshold: threshold(probability)?,
+            below: T::from_integer(1),
+            otherwise: T::from_integer(0),
+        }))
+    }
+
+    fn dropout(probability: f64) -> Result<Self> {
+        let threshold = threshold(probability)?;
+        let scale = if probability < 1.0 {
+            1.0 / (1.0 - probability)
+        } else {
+            // Nothing is kept, so an infinite scale is no reason to refuse.
+            0.0
+        };
+        let largest = check::float_type::<T>()?;
+        ensure!(
+            scale <= largest,
+            InvalidInput,
+            "dropout of {probability} scales by {scale}, beyond {}",
+            T::NAME
+        );
+
+        Ok(Formula::Mask(Mask {
+            threshold,
+            below: T::from_integer(0),
+            otherwise: T::from_real(T::Real::round_from(scale)),
+        }))
+    }
+}
+
+/// The number that a random word lies below with this probability.
+fn threshold(probability: f64) -> Result<u64> {
+    check::probability(probability)?;
+    Ok((probability * WORD_VALUES).round() as u64)
+}
+
+/// The least and the greatest finite `T` in `low..=high`, if there is any. `largest` is `T`'s.
+fn limits_within<T: Element>(low: f64, high: f64, largest: f64) -> Option<Limits<T::Real>> {
+    let low = low.max(-largest);
+    let high = high.min(largest);
+    if low > high {
+        return None;
+    }
+
+    let least = T::round_up(low);
+    // Floats are symmetric about zero, so this rounds down.
+    let greatest = -T::round_up(-high);
+    if least > greatest {
+        return None;
+    }
+    Some(Limits {
+        least: T::Real::round_from(least),
+        greatest: T::Real::round_from(greatest),
+    })
+}
+
+fn check_not_empty(low: f64, high: f64) -> Result<()> {
+    ensure!(
+        low < high,
+        InvalidInput,
+        "cannot draw from the empty range {low}..{high}"
+    );
+    Ok(())
+}
+
+fn no_value_within<T: Element>(low: f64, high: f64) -> Error {
+    let message = format!("no {} lies in {low}..{high}", T::NAME);
+    Error::new(ErrorKind::InvalidInput, message)
 }

@@ -1,217 +1,266 @@
 //! The loops that write a fill.
+//!
+//! They compute what the [definition](super::definition) says, but a tile at a time: one call of a
+//! vector kernel makes 256 words, and then one short loop turns those into elements. The words
+//! stay in the fastest cache between the two, and the loop is simple enough to vectorise.
+//!
+//! The invariant is that tiles are aligned to the fill and not to the slice being written. So
+//! neither where a write starts nor how threads divide it changes which words an element gets.
+//!
+//! For example, a tile holds 128 elements of `f64`. A write of 300 from position 100 skips 100 of
+//! tile 0 and takes its last 28, then all of tiles 1 and 2, and then the first 16 of tile 3.
 
 use rayon::prelude::*;
 
-use super::formula::Rule;
-use super::{Element, Fill, truncated};
-use crate::chacha::{self, BATCH_WORDS, BLOCK_WORDS, Batch, Block, Domain};
-use crate::number::integer::up_to_u64;
-use crate::number::real::sealed::Real;
-use crate::simd::{Isa, prefetch};
-use crate::{Key, Result};
+use super::formula::{Formula, Mask, Normal, Truncated, Uniform};
+use super::retries::Retries;
+use super::truncated;
+use crate::Element;
+use crate::chacha::{Domain, RawKey, TILE_BLOCKS, TILE_WORDS, Tile, join};
+use crate::number::integer::{Span, up_to_u64};
+use crate::number::real::Real;
+use crate::simd::{InstructionSet, prefetch};
 
-/// Elements for one thread at a time. Less than this is not worth waking one.
+/// Elements for one thread at a time. Less than this is not worth waking one. Free.
 pub(crate) const TASK_LEN: usize = 1 << 16;
 
+/// The bytes that one prefetch brings in. Free.
+const CACHE_LINE_BYTES: usize = 64;
+
+/// Writes one fill in one element type.
 pub(crate) struct Kernel<T: Element> {
-    key: Key,
-    pub(super) isa: Isa,
-    rule: Rule<T>,
+    key: RawKey,
+    formula: Formula<T>,
+    instructions: InstructionSet,
 }
 
-#[inline(always)]
-fn clamp<R: Real>(value: R, [least, greatest]: [R; 2]) -> R {
-    let value = if value < least { least } else { value };
-    if value > greatest { greatest } else { value }
-}
-
-/// The words of the batch that a run of elements used last. Short neighbouring runs often share it.
+/// The tile that a thread made last. Short runs that lie close together often share it.
+// The words come first and start on a cache line, so that no vector store straddles two lines.
 #[repr(C, align(64))]
-pub(crate) struct Scratch {
-    words: Batch,
-    batch: u64,
-    /// How many of its words have been made.
+pub(crate) struct TileCache {
+    words: Tile,
+    /// Which of the fill's tiles this is.
+    number: u64,
+    /// How many of its words have been made. It is 0 until the first use.
     ready: usize,
 }
 
-impl Scratch {
+impl TileCache {
     #[inline]
-    pub(crate) fn new() -> Scratch {
-        Scratch {
-            batch: 0,
+    pub(crate) fn empty() -> TileCache {
+        TileCache {
+            words: [0; TILE_WORDS],
+            number: 0,
             ready: 0,
-            words: [0; BATCH_WORDS],
         }
     }
 }
 
+/// Where some consecutive elements of one tile get their words.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    /// The key, for retries.
+    key: &'a RawKey,
+    tile: &'a Tile,
+    /// How many of the tile's elements come before the first.
+    skipped: usize,
+    /// The position of the first in the fill.
+    start: u64,
+}
+
 impl<T: Element> Kernel<T> {
-    pub(crate) fn new(fill: &Fill) -> Result<Self> {
-        Ok(Kernel {
-            key: fill.key,
-            isa: Isa::best(),
-            rule: Rule::new(&fill.distribution)?,
-        })
+    pub(super) fn new(key: RawKey, formula: Formula<T>, instructions: InstructionSet) -> Self {
+        Kernel {
+            key,
+            formula,
+            instructions,
+        }
     }
 
     /// Writes the elements from `start` on, with the threads of rayon's current pool.
     pub(crate) fn write(&self, start: u64, out: &mut [T]) {
         if out.len() <= TASK_LEN || rayon::current_num_threads() == 1 {
-            return self.write_run(start, out, &mut Scratch::new());
+            self.write_run(start, out, &mut TileCache::empty());
+            return;
         }
-        out.par_chunks_mut(TASK_LEN)
-            .enumerate()
-            .for_each(|(task, piece)| {
-                self.write_run(start + (task * TASK_LEN) as u64, piece, &mut Scratch::new());
-            });
+
+        let tasks = out.par_chunks_mut(TASK_LEN).enumerate();
+        tasks.for_each(|(task, run)| {
+            let run_start = start + (task * TASK_LEN) as u64;
+            self.write_run(run_start, run, &mut TileCache::empty());
+        });
     }
 
-    /// Writes the elements from `start` on, on this thread.
-    pub(crate) fn write_run(&self, mut start: u64, mut out: &mut [T], scratch: &mut Scratch) {
-        let element_words = match self.rule {
-            Rule::Integers(_) => 2,
-            Rule::Mask { .. } => 1,
-            _ => T::Real::WORDS,
-        };
-        let batch_len = BATCH_WORDS / element_words;
+    /// Writes the elements from `start` on, on this thread. `cache` serves no other kernel.
+    pub(crate) fn write_run(&self, mut start: u64, mut out: &mut [T], cache: &mut TileCache) {
+        let words_per_element = self.formula.words_per_element();
+        let tile_len = TILE_WORDS / words_per_element;
+
         while !out.is_empty() {
-            let (batch, skipped) = (
-                start / batch_len as u64,
-                (start % batch_len as u64) as usize,
-            );
-            let (piece, rest) = out.split_at_mut(out.len().min(batch_len - skipped));
-            // A normal pairs a word from each half of its batch.
-            let is_paired = matches!(self.rule, Rule::Normal { .. } | Rule::Truncated { .. });
-            let wanted = if is_paired {
-                BATCH_WORDS
+            let tile_number = start / tile_len as u64;
+            let skipped = (start % tile_len as u64) as usize;
+            let count = out.len().min(tile_len - skipped);
+            let (current, rest) = out.split_at_mut(count);
+
+            let wanted = if self.formula.needs_whole_tile() {
+                TILE_WORDS
             } else {
-                (skipped + piece.len()) * element_words
+                (skipped + count) * words_per_element
             };
-            if scratch.batch != batch || scratch.ready < wanted {
-                // Only a first run can be the last too.
-                (scratch.batch, scratch.ready) = (
-                    batch,
-                    if scratch.ready == 0 {
-                        wanted
-                    } else {
-                        BATCH_WORDS
-                    },
-                );
-                let first_block = batch * (BATCH_WORDS / BLOCK_WORDS) as u64;
-                self.isa.chacha(
-                    &chacha::input(self.key.words(), first_block, 0, Domain::Fill),
-                    &mut scratch.words,
-                    scratch.ready,
-                );
+            self.make_tile(tile_number, wanted, cache);
+
+            // The memory for the next tile's elements arrives while this one's are computed.
+            let next_count = rest.len().min(tile_len);
+            for index in (0..next_count).step_by(CACHE_LINE_BYTES / size_of::<T>()) {
+                prefetch(rest, index);
             }
-            // The next piece's memory arrives while this one is computed.
-            (0..rest.len().min(batch_len))
-                .step_by(64 / size_of::<T>())
-                .for_each(|index| prefetch(rest, index));
-            self.isa.run(
+
+            self.instructions.run(
                 #[inline(always)]
-                || self.convert(start, &scratch.words, skipped, piece),
+                || self.convert(&cache.words, skipped, start, current),
             );
-            (start, out) = (start + piece.len() as u64, rest);
+            start += count as u64;
+            out = rest;
         }
     }
 
-    /// Turns a batch's words, from its element `skipped` on, into the elements from `start` on.
+    /// Sees that `cache` holds at least the first `wanted` words of tile `number`.
     #[inline(always)]
-    fn convert(&self, start: u64, words: &Batch, skipped: usize, out: &mut [T]) {
-        let real_words = T::Real::WORDS;
-        match self.rule {
-            Rule::Uniform { low, width, limits } => {
-                for (element, words) in out
-                    .iter_mut()
-                    .zip(words[skipped * real_words..].chunks_exact(real_words))
-                {
-                    *element = T::from_real(clamp(low + width * T::Real::unit(words), limits));
-                }
-            }
-            Rule::Normal { mean, std } => {
-                for (element, &z) in out.iter_mut().zip(&normals::<T::Real>(words)[skipped..]) {
-                    *element = T::from_real(mean + std * z);
-                }
-            }
-            Rule::Truncated {
-                mean,
-                std,
-                standard: [low, high],
-                limits,
-            } => {
-                for (i, (element, z)) in out
-                    .iter_mut()
-                    .zip(&normals::<T::Real>(words)[skipped..])
-                    .enumerate()
-                {
-                    let mut z = z.widen();
-                    if z < low || z > high {
-                        z = truncated::draw(low, high, self.retries(start + i as u64));
-                    }
-                    *element = T::from_real(clamp(Real::round_from(mean + std * z), limits));
-                }
-            }
-            Rule::Integers(span) => {
-                for (i, (element, pair)) in out
-                    .iter_mut()
-                    .zip(words[2 * skipped..].chunks_exact(2))
-                    .enumerate()
-                {
-                    let (mut first, mut retry) = (
-                        Some(chacha::join(pair[0], pair[1])),
-                        self.retries(start + i as u64),
-                    );
-                    let offset = up_to_u64(span.top as u64, || {
-                        first.take().unwrap_or_else(|| {
-                            let [low, high, ..] = retry();
-                            chacha::join(low, high)
-                        })
-                    });
-                    *element = T::from_integer(span.first.wrapping_add_unsigned(offset));
-                }
-            }
-            Rule::Mask {
-                threshold,
-                below,
-                above,
-            } => {
-                for (element, &word) in out.iter_mut().zip(&words[skipped..]) {
-                    *element = if u64::from(word) < threshold {
-                        below
-                    } else {
-                        above
-                    };
-                }
-            }
+    fn make_tile(&self, number: u64, wanted: usize, cache: &mut TileCache) {
+        if cache.number == number && cache.ready >= wanted {
+            return;
         }
+
+        // A short write may never want more than this. Once a cache is used again, more runs are
+        // likely to follow, and they may want the rest of the tile.
+        let is_first_use = cache.ready == 0;
+        cache.ready = if is_first_use { wanted } else { TILE_WORDS };
+        cache.number = number;
+
+        let input = self.key.input(Domain::Fill, number * TILE_BLOCKS as u64, 0);
+        self.instructions
+            .write_tile(&input, &mut cache.words, cache.ready);
     }
 
-    /// Blocks of an element's own, for when its first words are rejected: its neighbours must not shift.
+    /// Turns the words of `tile`, from its element `skipped` on, into the elements from `start` on.
+    ///
+    /// This and all that it calls are inlined, so as to be compiled for each instruction set.
     #[inline(always)]
-    fn retries(&self, index: u64) -> impl FnMut() -> Block {
-        let mut attempt = 0u32;
-        move || {
-            attempt = attempt.wrapping_add(1);
-            chacha::block(&chacha::input(
-                self.key.words(),
-                index,
-                attempt,
-                Domain::FillRetry,
-            ))
+    fn convert(&self, tile: &Tile, skipped: usize, start: u64, out: &mut [T]) {
+        let source = Source {
+            key: &self.key,
+            tile,
+            skipped,
+            start,
+        };
+        match self.formula {
+            Formula::Uniform(uniform) => write_uniform(uniform, source, out),
+            Formula::Normal(normal) => write_normal(normal, source, out),
+            Formula::Truncated(normal) => write_truncated(normal, source, out),
+            Formula::Integers(span) => write_integers(span, source, out),
+            Formula::Mask(mask) => write_mask(mask, source, out),
         }
     }
 }
 
-/// A batch's standard normals, at the front of the result. Element `i` of the first half and of the second are one
-/// Box-Muller pair, which keeps every load and store contiguous.
 #[inline(always)]
-fn normals<R: Real>(words: &Batch) -> [R; BATCH_WORDS] {
-    let mut values = [R::default(); BATCH_WORDS];
-    let pairs = BATCH_WORDS / R::WORDS / 2;
-    for i in 0..pairs {
-        let (radius, angle) = (&words[i * R::WORDS..], &words[(pairs + i) * R::WORDS..]);
-        [values[i], values[pairs + i]] = R::normal_pair(radius, angle);
+fn write_uniform<T: Element>(uniform: Uniform<T::Real>, source: Source<'_>, out: &mut [T]) {
+    let words = &source.tile[source.skipped * T::Real::WORDS..];
+    for (element, own_words) in out.iter_mut().zip(words.chunks_exact(T::Real::WORDS)) {
+        let value = uniform.low + uniform.width * T::Real::unit(own_words);
+        *element = T::from_real(uniform.limits.clamp(value));
     }
-    values
+}
+
+#[inline(always)]
+fn write_normal<T: Element>(normal: Normal<T::Real>, source: Source<'_>, out: &mut [T]) {
+    let normals = standard_normals::<T::Real>(source.tile);
+    for (element, &z) in out.iter_mut().zip(&normals[source.skipped..]) {
+        *element = T::from_real(normal.mean + normal.std * z);
+    }
+}
+
+#[inline(always)]
+fn write_truncated<T: Element>(normal: Truncated<T::Real>, source: Source<'_>, out: &mut [T]) {
+    // Plain normals come first. They are cheap, and the usual bounds reject few of them.
+    let normals = standard_normals::<T::Real>(source.tile);
+    let elements = out.iter_mut().zip(&normals[source.skipped..]);
+    for (offset, (element, z)) in elements.enumerate() {
+        let mut z = z.widen();
+        if z < normal.z_low || z > normal.z_high {
+            let retries = Retries::new(source.key, source.start + offset as u64);
+            z = truncated::draw(normal.z_low, normal.z_high, retries);
+        }
+        let value = T::Real::round_from(normal.mean + normal.std * z);
+        *element = T::from_real(normal.limits.clamp(value));
+    }
+}
+
+#[inline(always)]
+fn write_integers<T: Element>(span: Span<i64>, source: Source<'_>, out: &mut [T]) {
+    let top = span.top as u64;
+    let words = &source.tile[2 * source.skipped..];
+    let elements = out.iter_mut().zip(words.chunks_exact(2));
+    for (offset, (element, own_words)) in elements.enumerate() {
+        // The first attempt has the element's words in the tile, and any later one a retry's.
+        let mut first_bits = Some(join(own_words[0], own_words[1]));
+        let mut retries = Retries::new(source.key, source.start + offset as u64);
+        let above_first = up_to_u64(top, || match first_bits.take() {
+            Some(bits) => bits,
+            None => retries.next_u64(),
+        });
+        *element = T::from_integer(span.first.wrapping_add_unsigned(above_first));
+    }
+}
+
+#[inline(always)]
+fn write_mask<T: Element>(mask: Mask<T>, source: Source<'_>, out: &mut [T]) {
+    for (element, &word) in out.iter_mut().zip(&source.tile[source.skipped..]) {
+        *element = if u64::from(word) < mask.threshold {
+            mask.below
+        } else {
+            mask.otherwise
+        };
+    }
+}
+
+/// A tile's standard normals, at the front of the result.
+///
+/// Element `i` of the tile's first half and element `i` of its second are one Box-Muller pair.
+/// Unlike pairs of neighbours, that keeps every load and store contiguous.
+#[inline(always)]
+fn standard_normals<R: Real>(tile: &Tile) -> [R; TILE_WORDS] {
+    let half = TILE_WORDS / R::WORDS / 2;
+    // An array's length cannot depend on `R`, so for `f64` half of this goes unused.
+    let mut normals = [R::default(); TILE_WORDS];
+    for i in 0..half {
+        let radius_words = &tile[i * R::WORDS..];
+        let angle_words = &tile[(half + i) * R::WORDS..];
+        let [first, second] = R::normal_pair(radius_words, angle_words);
+        normals[i] = first;
+        normals[half + i] = second;
+    }
+    normals
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Key;
+
+    #[test]
+    fn worked_example() {
+        let key = Key::new(42);
+        let mut out = [0f64; 300];
+        key.uniform(0.0, 1.0).write_from(100, &mut out).unwrap();
+
+        let mut expected = Vec::new();
+        for (number, elements) in [(0, 100..128), (1, 0..128), (2, 0..128), (3, 0..16)] {
+            let input = key.raw().input(Domain::Fill, 16 * number, 0);
+            let mut tile = [0; TILE_WORDS];
+            crate::chacha::write_tile(&input, &mut tile, TILE_WORDS);
+            expected.extend(elements.map(|element| f64::unit(&tile[2 * element..])));
+        }
+        assert_eq!(expected, out);
+    }
 }

@@ -36,7 +36,8 @@ pub fn serialize<S: Serializer>(frame: &[u8], serializer: S) -> Result<S::Ok, S:
     }
 }
 
-/// Reads what [`serialize`] wrote. Checking the bytes is left to [`Format::read`](super::Format::read).
+/// Reads what [`serialize`] wrote. Checking the bytes is left to
+/// [`Format::read`](super::Format::read).
 ///
 /// # Errors
 /// If the value is neither bytes nor pairs of hexadecimal digits.

@@ -23,16 +23,14 @@
 //! ```
 
 mod embed;
+mod header;
 
 use serde::{Deserialize, Serialize};
 
-pub use embed::{deserialize, serialize};
-
+pub use self::embed::{deserialize, serialize};
+use self::header::{CHECKSUM_LEN, HEADER_LEN, Header, KIND_LEN, checksum};
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
-
-const MAGIC: &[u8; 4] = b"SMST";
-const HEADER_LEN: usize = 22;
 
 /// A kind of saved state and its newest version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,37 +39,11 @@ pub struct Format {
     version: u16,
 }
 
-/// A frame that has passed every check.
-#[derive(Debug, Clone, Copy)]
-pub struct Frame<'a> {
-    kind: &'static str,
-    version: u16,
-    body: &'a [u8],
-}
-
 impl Format {
     /// A format whose kind is 1 to 8 printable ASCII characters, and whose version is at least 1.
+    /// Both are checked when it is used.
     pub const fn new(kind: &'static str, version: u16) -> Format {
         Format { kind, version }
-    }
-
-    fn padded_kind(&self) -> Result<[u8; 8]> {
-        let Format { kind, version } = *self;
-        let printable =
-            (1..=8).contains(&kind.len()) && kind.bytes().all(|byte| byte.is_ascii_graphic());
-        ensure!(
-            printable,
-            InvalidInput,
-            "the kind {kind:?} is not 1 to 8 printable ASCII characters"
-        );
-        ensure!(
-            version > 0,
-            InvalidInput,
-            "the format {kind:?} has version 0, but versions start at 1"
-        );
-        Ok(std::array::from_fn(|i| {
-            kind.as_bytes().get(i).copied().unwrap_or(0)
-        }))
     }
 
     /// Frames `body` under the newest version.
@@ -81,10 +53,8 @@ impl Format {
     pub fn write(&self, body: &impl Serialize) -> Result<Vec<u8>> {
         let kind = self.kind;
         let body = postcard::to_allocvec(body).map_err(|cause| {
-            Error::new(
-                ErrorKind::InvalidInput,
-                format!("cannot save the {kind}: {cause}"),
-            )
+            let message = format!("cannot save the {kind}: {cause}");
+            Error::new(ErrorKind::InvalidInput, message)
         })?;
         let len = body.len();
         ensure!(
@@ -92,77 +62,104 @@ impl Format {
             TooLarge,
             "the {kind} takes {len} bytes, but a frame holds under 4 GiB"
         );
-        let header = [
-            MAGIC,
-            &self.padded_kind()?[..],
-            &self.version.to_le_bytes(),
-            &(len as u32).to_le_bytes(),
-        ]
-        .concat();
-        Ok([&header[..], &checksum(&header), &body, &checksum(&body)].concat())
+        self.check_valid()?;
+
+        let header = Header {
+            kind: self.padded_kind(),
+            version: self.version,
+            body_len: len as u32,
+        };
+        let mut frame = Vec::with_capacity(HEADER_LEN + len + CHECKSUM_LEN);
+        frame.extend_from_slice(&header.to_bytes());
+        frame.extend_from_slice(&body);
+        frame.extend_from_slice(&checksum(&body));
+        Ok(frame)
     }
 
     /// Checks a frame of this kind, of the newest version or any earlier one. It allocates nothing.
     ///
     /// # Errors
-    /// Foreign, truncated and damaged bytes, trailing bytes, another kind and a later version each have their own
-    /// message.
+    /// Foreign, truncated and damaged bytes, trailing bytes, another kind and a later version each
+    /// have their own message.
     pub fn read<'a>(&self, bytes: &'a [u8]) -> Result<Frame<'a>> {
-        let (kind, len) = (self.kind, bytes.len());
-        let padded_kind = self.padded_kind()?;
-        // One wrong bit in the magic is damage, which the header's checksum reports.
-        let wrong_bits: u32 = bytes
-            .iter()
-            .zip(MAGIC)
-            .map(|(byte, magic)| (byte ^ magic).count_ones())
-            .sum();
-        ensure!(
-            wrong_bits <= 1,
-            NotSavedState,
-            "this is not a saved {kind}: it does not start with \"SMST\""
-        );
-        ensure!(
-            len >= HEADER_LEN,
-            Damaged,
-            "the saved {kind} is truncated: {len} bytes are less than its header"
-        );
-        let (header, rest) = bytes.split_at(HEADER_LEN);
-        let intact = header.starts_with(MAGIC) && checksum(&header[..18]) == header[18..];
-        ensure!(
-            intact,
-            Damaged,
-            "the saved {kind} is damaged: its header fails its checksum"
-        );
+        self.check_valid()?;
 
-        let body_len = u32::from_le_bytes([header[14], header[15], header[16], header[17]]);
-        let whole = HEADER_LEN as u64 + u64::from(body_len) + 4;
+        // The checksums come first. Only in an intact frame does another kind or a later version
+        // mean what it says.
+        let header = Header::read(bytes, self.kind)?;
+        let body = self.intact_body(bytes, header.body_len)?;
+        self.check_readable(&header)?;
+
+        Ok(Frame {
+            kind: self.kind,
+            version: header.version,
+            body,
+        })
+    }
+
+    /// Refuses what [`Format::new`] should not have been given.
+    fn check_valid(&self) -> Result<()> {
+        let Format { kind, version } = *self;
+        let is_printable = kind.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(
-            len as u64 >= whole,
+            (1..=KIND_LEN).contains(&kind.len()) && is_printable,
+            InvalidInput,
+            "the kind {kind:?} is not 1 to {KIND_LEN} printable ASCII characters"
+        );
+        ensure!(
+            version > 0,
+            InvalidInput,
+            "the format {kind:?} has version 0, but versions start at 1"
+        );
+        Ok(())
+    }
+
+    /// The kind of a valid format, as a header holds it.
+    fn padded_kind(&self) -> [u8; KIND_LEN] {
+        let mut padded = [0; KIND_LEN];
+        padded[..self.kind.len()].copy_from_slice(self.kind.as_bytes());
+        padded
+    }
+
+    /// The body of `frame`, if it is as long as its header says and passes its checksum.
+    fn intact_body<'a>(&self, frame: &'a [u8], body_len: u32) -> Result<&'a [u8]> {
+        let kind = self.kind;
+        // On a 32-bit machine the sum could overflow a `usize`.
+        let whole = (HEADER_LEN + CHECKSUM_LEN) as u64 + u64::from(body_len);
+        let len = frame.len() as u64;
+        ensure!(
+            len >= whole,
             Damaged,
             "the saved {kind} is truncated: it has {len} of {whole} bytes"
         );
-        let extra = len as u64 - whole;
+        let extra = len - whole;
         ensure!(
             extra == 0,
             Damaged,
             "the saved {kind} is followed by {extra} trailing bytes"
         );
-        let (body, body_checksum) = rest.split_at(rest.len() - 4);
+
+        let (body, saved_checksum) = frame[HEADER_LEN..].split_at(body_len as usize);
         ensure!(
-            checksum(body) == body_checksum,
+            checksum(body) == saved_checksum,
             Damaged,
             "the saved {kind} is damaged: its body fails its checksum"
         );
+        Ok(body)
+    }
 
+    /// Refuses a frame of another kind, or of a version that this format does not know.
+    fn check_readable(&self, header: &Header) -> Result<()> {
+        let kind = self.kind;
         ensure!(
-            header[4..12] == padded_kind,
+            header.kind == self.padded_kind(),
             NotSavedState,
             "expected a saved {kind}, but this is a saved {}",
-            String::from_utf8_lossy(&header[4..12])
-                .trim_end_matches('\0')
-                .escape_debug()
+            header.printable_kind()
         );
-        let (version, newest) = (u16::from_le_bytes([header[12], header[13]]), self.version);
+
+        let version = header.version;
+        let newest = self.version;
         ensure!(
             version > 0,
             Damaged,
@@ -171,14 +168,34 @@ impl Format {
         ensure!(
             version <= newest,
             LaterVersion,
-            "the saved {kind} has version {version}, from a later release; this one reads up to version {newest}"
+            "the saved {kind} has version {version}, from a later release; \
+             this one reads up to version {newest}"
         );
-        Ok(Frame {
-            kind,
-            version,
-            body,
-        })
+        Ok(())
     }
+}
+
+/// A frame that has passed every check.
+///
+/// ```
+/// use det_rng::frame::Format;
+///
+/// let old = Format::new("progress", 1).write(&1200u64)?;
+///
+/// // Version 2 has a second field, and still reads version 1.
+/// let frame = Format::new("progress", 2).read(&old)?;
+/// let progress: (u64, f64) = match frame.version() {
+///     1 => (frame.body()?, 0.0),
+///     _ => frame.body()?,
+/// };
+/// assert_eq!(progress, (1200, 0.0));
+/// # Ok::<(), det_rng::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy)]
+pub struct Frame<'a> {
+    kind: &'static str,
+    version: u16,
+    body: &'a [u8],
 }
 
 impl<'a> Frame<'a> {
@@ -193,22 +210,16 @@ impl<'a> Frame<'a> {
     /// If the body is not exactly one `T`.
     pub fn body<T: Deserialize<'a>>(&self) -> Result<T> {
         let kind = self.kind;
-        let (value, rest) = postcard::take_from_bytes(self.body).map_err(|cause| {
-            Error::new(
-                ErrorKind::Damaged,
-                format!("the saved {kind} is damaged: its body cannot be read ({cause})"),
-            )
+        let (value, unread) = postcard::take_from_bytes(self.body).map_err(|cause| {
+            let message = format!("the saved {kind} is damaged: its body cannot be read ({cause})");
+            Error::new(ErrorKind::Damaged, message)
         })?;
         ensure!(
-            rest.is_empty(),
+            unread.is_empty(),
             Damaged,
             "the saved {kind} is damaged: its body has {} unread bytes",
-            rest.len()
+            unread.len()
         );
         Ok(value)
     }
-}
-
-fn checksum(bytes: &[u8]) -> [u8; 4] {
-    crc32fast::hash(bytes).to_le_bytes()
 }

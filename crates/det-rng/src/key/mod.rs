@@ -1,36 +1,54 @@
-//! Keys and their children.
+//! Keys, from which everything is drawn.
+//!
+//! A new key is the first half of a ChaCha block under an old one. The key of a seed comes from
+//! the zero key, with the seed as the counter, and [`label`] says how a child comes from its
+//! parent. Seeds and labels are hashed like this, and never added, because with a sum seed 1 at
+//! epoch 0 would repeat seed 0 at epoch 1.
 
-use std::{fmt, str::FromStr};
+mod label;
 
+use std::fmt::{self, Debug};
+use std::ops::RangeBounds;
+use std::str::FromStr;
+
+use rand::rngs::SysRng;
 use rand_core::TryRng;
 
-use crate::chacha::{self, Domain};
+pub use label::Label;
+
+use crate::chacha::{Domain, RawKey};
 use crate::error::ensure;
-use crate::frame::Format;
-use crate::{Error, ErrorKind, Result, Stream};
+use crate::fill::{Distribution, Fill};
+use crate::number::integer::Span;
+use crate::saved::SavedKey;
+use crate::{Error, ErrorKind, Result, Stream, frame};
 
-const FORMAT: Format = Format::new("key", 1);
-
-/// 256 bits that name a source of randomness. Everything drawn from a key is the same on every platform and in every
-/// later release.
+/// 256 bits that name a source of randomness. Everything drawn from a key is the same on every
+/// platform and in every later release.
 ///
-/// A key is never used up: asking twice gives the same values twice. Derive a [child](Key::child) for each purpose.
-/// Keys are for reproducibility, not for secrets.
+/// A key is never used up: asking twice gives the same values twice. Derive a [child](Key::child)
+/// for each purpose. Keys are for reproducibility, not for secrets.
+///
+/// Draw values one at a time from its [stream](Key::stream), or in bulk from a [`Fill`] such as
+/// [`Key::normal`]. A fill's parameters are checked when it is written, against the type that it
+/// is written as.
 ///
 /// ```
 /// use det_rng::Key;
 ///
 /// let key = Key::new(42).child("dropout").child(7);
-/// assert_eq!(key.to_string().parse::<Key>()?, key); // 64 hexadecimal digits, to paste from a log
+///
+/// // It displays as 64 hexadecimal digits, to paste from a log.
+/// assert_eq!(key.to_string().parse::<Key>()?, key);
 /// # Ok::<(), det_rng::Error>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key([u32; 8]);
+pub struct Key(RawKey);
 
 impl Key {
     /// The key of a seed. Neighbouring seeds give unrelated keys.
     pub fn new(seed: u64) -> Key {
-        Key([0; 8]).derive(seed, 0, Domain::Seed)
+        Key(RawKey::ZERO.derive(Domain::Seed, seed, 0))
     }
 
     /// A fresh key from the operating system. Log it, so that the run can be repeated.
@@ -39,21 +57,23 @@ impl Key {
     /// If the system has no entropy to give.
     pub fn from_os() -> Result<Key> {
         let mut bytes = [0; 32];
-        rand::rngs::SysRng
-            .try_fill_bytes(&mut bytes)
-            .map_err(|cause| {
-                Error::new(
-                    ErrorKind::Entropy,
-                    format!("the system gave no entropy: {cause}"),
-                )
-            })?;
-        Ok(Key::from_raw(bytes))
+        if let Err(cause) = SysRng.try_fill_bytes(&mut bytes) {
+            let message = format!("the system gave no entropy: {cause}");
+            return Err(Error::new(ErrorKind::Entropy, message));
+        }
+        Ok(Key(RawKey::from_bytes(bytes)))
     }
 
     /// An independent key for a text label or a number.
     ///
-    /// Paths never run together: `"ab"` then `"c"` is not `"a"` then `"bc"`, and `1` is not `"1"`. A number counts by
-    /// its value, so `1u8`, `1i64` and `1usize` give the same child.
+    /// Paths never run together, and a number counts by its value, whatever its type:
+    ///
+    /// ```
+    /// let key = det_rng::Key::new(42);
+    /// assert_ne!(key.child("ab").child("c"), key.child("a").child("bc"));
+    /// assert_ne!(key.child(1), key.child("1"));
+    /// assert_eq!(key.child(1u8), key.child(1i64));
+    /// ```
     #[must_use]
     pub fn child(&self, label: impl Label) -> Key {
         label.child_of(self)
@@ -65,11 +85,82 @@ impl Key {
         Stream::new(*self)
     }
 
+    /// Reals uniform from `low` up to, but never reaching, `high`, in every precision.
+    ///
+    /// ```
+    /// let mut jitter = [0f32; 100];
+    /// det_rng::Key::new(42).uniform(-0.5, 0.5).write(&mut jitter)?;
+    /// assert!(jitter.iter().all(|value| (-0.5..0.5).contains(value)));
+    /// # Ok::<(), det_rng::Error>(())
+    /// ```
+    pub fn uniform(&self, low: f64, high: f64) -> Fill {
+        Fill::new(self.0, Distribution::Uniform { low, high })
+    }
+
+    /// Normal reals. The tails reach 6.5 standard deviations, or 9.3 in `f64`.
+    pub fn normal(&self, mean: f64, std: f64) -> Fill {
+        Fill::new(self.0, Distribution::Normal { mean, std })
+    }
+
+    /// Normal reals, given that they lie in `low..=high`. As in torch's `trunc_normal_`, the bounds
+    /// are values and not counts of standard deviations. Either may be infinite.
+    ///
+    /// ```
+    /// // Within two standard deviations.
+    /// let fill = det_rng::Key::new(42).truncated_normal(0.0, 0.02, -0.04, 0.04);
+    /// let mut weights = [0f32; 100];
+    /// fill.write(&mut weights)?;
+    /// assert!(weights.iter().all(|weight| weight.abs() <= 0.04));
+    /// # Ok::<(), det_rng::Error>(())
+    /// ```
+    pub fn truncated_normal(&self, mean: f64, std: f64, low: f64, high: f64) -> Fill {
+        let distribution = Distribution::Truncated {
+            mean,
+            std,
+            low,
+            high,
+        };
+        Fill::new(self.0, distribution)
+    }
+
+    /// Unbiased integers in `range`: the same ones in every type that holds the range exactly.
+    ///
+    /// ```
+    /// let dice = det_rng::Key::new(42).integers(1..=6);
+    /// let mut small = [0u8; 10];
+    /// let mut large = [0i64; 10];
+    /// dice.write(&mut small)?;
+    /// dice.write(&mut large)?;
+    /// assert_eq!(small.map(i64::from), large);
+    /// # Ok::<(), det_rng::Error>(())
+    /// ```
+    pub fn integers(&self, range: impl RangeBounds<i64> + Debug) -> Fill {
+        Fill::new(self.0, Distribution::Integers(Span::of(&range)))
+    }
+
+    /// 1 with the given probability, rounded to a multiple of 2^-32, and otherwise 0: the same in
+    /// every type.
+    pub fn bernoulli(&self, probability: f64) -> Fill {
+        Fill::new(self.0, Distribution::Bernoulli { probability })
+    }
+
+    /// A dropout mask to multiply by: 0 with the given probability, and otherwise
+    /// `1 / (1 - probability)`.
+    ///
+    /// ```
+    /// let mut mask = [0f32; 100];
+    /// det_rng::Key::new(42).dropout(0.2).write(&mut mask)?;
+    /// assert!(mask.iter().all(|&factor| factor == 0.0 || factor == 1.25));
+    /// # Ok::<(), det_rng::Error>(())
+    /// ```
+    pub fn dropout(&self, probability: f64) -> Fill {
+        Fill::new(self.0, Distribution::Dropout { probability })
+    }
+
     /// The key in the [saved-state frame](crate::frame).
     pub fn to_bytes(&self) -> Vec<u8> {
-        FORMAT
-            .write(&self.raw())
-            .expect("an array always serialises")
+        let bytes = self.0.to_bytes();
+        SavedKey { bytes }.write()
     }
 
     /// Loads what [`Key::to_bytes`] saved.
@@ -77,51 +168,29 @@ impl Key {
     /// # Errors
     /// If the bytes are not a whole saved key.
     pub fn from_bytes(bytes: &[u8]) -> Result<Key> {
-        Ok(Key::from_raw(FORMAT.read(bytes)?.body()?))
+        let saved = SavedKey::read(bytes)?;
+        Ok(Key(RawKey::from_bytes(saved.bytes)))
     }
 
-    pub(crate) fn words(&self) -> &[u32; 8] {
+    pub(crate) fn from_raw(raw: RawKey) -> Key {
+        Key(raw)
+    }
+
+    #[inline]
+    pub(crate) fn raw(&self) -> &RawKey {
         &self.0
-    }
-
-    pub(crate) fn raw(&self) -> [u8; 32] {
-        std::array::from_fn(|i| self.0[i / 4].to_le_bytes()[i % 4])
-    }
-
-    pub(crate) fn from_raw(bytes: [u8; 32]) -> Key {
-        Key(std::array::from_fn(|i| {
-            u32::from_le_bytes(bytes.as_chunks().0[i])
-        }))
-    }
-
-    pub(crate) fn derive(&self, counter: u64, extra: u32, domain: Domain) -> Key {
-        let block = chacha::block(&chacha::input(&self.0, counter, extra, domain));
-        Key(std::array::from_fn(|i| block[i]))
-    }
-}
-
-impl serde::Serialize for Key {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        crate::frame::serialize(&self.to_bytes(), serializer)
-    }
-}
-
-impl<'de> serde::Deserialize<'de> for Key {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Key, D::Error> {
-        let bytes = crate::frame::deserialize(deserializer)?;
-        Key::from_bytes(&bytes).map_err(serde::de::Error::custom)
     }
 }
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&hex::encode(self.raw()))
+        f.pad(&hex::encode(self.0.to_bytes()))
     }
 }
 
-impl fmt::Debug for Key {
+impl Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Key({self})")
+        self.0.fmt(f)
     }
 }
 
@@ -130,147 +199,67 @@ impl FromStr for Key {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Key> {
-        let digits = text.trim();
-        let digits = digits
-            .strip_prefix("Key(")
-            .and_then(|rest| rest.strip_suffix(')'))
-            .unwrap_or(digits);
+        let mut digits = text.trim();
+        if let Some(rest) = digits.strip_prefix("Key(")
+            && let Some(inside) = rest.strip_suffix(')')
+        {
+            digits = inside;
+        }
+
         let count = digits.chars().count();
         ensure!(
             count == 64,
             InvalidInput,
             "a key is 64 hexadecimal digits, but {text:?} has {count} characters"
         );
-        hex::decode(digits)
-            .ok()
-            .and_then(|bytes| bytes.try_into().ok())
-            .map(Key::from_raw)
-            .ok_or_else(|| {
-                Error::new(
-                    ErrorKind::InvalidInput,
-                    format!("the key {text:?} has a character that is not hexadecimal"),
-                )
-            })
+
+        let mut bytes = [0; 32];
+        let decoded = hex::decode_to_slice(digits, &mut bytes);
+        ensure!(
+            decoded.is_ok(),
+            InvalidInput,
+            "the key {text:?} has a character that is not hexadecimal"
+        );
+        Ok(Key(RawKey::from_bytes(bytes)))
     }
 }
 
-/// What can name a [child](Key::child): text, or an integer of up to 64 bits. Sealed.
-pub trait Label: sealed::Label {}
-impl<T: sealed::Label + ?Sized> Label for T {}
-
-mod sealed {
-    use super::{Domain, Key};
-
-    pub trait Label {
-        fn child_of(&self, parent: &Key) -> Key;
+impl serde::Serialize for Key {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        frame::serialize(&self.to_bytes(), serializer)
     }
+}
 
-    impl Label for str {
-        /// The length goes first, so that padding the last piece with zeros is unambiguous.
-        fn child_of(&self, parent: &Key) -> Key {
-            self.as_bytes().chunks(12).fold(
-                parent.derive(self.len() as u64, 0, Domain::LabelLength),
-                |key, piece| {
-                    let mut padded = [0; 16];
-                    padded[..piece.len()].copy_from_slice(piece);
-                    let bits = u128::from_le_bytes(padded);
-                    key.derive(bits as u64, (bits >> 64) as u32, Domain::LabelText)
-                },
-            )
-        }
+impl<'de> serde::Deserialize<'de> for Key {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Key, D::Error> {
+        let bytes = frame::deserialize(deserializer)?;
+        Key::from_bytes(&bytes).map_err(serde::de::Error::custom)
     }
-
-    impl Label for String {
-        fn child_of(&self, parent: &Key) -> Key {
-            self.as_str().child_of(parent)
-        }
-    }
-
-    impl<T: Label + ?Sized> Label for &T {
-        fn child_of(&self, parent: &Key) -> Key {
-            (**self).child_of(parent)
-        }
-    }
-
-    macro_rules! numbers {
-        ($($type:ty)*) => {$(
-            impl Label for $type {
-                fn child_of(&self, parent: &Key) -> Key {
-                    let value = *self as i128;
-                    parent.derive(value as u64, 0, if value < 0 { Domain::NegativeNumber } else { Domain::Number })
-                }
-            }
-        )*};
-    }
-    numbers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
-
-    #[test]
-    fn children_never_collide_by_concatenation_or_type() {
-        let key = Key::new(0);
-        let keys = [
-            key,
-            key.child(""),
-            key.child("").child(""),
-            key.child("\0"),
-            key.child(0),
-            key.child(1),
-            key.child("1"),
-            key.child("\u{1}"),
-            key.child(-1),
-            key.child(u64::MAX),
-            key.child("abc"),
-            key.child("abc\0"),
-            key.child("ab").child("c"),
-            key.child("a").child("bc"),
-            key.child("twelve bytes"),
-            key.child("twelve bytes").child("!"),
-            key.child("twelve bytes!"),
-            key.child(1).child(2),
-            key.child(2).child(1),
-            Key::new(1),
-            Key::new(1).child(0),
-        ];
-        assert_eq!(BTreeSet::from(keys).len(), keys.len());
-        assert_eq!(key.child(7u8), key.child(7isize));
-        assert_eq!(key.child(-7i8), key.child(-7i64));
-        assert_eq!(key.child("a"), key.child(String::from("a")));
-    }
 
     #[test]
     fn parses_what_a_log_shows() {
         let key = Key::from_os().unwrap();
         assert_ne!(key, Key::from_os().unwrap());
-        for text in [
-            format!("{key}"),
-            format!(" {key:?}\n"),
-            key.to_string().to_uppercase(),
-        ] {
-            assert_eq!(text.parse(), Ok(key));
-        }
+
+        assert_eq!(key.to_string().parse(), Ok(key));
+        assert_eq!(key.to_string().to_uppercase().parse(), Ok(key));
+        assert_eq!(format!(" {key:?}\n").parse(), Ok(key));
         assert_eq!(Key::from_bytes(&key.to_bytes()), Ok(key));
-        assert!(
-            "abc"
-                .parse::<Key>()
-                .unwrap_err()
-                .to_string()
-                .contains("has 3 characters")
-        );
+    }
+
+    #[test]
+    fn says_why_text_is_no_key() {
+        let error = "abc".parse::<Key>().unwrap_err();
+        assert!(error.to_string().contains("has 3 characters"));
+
         for digit in ["g", "é", "+"] {
-            assert!(
-                digit
-                    .repeat(64)
-                    .parse::<Key>()
-                    .unwrap_err()
-                    .to_string()
-                    .contains("not hexadecimal")
-            );
+            let error = digit.repeat(64).parse::<Key>().unwrap_err();
+            assert!(error.to_string().contains("not hexadecimal"));
         }
     }
 }

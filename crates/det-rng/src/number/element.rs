@@ -1,36 +1,43 @@
-//! The types that a fill can write.
+//! What a fill needs to know about each type that it can write.
+
+use std::convert::identity;
+use std::ops::RangeInclusive;
 
 use half::{bf16, f16};
 
-/// What a [`Fill`](crate::Fill) can write: `f16`, `bf16`, `f32`, `f64`, `u8`, `u32`, `i16`, `i32` and `i64`. Sealed.
-pub trait Element: sealed::Element {}
-impl<T: sealed::Element> Element for T {}
+use super::real::Real;
 
-pub(super) mod sealed {
-    use std::ops::RangeInclusive;
+/// The operations behind the public [`Element`](super::Element).
+pub trait Element: Copy + Default + Send + Sync {
+    /// The type's name, for messages.
+    const NAME: &'static str;
+    /// The run of integers that the type holds exactly.
+    const INTEGERS: RangeInclusive<i64>;
+    /// The largest finite value; `None` for integer types, which cannot hold reals.
+    const LARGEST: Option<f64>;
 
-    pub trait Element: Copy + Default + Send + Sync {
-        const NAME: &'static str;
-        /// The run of integers that the type holds exactly.
-        const INTEGERS: RangeInclusive<i64>;
-        /// The largest finite value; `None` for integer types, which cannot hold reals.
-        const LARGEST: Option<f64>;
-        /// The type that reals are computed in.
-        type Real: crate::Real;
+    /// The type that reals are computed in, before they are rounded to this one.
+    type Real: Real;
 
-        fn from_real(value: Self::Real) -> Self;
-        fn from_integer(value: i64) -> Self;
-        /// The least value of the type that is not below `bound`, which is within the type's range.
-        fn round_up(bound: f64) -> f64;
-    }
+    /// Rounds to the nearest value of a floating-point type, with ties to even.
+    fn from_real(value: Self::Real) -> Self;
+
+    /// Converts a value within [`Element::INTEGERS`], exactly.
+    fn from_integer(value: i64) -> Self;
+
+    /// The least value of the type that is not below `bound`, which is within the type's range.
+    fn round_up(bound: f64) -> f64;
 }
 
-macro_rules! integers {
+// A fill of reals is refused for these types before it converts anything. They have the operations
+// on reals only so that one kernel serves every type.
+macro_rules! integer_elements {
     ($($type:ident)*) => {$(
-        impl sealed::Element for $type {
+        impl Element for $type {
             const NAME: &'static str = stringify!($type);
-            const INTEGERS: std::ops::RangeInclusive<i64> = $type::MIN as i64..=$type::MAX as i64;
+            const INTEGERS: RangeInclusive<i64> = $type::MIN as i64..=$type::MAX as i64;
             const LARGEST: Option<f64> = None;
+
             type Real = f32;
 
             #[inline(always)]
@@ -49,19 +56,23 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(u8 u32 i16 i32 i64);
+integer_elements!(u8 u32 i16 i32 i64);
 
-macro_rules! floats {
-    ($($type:ident: $real:ty, $largest:expr, $convert:expr;)*) => {$(
-        impl sealed::Element for $type {
+macro_rules! float_element {
+    ($type:ident, real: $real:ty, largest: $largest:expr, from_real: $from_real:path) => {
+        impl Element for $type {
             const NAME: &'static str = stringify!($type);
-            const INTEGERS: std::ops::RangeInclusive<i64> = -(1 << $type::MANTISSA_DIGITS)..=1 << $type::MANTISSA_DIGITS;
+            const INTEGERS: RangeInclusive<i64> = {
+                let last = 1 << $type::MANTISSA_DIGITS;
+                -last..=last
+            };
             const LARGEST: Option<f64> = Some($largest);
+
             type Real = $real;
 
             #[inline(always)]
             fn from_real(value: $real) -> Self {
-                $convert(value)
+                $from_real(value)
             }
 
             #[inline(always)]
@@ -74,15 +85,23 @@ macro_rules! floats {
                 if f64::from(nearest) >= bound {
                     return nearest.into();
                 }
-                $type::from_bits(if bound > 0.0 { nearest.to_bits() + 1 } else { nearest.to_bits() - 1 }).into()
+
+                // The bits after the sign count away from zero, so for a negative value the next
+                // one up has them one lower.
+                let next_bits = if bound > 0.0 {
+                    nearest.to_bits() + 1
+                } else {
+                    nearest.to_bits() - 1
+                };
+                $type::from_bits(next_bits).into()
             }
         }
-    )*};
+    };
 }
-// The halves round from f32: `half` rounds an f64 once or twice depending on the processor.
-floats! {
-    f16: f32, f16::MAX.to_f64_const(), f16::from_f32;
-    bf16: f32, bf16::MAX.to_f64_const(), bf16::from_f32;
-    f32: f32, f32::MAX as f64, std::convert::identity;
-    f64: f64, f64::MAX, std::convert::identity;
-}
+
+// The 16-bit types round from `f32`: `half` rounds an `f64` once or twice, depending on the
+// processor.
+float_element!(f16, real: f32, largest: f16::MAX.to_f64_const(), from_real: f16::from_f32);
+float_element!(bf16, real: f32, largest: bf16::MAX.to_f64_const(), from_real: bf16::from_f32);
+float_element!(f32, real: f32, largest: f32::MAX as f64, from_real: identity);
+float_element!(f64, real: f64, largest: f64::MAX, from_real: identity);

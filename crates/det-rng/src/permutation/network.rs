@@ -1,103 +1,298 @@
-//! The bijection behind a long permutation.
+//! The Feistel network behind a long permutation.
+//!
+//! It maps `0..len` onto itself with a few multiplications, and stores nothing but its keys. A
+//! number is split into two digits, `high` and `low`, and each *double round* does this:
+//!
+//! ```text
+//! high = (high + a keyed hash of low)  mod high_count
+//! low  = (low  + a keyed hash of high) mod 2^low_bits
+//! ```
+//!
+//! The invariant is that each line leaves alone the digit that it hashes. So it can be undone by
+//! subtracting the same hash, and the network is a bijection whatever the hash is. The usual xor
+//! would need both counts to be powers of two, and would give only even permutations.
+//!
+//! The low digit has half the bits of the largest value, rounded up. The high digit counts just far
+//! enough to cover `len`. That leaves a few *spare* numbers from `len` on, fewer than 2^`low_bits`.
+//! When the network gives one, it is applied again until it gives a value. This is *cycle walking*
+//! (Black and Rogaway, 2002). It ends, since a bijection's cycle comes back to where it began, and
+//! no two positions end at one value. With so few spare numbers it is rare.
+//!
+//! For example, for a length of 100 the low digit has 4 bits, and the high one counts to 7. That
+//! covers 112 numbers. Under `Key::new(42)`, position 37 goes like this:
+//!
+//! | Double round | Added to `high` | `high` | Added to `low` | `low` |
+//! |---|---|---|---|---|
+//! | | | 2 | | 5 |
+//! | 1 | 1 | 3 | 1 | 6 |
+//! | 2 | 0 | 3 | 3 | 9 |
+//! | 3 | 4 | 0 | 1 | 10 |
+//! | ... | | | | |
+//! | 8 | 0 | 6 | 15 | 10 |
+//!
+//! That is 6 × 16 + 10 = 106, a spare number. A second pass takes 106 to 98, which is the value.
+//!
+//! Everything here is frozen, except how many positions go through at once.
 
-use crate::Key;
-use crate::chacha::{self, Domain};
+use crate::chacha::{Domain, RawKey};
+use crate::simd::InstructionSet;
 
-/// A Feistel network on a grid of `rows` by 2^`column_bits` numbers.
+/// The double rounds for a length below [`LONG_LEN`]. Frozen.
 ///
-/// The rows are not rounded up to a power of two, so fewer than one row of numbers lies outside the length and cycle
-/// walking is rare. Rounds add rather than xor, which reaches the odd permutations too.
+/// Two positions with one high digit get the same high digit again with a chance of 1 in
+/// `high_count`, and then the distance between them survives the double round. Short permutations
+/// have few high digits, so they need more rounds to make that rare.
+const SHORT_DOUBLE_ROUNDS: usize = 8;
+
+/// The double rounds from [`LONG_LEN`] on, where `high_count` is over 128. Frozen.
+const LONG_DOUBLE_ROUNDS: usize = 4;
+
+/// The length from which fewer rounds are enough. Frozen.
+const LONG_LEN: u64 = 1 << 16;
+
+/// The hash's first multiplier: a prime near 2^32 over the golden ratio. Frozen.
+const FIRST_MULTIPLIER: u32 = 0x9e37_79b1;
+
+/// The hash's second multiplier, from MurmurHash3's finaliser. Frozen.
+const SECOND_MULTIPLIER: u32 = 0x85eb_ca6b;
+
+/// How far the hash moves its high bits down between the multiplications. Frozen.
+const FOLD_BITS: u32 = 15;
+
+/// A keyed bijection of `0..len`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Network {
-    rows: u32,
-    column_bits: u32,
-    /// Four words for each double round: two to move along a column, two to move along a row.
-    keys: [[u32; 4]; 8],
+    len: u64,
+    /// How many values the high digit has: at most 2^31.
+    high_count: u32,
+    /// The bits of the low digit: at most 32.
+    low_bits: u32,
+    /// A long permutation uses only the first few.
+    keys: [RoundKeys; SHORT_DOUBLE_ROUNDS],
     double_rounds: usize,
 }
 
+/// The keys of one double round.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct RoundKeys {
+    /// For the hash that is added to the high digit.
+    for_high: [u32; 2],
+    /// For the hash that is added to the low digit.
+    for_low: [u32; 2],
+}
+
 impl Network {
-    pub(super) fn new(key: Key, len: u64) -> Network {
-        let column_bits = (u64::BITS - (len - 1).leading_zeros()).div_ceil(2);
-        let blocks = [1, 2]
-            .map(|part| chacha::block(&chacha::input(key.words(), len, part, Domain::Permutation)));
+    /// The network for a length from 2 to 2^63.
+    pub(super) fn new(key: &RawKey, len: u64) -> Network {
+        let value_bits = u64::BITS - (len - 1).leading_zeros();
+        let low_bits = value_bits.div_ceil(2);
+        let double_rounds = if len < LONG_LEN {
+            SHORT_DOUBLE_ROUNDS
+        } else {
+            LONG_DOUBLE_ROUNDS
+        };
         Network {
-            rows: len.div_ceil(1 << column_bits) as u32,
-            column_bits,
-            keys: std::array::from_fn(|round| blocks.as_flattened().as_chunks().0[round]),
-            // Two positions in one row stay in one row with a chance of 1 / rows each double round.
-            double_rounds: if len < 1 << 16 { 8 } else { 4 },
+            len,
+            high_count: len.div_ceil(1 << low_bits) as u32,
+            low_bits,
+            keys: round_keys(key, len),
+            double_rounds,
         }
     }
 
-    #[inline(always)]
-    fn column_mask(&self) -> u32 {
-        u32::MAX >> (32 - self.column_bits)
-    }
-
-    #[inline(always)]
-    fn row_shift(&self, column: u32, keys: &[u32; 4]) -> u32 {
-        ((u64::from(mix(column, keys[0], keys[1])) * u64::from(self.rows)) >> 32) as u32
-    }
-
-    #[inline(always)]
-    fn column_shift(&self, row: u32, keys: &[u32; 4]) -> u32 {
-        mix(row, keys[2], keys[3]) >> (32 - self.column_bits)
-    }
-
-    /// `(row + shift) % rows`. There are at most 2^31 rows, so the sum fits.
-    #[inline(always)]
-    fn add_rows(&self, row: u32, shift: u32) -> u32 {
-        let sum = row.wrapping_add(shift);
-        sum.min(sum.wrapping_sub(self.rows))
-    }
-
-    #[inline(always)]
-    pub(super) fn forward_lanes<const N: usize>(&self, start: u64, values: &mut [u64; N]) {
-        let (mut rows, mut columns) = ([0; N], [0; N]);
-        for lane in 0..N {
-            let x = start.wrapping_add(lane as u64);
-            (rows[lane], columns[lane]) = (
-                (x >> self.column_bits) as u32,
-                x as u32 & self.column_mask(),
-            );
+    /// The value at `position`, which is below the length.
+    pub(super) fn value_at(&self, position: u64) -> u64 {
+        let mut number = self.forward(position);
+        while number >= self.len {
+            number = self.forward(number);
         }
-        for keys in &self.keys[..self.double_rounds] {
-            for lane in 0..N {
-                rows[lane] = self.add_rows(rows[lane], self.row_shift(columns[lane], keys));
-            }
-            for lane in 0..N {
-                columns[lane] = columns[lane].wrapping_add(self.column_shift(rows[lane], keys))
-                    & self.column_mask();
-            }
-        }
-        for lane in 0..N {
-            values[lane] = u64::from(rows[lane]) << self.column_bits | u64::from(columns[lane]);
-        }
+        number
     }
 
-    pub(super) fn forward(&self, x: u64) -> u64 {
-        let mut value = [0];
-        self.forward_lanes(x, &mut value);
-        value[0]
+    /// The position of `value`, which is below the length. It walks the same cycle backwards.
+    pub(super) fn position_of(&self, value: u64) -> u64 {
+        let mut number = self.backward(value);
+        while number >= self.len {
+            number = self.backward(number);
+        }
+        number
     }
 
-    pub(super) fn backward(&self, x: u64) -> u64 {
-        let (mut row, mut column) = (
-            (x >> self.column_bits) as u32,
-            x as u32 & self.column_mask(),
+    /// Writes the values at the `count` positions from `start` to the front of `values`. The rest
+    /// of it is left meaningless.
+    pub(super) fn values_from<const LANES: usize>(
+        &self,
+        instructions: InstructionSet,
+        start: u64,
+        count: usize,
+        values: &mut [u64; LANES],
+    ) {
+        let any_spare = instructions.run(
+            #[inline(always)]
+            || {
+                self.forward_lanes(start, values);
+                self.any_spare(values)
+            },
         );
-        for keys in self.keys[..self.double_rounds].iter().rev() {
-            column = column.wrapping_sub(self.column_shift(row, keys)) & self.column_mask();
-            row = self.add_rows(row, self.rows - self.row_shift(column, keys));
+        if !any_spare {
+            return;
         }
-        u64::from(row) << self.column_bits | u64::from(column)
+
+        // Lanes past `count` may have begun beyond the length, and then their walk might not end.
+        for number in &mut values[..count] {
+            while *number >= self.len {
+                *number = self.forward(*number);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn any_spare(&self, numbers: &[u64]) -> bool {
+        // `Iterator::any` would stop early, and that branch keeps a loop from vectorising.
+        let mut any = false;
+        for &number in numbers {
+            any |= number >= self.len;
+        }
+        any
+    }
+
+    /// One pass through the network.
+    fn forward(&self, number: u64) -> u64 {
+        let mut result = [0];
+        self.forward_lanes(number, &mut result);
+        result[0]
+    }
+
+    /// One pass through the network for each of the numbers from `start` on.
+    ///
+    /// Each line of a round is a loop over all the lanes. Those loops vectorise, and one lane's
+    /// multiplications need not wait for another's.
+    #[inline(always)]
+    fn forward_lanes<const LANES: usize>(&self, start: u64, results: &mut [u64; LANES]) {
+        let mut highs = [0; LANES];
+        let mut lows = [0; LANES];
+        for lane in 0..LANES {
+            let number = start.wrapping_add(lane as u64);
+            highs[lane] = self.high_digit(number);
+            lows[lane] = self.low_digit(number);
+        }
+
+        for keys in &self.keys[..self.double_rounds] {
+            for lane in 0..LANES {
+                let addend = self.high_addend(lows[lane], keys);
+                highs[lane] = self.add_to_high(highs[lane], addend);
+            }
+            for lane in 0..LANES {
+                let addend = self.low_addend(highs[lane], keys);
+                lows[lane] = lows[lane].wrapping_add(addend) & self.low_mask();
+            }
+        }
+
+        for lane in 0..LANES {
+            results[lane] = self.join_digits(highs[lane], lows[lane]);
+        }
+    }
+
+    /// The inverse of [`Network::forward`]: the same lines in the opposite order, subtracting.
+    fn backward(&self, number: u64) -> u64 {
+        let mut high = self.high_digit(number);
+        let mut low = self.low_digit(number);
+        for keys in self.keys[..self.double_rounds].iter().rev() {
+            low = low.wrapping_sub(self.low_addend(high, keys)) & self.low_mask();
+            high = self.add_to_high(high, self.high_count - self.high_addend(low, keys));
+        }
+        self.join_digits(high, low)
+    }
+
+    /// The hash of `low`, scaled to below `high_count` by the top half of a product.
+    #[inline(always)]
+    fn high_addend(&self, low: u32, keys: &RoundKeys) -> u32 {
+        let product = u64::from(hash(low, keys.for_high)) * u64::from(self.high_count);
+        (product >> u32::BITS) as u32
+    }
+
+    /// The top `low_bits` of the hash of `high`.
+    #[inline(always)]
+    fn low_addend(&self, high: u32, keys: &RoundKeys) -> u32 {
+        hash(high, keys.for_low) >> (u32::BITS - self.low_bits)
+    }
+
+    /// `(high + addend) % high_count`, for an addend of at most `high_count`.
+    #[inline(always)]
+    fn add_to_high(&self, high: u32, addend: u32) -> u32 {
+        // The count is at most 2^31, so a digit's sum fits. If it is already below the count, then
+        // subtracting wraps round to something larger. So `min` needs no division and no branch.
+        let sum = high.wrapping_add(addend);
+        sum.min(sum.wrapping_sub(self.high_count))
+    }
+
+    #[inline(always)]
+    fn high_digit(&self, number: u64) -> u32 {
+        (number >> self.low_bits) as u32
+    }
+
+    #[inline(always)]
+    fn low_digit(&self, number: u64) -> u32 {
+        number as u32 & self.low_mask()
+    }
+
+    #[inline(always)]
+    fn join_digits(&self, high: u32, low: u32) -> u64 {
+        (u64::from(high) << self.low_bits) | u64::from(low)
+    }
+
+    #[inline(always)]
+    fn low_mask(&self) -> u32 {
+        u32::MAX >> (u32::BITS - self.low_bits)
     }
 }
 
-/// The round function. Only its high bits are used.
+/// Four words for each double round, from two ChaCha blocks. The length is their counter, so orders
+/// of different lengths are unrelated.
+fn round_keys(key: &RawKey, len: u64) -> [RoundKeys; SHORT_DOUBLE_ROUNDS] {
+    // The extra word 0 belongs to the stored shuffle of a short permutation.
+    let blocks = [1, 2].map(|extra| key.block(Domain::Permutation, len, extra));
+    let (fours, _) = blocks.as_flattened().as_chunks::<4>();
+    std::array::from_fn(|round| {
+        let [a, b, c, d] = fours[round];
+        RoundKeys {
+            for_high: [a, b],
+            for_low: [c, d],
+        }
+    })
+}
+
+/// The round function. A product's low bits depend only on its factors' low bits, so callers use
+/// the high bits of the result.
 #[inline(always)]
-fn mix(x: u32, first_key: u32, second_key: u32) -> u32 {
-    let x = (x ^ first_key).wrapping_mul(0x9e37_79b1);
-    (x ^ x >> 15 ^ second_key).wrapping_mul(0x85eb_ca6b)
+fn hash(digit: u32, [first_key, second_key]: [u32; 2]) -> u32 {
+    let product = (digit ^ first_key).wrapping_mul(FIRST_MULTIPLIER);
+    let folded = product ^ (product >> FOLD_BITS);
+    (folded ^ second_key).wrapping_mul(SECOND_MULTIPLIER)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Key;
+
+    #[test]
+    fn worked_example() {
+        let network = Network::new(Key::new(42).raw(), 100);
+        assert_eq!(network.low_bits, 4);
+        assert_eq!(network.high_count, 7);
+
+        for (double_rounds, high, low) in [(0, 2, 5), (1, 3, 6), (2, 3, 9), (3, 0, 10), (8, 6, 10)]
+        {
+            let shortened = Network {
+                double_rounds,
+                ..network.clone()
+            };
+            assert_eq!(shortened.forward(37), high * 16 + low);
+        }
+
+        assert_eq!(network.forward(106), 98);
+        assert_eq!(network.value_at(37), 98);
+        assert_eq!(network.position_of(98), 37);
+    }
 }

@@ -1,17 +1,51 @@
-//! Vector instructions, chosen at run time, and prefetch. All of the crate's `unsafe` is in this module.
+//! Vector instructions, chosen at run time, and prefetch. All of the crate's `unsafe` is in this
+//! module.
+//!
+//! A plain x86-64 build may assume only SSE2, so faster code is compiled beside it and chosen by
+//! asking the processor. Only ChaCha is written with intrinsics. Other loops are safe Rust that
+//! [`InstructionSet::run`] has the compiler vectorise once for each instruction set. All of them
+//! give the same bits.
+//!
+//! # ChaCha in vectors
+//!
+//! The kernels compute one block in each lane. There are sixteen vectors, and vector `w` holds word
+//! `w` of every block. The inputs differ only in their counters, so the rounds are the very ones
+//! that a single block takes, and no word moves between lanes.
+//!
+//! Memory wants each block's words together, so the kernels end with a transpose, in two stages.
+//! x86 treats a wide vector as *segments* of 128 bits, which is four words. The first stage moves
+//! words within their segments, and the second moves whole segments. For example, with the blocks
+//! `a` to `h` in AVX2:
+//!
+//! ```text
+//!            after the rounds             after the first stage
+//! vector 0   a0 b0 c0 d0 | e0 f0 g0 h0    a0 a1 a2 a3 | e0 e1 e2 e3
+//! vector 1   a1 b1 c1 d1 | e1 f1 g1 h1    b0 b1 b2 b3 | f0 f1 f2 f3
+//! vector 2   a2 b2 c2 d2 | e2 f2 g2 h2    c0 c1 c2 c3 | g0 g1 g2 g3
+//! vector 3   a3 b3 c3 d3 | e3 f3 g3 h3    d0 d1 d2 d3 | h0 h1 h2 h3
+//! vector 4   a4 b4 c4 d4 | e4 f4 g4 h4    a4 a5 a6 a7 | e4 e5 e6 e7
+//! ```
+//!
+//! The second stage joins the low segments of vectors 0 and 4 into `a0` to `a7`, and their high
+//! segments into `e0` to `e7`.
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
-mod x86;
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 
-use crate::chacha::{self, Batch, Block};
+use crate::chacha::{self, Block, Tile};
 
-/// An instruction set that this processor has. Only [`Isa::available`] makes one.
+/// An instruction set that this processor has.
+///
+/// The `unsafe` calls below rely on that, so the field is private and only detection sets it.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Isa(Level);
+pub(crate) struct InstructionSet(Level);
 
 #[derive(Debug, Clone, Copy)]
 enum Level {
+    /// Whatever the build's target guarantees.
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2,
@@ -19,50 +53,72 @@ enum Level {
     Avx512,
 }
 
-impl Isa {
-    /// The fastest first.
-    pub(crate) fn available() -> impl Iterator<Item = Isa> {
-        let levels = [
+impl Level {
+    const FASTEST_FIRST: &[Level] = &[
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx512,
+        #[cfg(target_arch = "x86_64")]
+        Level::Avx2,
+        Level::Portable,
+    ];
+
+    fn is_detected(self) -> bool {
+        match self {
+            Level::Portable => true,
             #[cfg(target_arch = "x86_64")]
-            (Level::Avx512, x86::has_avx512()),
+            Level::Avx2 => avx2::is_detected(),
             #[cfg(target_arch = "x86_64")]
-            (Level::Avx2, is_x86_feature_detected!("avx2")),
-            (Level::Portable, true),
-        ];
+            Level::Avx512 => avx512::is_detected(),
+        }
+    }
+}
+
+impl InstructionSet {
+    /// All that this processor has, the fastest first.
+    pub(crate) fn available() -> impl Iterator<Item = InstructionSet> {
+        let levels = Level::FASTEST_FIRST.iter().copied();
         levels
-            .into_iter()
-            .filter_map(|(level, present)| present.then_some(Isa(level)))
+            .filter(|level| level.is_detected())
+            .map(InstructionSet)
     }
 
-    pub(crate) fn best() -> Isa {
-        Self::available().next().unwrap_or(Isa(Level::Portable))
+    /// The fastest that this processor has. The standard library caches the detection, so this is
+    /// cheap.
+    pub(crate) fn best() -> InstructionSet {
+        let portable = InstructionSet(Level::Portable);
+        Self::available().next().unwrap_or(portable)
     }
 
-    /// Runs safe code compiled for this instruction set. Mark `work`, and what it calls, `#[inline(always)]`.
+    /// Runs safe code compiled for this instruction set.
+    ///
+    /// Only code that is inlined here is compiled for it. So mark `work`, and what it calls,
+    /// `#[inline(always)]`.
     #[inline(always)]
     pub(crate) fn run<R>(self, work: impl FnOnce() -> R) -> R {
         match self.0 {
             Level::Portable => work(),
-            // SAFETY: `available` detected AVX2.
+            // SAFETY: this level is only set once AVX2 has been detected.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { x86::with_avx2(work) },
-            // SAFETY: `available` detected each AVX-512 extension that the function enables.
+            Level::Avx2 => unsafe { avx2::run(work) },
+            // SAFETY: this level is only set once each extension that the function enables has
+            // been detected.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => unsafe { x86::with_avx512(work) },
+            Level::Avx512 => unsafe { avx512::run(work) },
         }
     }
 
-    /// The same words as [`chacha::batch`]: at least the first `wanted`, and as many more as come free.
+    /// The same words as [`chacha::write_tile`]: at least the first `wanted`, and as many more as
+    /// come free.
     #[inline]
-    pub(crate) fn chacha(self, input: &Block, out: &mut Batch, wanted: usize) {
+    pub(crate) fn write_tile(self, input: &Block, tile: &mut Tile, wanted: usize) {
         match self.0 {
-            Level::Portable => chacha::batch(input, out, wanted),
-            // SAFETY: `available` detected AVX2.
+            Level::Portable => chacha::write_tile(input, tile, wanted),
+            // SAFETY: this level is only set once AVX2 has been detected.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { x86::chacha_avx2(input, out, wanted) },
-            // SAFETY: `available` detected AVX-512F.
+            Level::Avx2 => unsafe { avx2::write_tile(input, tile, wanted) },
+            // SAFETY: this level is only set once AVX-512F has been detected.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => unsafe { x86::chacha_avx512(input, out) },
+            Level::Avx512 => unsafe { avx512::write_tile(input, tile) },
         }
     }
 }
@@ -71,10 +127,12 @@ impl Isa {
 #[inline(always)]
 pub(crate) fn prefetch<T>(items: &[T], index: usize) {
     let address = items.as_ptr().wrapping_add(index);
+
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE, and a prefetch never faults or changes memory.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults or changes memory.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) };
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
@@ -83,22 +141,25 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::chacha::{BATCH_WORDS, Domain};
+    use crate::Key;
+    use crate::chacha::{Domain, TILE_WORDS};
 
     #[test]
     fn every_kernel_matches_the_safe_path() {
+        // The first tiles, those on each side of a carry in the counter, and a stream's last.
         for counter in [0, 16, (1 << 32) - 16, 1 << 32, (1 << 60) - 16] {
-            let input = chacha::input(crate::Key::new(counter).words(), counter, 7, Domain::Fill);
-            let mut expected = [0; BATCH_WORDS];
-            chacha::batch(&input, &mut expected, BATCH_WORDS);
-            for isa in Isa::available() {
-                for wanted in [1, 17, 128, 129, BATCH_WORDS] {
-                    let mut words = [0; BATCH_WORDS];
-                    isa.chacha(&input, &mut words, wanted);
+            let input = Key::new(counter).raw().input(Domain::Fill, counter, 7);
+            let mut expected = [0; TILE_WORDS];
+            chacha::write_tile(&input, &mut expected, TILE_WORDS);
+
+            for instructions in InstructionSet::available() {
+                for wanted in [1, 17, 128, 129, TILE_WORDS] {
+                    let mut tile = [0; TILE_WORDS];
+                    instructions.write_tile(&input, &mut tile, wanted);
                     assert_eq!(
-                        words[..wanted],
+                        tile[..wanted],
                         expected[..wanted],
-                        "{isa:?} at block {counter}"
+                        "{instructions:?} at block {counter}"
                     );
                 }
             }

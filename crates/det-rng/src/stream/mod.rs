@@ -1,29 +1,31 @@
 //! Draws one at a time.
+//!
+//! Word `p` of a stream is word `p % 16` of the key's ChaCha block number `p / 16`, in the domain
+//! `Stream`. Each draw takes the next few words, and [`number`](crate::number) turns them into its
+//! value. How many words a draw takes, and in which order, is frozen.
 
-use std::collections::HashMap;
+mod buffer;
+mod distinct;
+
 use std::convert::Infallible;
 use std::fmt::{self, Debug};
 use std::ops::RangeBounds;
 
 use rand_core::{Rng, TryRng};
 
-use crate::chacha::{self, BATCH_WORDS, BLOCK_WORDS, Batch, Domain};
+use self::buffer::Buffer;
+use crate::chacha::{RawKey, join};
 use crate::error::ensure;
-use crate::fill::formula::check_normal;
-use crate::frame::Format;
-use crate::memory::reserve;
-use crate::number::integer::{Span, up_to_u32, up_to_u64};
-use crate::simd::Isa;
-use crate::{Integer, Key, Real, Result, Weights, weights};
+use crate::number::integer::{Span, up_to_u32, up_to_u64, up_to_u128};
+use crate::saved::SavedStream;
+use crate::{Integer, Key, Real, Result, Weights, check, frame};
 
-const FORMAT: Format = Format::new("stream", 1);
-/// Most streams serve one sample or one step and end within this many words, so those come a block at a time.
-const SHORT: u64 = 2 * BLOCK_WORDS as u64;
-
-/// A key's sequence of draws. Its own methods give the same values on every platform and in every later release.
+/// A key's sequence of draws. Its own methods give the same values on every platform and in every
+/// later release.
 ///
-/// It is ChaCha8, and its whole state is the key and a position. It implements [`rand_core::Rng`], so `rand`'s
-/// distributions work on it too, but what `rand` makes of the words may change with `rand`.
+/// It is ChaCha8, and its whole state is the key and a position. It implements
+/// [`rand_core::Rng`], so `rand`'s distributions work on it too, but what `rand` makes of the words
+/// may change with `rand`.
 ///
 /// ```
 /// use det_rng::{Key, Stream};
@@ -39,11 +41,9 @@ const SHORT: u64 = 2 * BLOCK_WORDS as u64;
 #[derive(Clone)]
 pub struct Stream {
     key: Key,
+    /// The next word to be drawn.
     position: u64,
-    /// `words` holds `ready` words from position `first` on, each at its place in its batch.
-    first: u64,
-    ready: u64,
-    words: Batch,
+    buffer: Buffer,
 }
 
 impl Stream {
@@ -52,9 +52,7 @@ impl Stream {
         Stream {
             key,
             position: 0,
-            first: 0,
-            ready: 0,
-            words: [0; BATCH_WORDS],
+            buffer: Buffer::empty(),
         }
     }
 
@@ -69,11 +67,27 @@ impl Stream {
     }
 
     /// Moves to any [position](Stream::position), in constant time.
+    ///
+    /// ```
+    /// let mut stream = det_rng::Key::new(42).stream();
+    /// let before = stream.position();
+    /// let first: f64 = stream.unit();
+    /// stream.seek(before);
+    /// assert_eq!(stream.unit::<f64>(), first);
+    /// ```
     pub fn seek(&mut self, position: u64) {
         self.position = position;
     }
 
     /// An unbiased integer in `range`. The value depends on the range, not on its type.
+    ///
+    /// ```
+    /// let key = det_rng::Key::new(42);
+    /// let small = key.stream().integer(1..=6u8)?;
+    /// let large = key.stream().integer(1..7i64)?;
+    /// assert_eq!(i64::from(small), large);
+    /// # Ok::<(), det_rng::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the range is empty.
@@ -82,13 +96,7 @@ impl Stream {
         let span = Span::of(&range)?;
         let offset = match u64::try_from(span.top) {
             Ok(top) => self.up_to(top).into(),
-            Err(_) => loop {
-                let bits = (u128::from(self.next_u64()) | u128::from(self.next_u64()) << 64)
-                    >> span.top.leading_zeros();
-                if bits <= span.top {
-                    break bits;
-                }
-            },
+            Err(_) => up_to_u128(span.top, || self.next_u64()),
         };
         Ok(span.at(offset))
     }
@@ -96,13 +104,17 @@ impl Stream {
     /// An `f32` or `f64`, uniform in `[0, 1)`.
     #[inline]
     pub fn unit<T: Real>(&mut self) -> T {
-        T::unit(&self.take(T::WORDS))
+        T::unit(&self.words_for::<T>())
     }
 
     /// An `f32` or `f64`, normal with mean 0 and standard deviation 1.
     #[inline]
     pub fn standard_normal<T: Real>(&mut self) -> T {
-        T::normal_pair(&self.take(T::WORDS), &self.take(T::WORDS))[0]
+        let radius_words = self.words_for::<T>();
+        let angle_words = self.words_for::<T>();
+        // Keeping the second normal for the next call would add to the state.
+        let [first, _] = T::normal_pair(&radius_words, &angle_words);
+        first
     }
 
     /// An `f32` or `f64`, uniform from `low` up to, but never reaching, `high`.
@@ -111,17 +123,19 @@ impl Stream {
     /// If the range is empty, or its width is not finite.
     #[inline]
     pub fn uniform<T: Real>(&mut self, low: T, high: T) -> Result<T> {
-        let (width, range) = (high - low, low.widen()..high.widen());
+        let range = low.widen()..high.widen();
         ensure!(
             low < high,
             InvalidInput,
             "cannot draw from the empty range {range:?}"
         );
+        let width = high - low;
         ensure!(
             width.widen().is_finite(),
             InvalidInput,
             "the range {range:?} has no finite width"
         );
+
         // Rounding can reach `high`, in half of all draws at worst.
         loop {
             let value = low + width * self.unit();
@@ -137,7 +151,7 @@ impl Stream {
     /// If the deviation is negative, or a draw might not be finite.
     #[inline]
     pub fn normal<T: Real>(&mut self, mean: T, std: T) -> Result<T> {
-        check_normal::<T>(mean.widen(), std.widen())?;
+        check::normal::<T>(mean.widen(), std.widen())?;
         Ok(mean + std * self.standard_normal())
     }
 
@@ -147,7 +161,7 @@ impl Stream {
     /// If the probability is outside `0..=1`.
     #[inline]
     pub fn bernoulli(&mut self, probability: f64) -> Result<bool> {
-        check_probability(probability)?;
+        check::probability(probability)?;
         Ok(self.unit::<f64>() < probability)
     }
 
@@ -156,33 +170,47 @@ impl Stream {
     /// # Errors
     /// If there are none.
     pub fn choose<'a, T>(&mut self, items: &'a [T]) -> Result<&'a T> {
-        ensure!(
-            !items.is_empty(),
-            InvalidInput,
-            "cannot choose from an empty list"
-        );
-        Ok(&items[self.index(items.len())])
+        check::any_to_choose(items)?;
+        Ok(&items[self.index_below(items.len())])
     }
 
-    /// One of `items`, in proportion to its weight. To choose often, prepare [`Weights`] once: the choices are the
-    /// same.
+    /// One of `items`, in proportion to its weight. To choose often, prepare [`Weights`] once: the
+    /// choices are the same.
+    ///
+    /// ```
+    /// let mut stream = det_rng::Key::new(42).stream();
+    /// let source = stream.choose_weighted(&["web", "code", "unused"], &[7.0, 3.0, 0.0])?;
+    /// assert_ne!(*source, "unused");
+    /// # Ok::<(), det_rng::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the counts differ, or [`Weights::new`] refuses the weights.
     pub fn choose_weighted<'a, T>(&mut self, items: &'a [T], weights: &[f64]) -> Result<&'a T> {
-        weights::check_count(weights.len(), items.len())?;
-        Ok(&items[self.weighted_index(&Weights::new(weights)?)])
+        check::one_weight_each(weights.len(), items.len())?;
+        let weights = Weights::new(weights)?;
+        Ok(&items[self.weighted_index(&weights)])
     }
 
     /// The index of a weight, in proportion to it. A zero weight is never chosen.
     pub fn weighted_index(&mut self, weights: &Weights) -> usize {
-        weights.draw(self)
+        let column = self.index_below(weights.column_count());
+        let height = self.unit();
+        weights.owner(column, height)
     }
 
     /// Puts `items` in a uniformly random order.
+    ///
+    /// ```
+    /// let key = det_rng::Key::new(42);
+    /// let mut items = [1, 2, 3, 4, 5];
+    /// key.stream().shuffle(&mut items);
+    /// assert_eq!(key.stream().shuffled(&[1, 2, 3, 4, 5]), items);
+    /// ```
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        for i in (1..items.len()).rev() {
-            items.swap(i, self.index(i + 1));
+        // Fisher and Yates: from the end, settle each entry by a swap with any that is unsettled.
+        for last in (1..items.len()).rev() {
+            items.swap(last, self.index_below(last + 1));
         }
     }
 
@@ -193,47 +221,38 @@ impl Stream {
         copy
     }
 
-    /// Removes a random item in constant time; the last item takes its place. `None` if there are no items.
+    /// Removes a random item in constant time; the last item fills the gap. `None` if there are no
+    /// items.
     pub fn pop<T>(&mut self, items: &mut Vec<T>) -> Option<T> {
-        (!items.is_empty()).then(|| items.swap_remove(self.index(items.len())))
+        if items.is_empty() {
+            return None;
+        }
+        let index = self.index_below(items.len());
+        Some(items.swap_remove(index))
     }
 
-    /// `k` of the numbers `0..n` without replacement, in random order. Time and memory follow `k` alone.
+    /// `k` of the numbers `0..n` without replacement, in random order. Time and memory follow `k`
+    /// alone.
+    ///
+    /// ```
+    /// let held_out = det_rng::Key::new(42).stream().distinct(100, 1_000_000_000_000)?;
+    /// assert_eq!(std::collections::BTreeSet::from_iter(held_out).len(), 100);
+    /// # Ok::<(), det_rng::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If `k` exceeds `n`, or the result does not fit in memory.
     pub fn distinct(&mut self, k: u64, n: u64) -> Result<Vec<u64>> {
-        ensure!(
-            k <= n,
-            InvalidInput,
-            "cannot draw {k} distinct values from {n}"
-        );
-        // The first k steps of a shuffle of 0..n. Slots from k on are stored only once they have been touched.
-        let mut chosen = reserve(k)?;
-        let mut beyond = HashMap::new();
-        let fits = beyond.try_reserve(k.min(n - k) as usize).is_ok();
-        ensure!(
-            fits,
-            TooLarge,
-            "drawing {k} distinct values from {n} does not fit in memory"
-        );
-        chosen.extend(0..k);
-        for i in 0..k {
-            let j = i + self.up_to(n - 1 - i);
-            if j < k {
-                chosen.swap(i as usize, j as usize);
-            } else {
-                std::mem::swap(&mut chosen[i as usize], beyond.entry(j).or_insert(j));
-            }
-        }
-        Ok(chosen)
+        distinct::draw(k, n, |top| self.up_to(top))
     }
 
     /// The key and position in the [saved-state frame](crate::frame): at most 68 bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
-        FORMAT
-            .write(&(self.key.raw(), self.position))
-            .expect("integers always serialise")
+        let saved = SavedStream {
+            key: self.key.raw().to_bytes(),
+            position: self.position,
+        };
+        saved.write()
     }
 
     /// Loads what [`Stream::to_bytes`] saved.
@@ -241,19 +260,21 @@ impl Stream {
     /// # Errors
     /// If the bytes are not a whole saved stream.
     pub fn from_bytes(bytes: &[u8]) -> Result<Stream> {
-        let (key, position) = FORMAT.read(bytes)?.body()?;
-        Ok(Stream {
-            position,
-            ..Stream::new(Key::from_raw(key))
-        })
+        let saved = SavedStream::read(bytes)?;
+        let key = Key::from_raw(RawKey::from_bytes(saved.key));
+        let mut stream = Stream::new(key);
+        stream.seek(saved.position);
+        Ok(stream)
     }
 
     /// An index below `len`, which is positive.
     #[inline]
-    pub(crate) fn index(&mut self, len: usize) -> usize {
+    fn index_below(&mut self, len: usize) -> usize {
         self.up_to(len as u64 - 1) as usize
     }
 
+    /// A number in `0..=top`. The size of `top`, and not its type, decides whether an attempt takes
+    /// one word or two, so 32-bit and 64-bit machines agree.
     #[inline]
     fn up_to(&mut self, top: u64) -> u64 {
         match u32::try_from(top) {
@@ -262,42 +283,13 @@ impl Stream {
         }
     }
 
+    /// The next words for one `T`: two for an `f64`, or one and a zero for an `f32`.
     #[inline]
-    fn take(&mut self, count: usize) -> [u32; 2] {
-        std::array::from_fn(|i| if i < count { self.next_u32() } else { 0 })
+    fn words_for<T: Real>(&mut self) -> [u32; 2] {
+        let first = self.next_u32();
+        let second = if T::WORDS == 2 { self.next_u32() } else { 0 };
+        [first, second]
     }
-
-    #[cold]
-    fn refill(&mut self) {
-        self.ready = if self.position < SHORT {
-            BLOCK_WORDS
-        } else {
-            BATCH_WORDS
-        } as u64;
-        self.first = self.position & !(self.ready - 1);
-        let input = chacha::input(
-            self.key.words(),
-            self.first / BLOCK_WORDS as u64,
-            0,
-            Domain::Stream,
-        );
-        if self.position < SHORT {
-            self.words[self.first as usize..][..BLOCK_WORDS]
-                .copy_from_slice(&chacha::block(&input));
-        } else {
-            Isa::best().chacha(&input, &mut self.words, BATCH_WORDS);
-        }
-    }
-}
-
-#[inline]
-pub(crate) fn check_probability(probability: f64) -> Result<()> {
-    ensure!(
-        (0.0..=1.0).contains(&probability),
-        InvalidInput,
-        "the probability {probability} is not between 0 and 1"
-    );
-    Ok(())
 }
 
 impl TryRng for Stream {
@@ -305,22 +297,23 @@ impl TryRng for Stream {
 
     #[inline]
     fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        if self.position.wrapping_sub(self.first) >= self.ready {
-            self.refill();
-        }
-        let word = self.words[self.position as usize % BATCH_WORDS];
+        let word = self.buffer.word(self.key.raw(), self.position);
         self.position = self.position.wrapping_add(1);
         Ok(word)
     }
 
     #[inline]
     fn try_next_u64(&mut self) -> Result<u64, Infallible> {
-        Ok(chacha::join(self.next_u32(), self.next_u32()))
+        let low = self.next_u32();
+        let high = self.next_u32();
+        Ok(join(low, high))
     }
 
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
-        for piece in bytes.chunks_mut(4) {
-            piece.copy_from_slice(&self.next_u32().to_le_bytes()[..piece.len()]);
+        // The position counts whole words, so what is left of the last one is dropped.
+        for chunk in bytes.chunks_mut(size_of::<u32>()) {
+            let word = self.next_u32().to_le_bytes();
+            chunk.copy_from_slice(&word[..chunk.len()]);
         }
         Ok(())
     }
@@ -328,20 +321,21 @@ impl TryRng for Stream {
 
 impl serde::Serialize for Stream {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        crate::frame::serialize(&self.to_bytes(), serializer)
+        frame::serialize(&self.to_bytes(), serializer)
     }
 }
 
 impl<'de> serde::Deserialize<'de> for Stream {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Stream, D::Error> {
-        let bytes = crate::frame::deserialize(deserializer)?;
+        let bytes = frame::deserialize(deserializer)?;
         Stream::from_bytes(&bytes).map_err(serde::de::Error::custom)
     }
 }
 
+// This and `Debug` are not derived, because the buffer is only a cache.
 impl PartialEq for Stream {
     fn eq(&self, other: &Stream) -> bool {
-        (self.key, self.position) == (other.key, other.position)
+        self.key == other.key && self.position == other.position
     }
 }
 

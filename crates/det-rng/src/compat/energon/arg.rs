@@ -1,10 +1,16 @@
 //! Seeds from Python's `str()` of some arguments.
+//!
+//! Energon joins the arguments' texts with `|`, and takes the first four bytes of the SHA-1 of
+//! that. So a seed is right only if every character is the one that Python would print.
 
+use sha1::{Digest, Sha1};
+
+use super::repr;
 use crate::Result;
 use crate::compat::Int;
 use crate::error::ensure;
 
-/// Deeper than any real argument, and shallow enough for the stack.
+/// Deeper than any real argument, and shallow enough for the stack. Free.
 const MAX_DEPTH: usize = 100;
 
 /// A Python value that a seed can be made from.
@@ -27,125 +33,83 @@ pub enum Arg {
     List(Vec<Arg>),
 }
 
-macro_rules! conversions {
-    ($($variant:ident: $($type:ty),*;)*) => {$($(
+macro_rules! from_types {
+    ($variant:ident: $($type:ty),*) => {$(
         impl From<$type> for Arg {
             fn from(value: $type) -> Arg {
                 Arg::$variant(value.into())
             }
         }
-    )*)*};
+    )*};
 }
-conversions! {
-    Bool: bool;
-    Int: Int, u32, u64, usize, i32, i64;
-    Float: f32, f64;
-    Str: &str, String;
-}
+from_types!(Bool: bool);
+from_types!(Int: Int, u32, u64, usize, i32, i64);
+from_types!(Float: f32, f64);
+from_types!(Str: &str, String);
 
-/// `SystemRng.get_seed_from_args(*args)`. As in Energon, `("a|b",)` and `("a", "b")` give one seed, as do `1` and
-/// `"1"`.
+/// `SystemRng.get_seed_from_args(*args)`. As in Energon, `("a|b",)` and `("a", "b")` give one seed,
+/// as do `1` and `"1"`.
+///
+/// ```
+/// use det_rng::compat::energon::{Arg, seed_from_args, seed_text};
+///
+/// let args = [7.into(), Arg::Tuple(vec![0.5.into(), "a".into()])];
+/// assert_eq!(seed_text(&args)?, "7|(0.5, 'a')");
+/// assert_eq!(seed_from_args(&args)?, 3513800119);
+/// # Ok::<(), det_rng::Error>(())
+/// ```
 ///
 /// # Errors
 /// As [`seed_text`].
 pub fn seed_from_args(args: &[Arg]) -> Result<u32> {
-    let [a, b, c, d, ..] = super::sha1(seed_text(args)?.as_bytes());
+    let hash: [u8; 20] = Sha1::digest(seed_text(args)?).into();
+    let [a, b, c, d, ..] = hash;
     Ok(u32::from_be_bytes([a, b, c, d]))
 }
 
-/// The text that [`seed_from_args`] hashes, to compare with Python's `"|".join(map(str, args))` when seeds differ.
+/// The text that [`seed_from_args`] hashes, to compare with Python's `"|".join(map(str, args))`
+/// when seeds differ.
 ///
 /// # Errors
-/// If a tuple or list holds text that is not ASCII, whose quoting depends on Python's Unicode tables, or is nested
-/// over 100 deep.
+/// If a tuple or list holds text that is not ASCII, whose quoting depends on Python's Unicode
+/// tables, or is nested over 100 deep.
 pub fn seed_text(args: &[Arg]) -> Result<String> {
-    Ok(texts(args, 0)?.join("|"))
+    joined_texts(args, "|", 0)
 }
 
-fn texts(args: &[Arg], depth: usize) -> Result<Vec<String>> {
+/// The texts of `args`, which lie inside `depth` tuples and lists, with `separator` between them.
+fn joined_texts(args: &[Arg], separator: &str, depth: usize) -> Result<String> {
     ensure!(
         depth <= MAX_DEPTH,
         TooLarge,
         "the arguments are nested over {MAX_DEPTH} deep"
     );
-    let text = |arg: &Arg| {
-        Ok(match arg {
-            Arg::None => "None".into(),
-            Arg::Bool(value) => if *value { "True" } else { "False" }.into(),
-            Arg::Int(value) => value.to_string(),
-            Arg::Float(value) => float_text(*value),
-            Arg::Str(text) if depth == 0 => text.clone(),
-            Arg::Str(text) => quoted(text)?,
-            Arg::Tuple(items) => {
-                format!(
-                    "({}{})",
-                    texts(items, depth + 1)?.join(", "),
-                    if items.len() == 1 { "," } else { "" }
-                )
-            }
-            Arg::List(items) => format!("[{}]", texts(items, depth + 1)?.join(", ")),
-        })
-    };
-    args.iter().map(text).collect()
-}
-
-fn quoted(text: &str) -> Result<String> {
-    ensure!(
-        text.is_ascii(),
-        InvalidInput,
-        "{text:?} is inside a tuple or list, where only ASCII text is supported"
-    );
-    let quote = if text.contains('\'') && !text.contains('"') {
-        '"'
-    } else {
-        '\''
-    };
-    let escape = |c: char| match c {
-        '\t' | '\n' | '\r' | '\\' => c.escape_default().to_string(),
-        _ if c == quote => format!("\\{c}"),
-        _ if c.is_ascii_control() => format!("\\x{:02x}", c as u8),
-        _ => c.to_string(),
-    };
-    Ok(format!(
-        "{quote}{}{quote}",
-        text.chars().map(escape).collect::<String>()
-    ))
-}
-
-fn float_text(value: f64) -> String {
-    if !value.is_finite() {
-        return value.to_string().to_lowercase();
+    let mut texts = Vec::with_capacity(args.len());
+    for arg in args {
+        texts.push(text_of(arg, depth)?);
     }
-    // Rust finds the same number of digits as Python but can round a tie in the last one the other way. Formatting
-    // again to that length rounds as Python does.
-    let shortest = format!("{:e}", value.abs());
-    let digit_count = shortest
-        .bytes()
-        .take_while(|&byte| byte != b'e')
-        .filter(u8::is_ascii_digit)
-        .count();
-    let rounded = format!("{:.*e}", digit_count - 1, value.abs());
-    let scientific = if rounded.parse() == Ok(value.abs()) {
-        rounded
-    } else {
-        shortest
-    };
-    let (mantissa, exponent) = scientific
-        .split_once('e')
-        .expect("the `e` format has an exponent");
-    let exponent: i32 = exponent.parse().expect("an exponent is a small integer");
+    Ok(texts.join(separator))
+}
 
-    let (sign, digits) = (
-        if value.is_sign_negative() { "-" } else { "" },
-        mantissa.replace('.', ""),
-    );
-    match exponent {
-        -4..0 => format!("{sign}0.{}{digits}", "0".repeat((-exponent - 1) as usize)),
-        0..16 => {
-            let point = exponent as usize + 1;
-            let padded = format!("{digits:0<width$}", width = point + 1);
-            format!("{sign}{}.{}", &padded[..point], &padded[point..])
+fn text_of(arg: &Arg, depth: usize) -> Result<String> {
+    let text = match arg {
+        Arg::None => "None".into(),
+        Arg::Bool(true) => "True".into(),
+        Arg::Bool(false) => "False".into(),
+        Arg::Int(value) => value.to_string(),
+        Arg::Float(value) => repr::float(*value),
+        // `str` leaves a string bare, but it shows the items of a tuple or a list by `repr`.
+        Arg::Str(text) if depth == 0 => text.clone(),
+        Arg::Str(text) => repr::string(text)?,
+        Arg::Tuple(items) => {
+            let inside = joined_texts(items, ", ", depth + 1)?;
+            let trailing_comma = if items.len() == 1 { "," } else { "" };
+            format!("({inside}{trailing_comma})")
         }
-        _ => format!("{sign}{mantissa}e{exponent:+03}"),
-    }
+        Arg::List(items) => {
+            let inside = joined_texts(items, ", ", depth + 1)?;
+            format!("[{inside}]")
+        }
+    };
+    Ok(text)
 }

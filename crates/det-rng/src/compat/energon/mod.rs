@@ -1,7 +1,7 @@
 //! Megatron Energon's worker seeds, `WorkerRng` and `SystemRng`.
 //!
-//! Its seeds have 32 bits, so they repeat: workers 80,523 and 93,502 share one, and a million per-sample seeds hold
-//! over a hundred pairs.
+//! Its seeds have 32 bits, so they repeat: workers 80,523 and 93,502 share one, and a million
+//! per-sample seeds hold over a hundred pairs.
 //!
 //! ```
 //! use det_rng::compat::energon::{TieRule, Worker, WorkerRng};
@@ -16,13 +16,13 @@
 //! ```
 
 mod arg;
+mod repr;
+mod saved;
 mod system_rng;
 mod worker;
+mod worker_rng;
 
 pub use arg::{Arg, seed_from_args, seed_text};
 pub use system_rng::SystemRng;
-pub use worker::{TieRule, Worker, WorkerRng};
-
-fn sha1(bytes: &[u8]) -> [u8; 20] {
-    <sha1::Sha1 as sha1::Digest>::digest(bytes).into()
-}
+pub use worker::Worker;
+pub use worker_rng::{TieRule, WorkerRng};

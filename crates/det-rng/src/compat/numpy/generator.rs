@@ -3,16 +3,23 @@
 use std::fmt::Debug;
 use std::ops::RangeBounds;
 
-use serde::{Deserialize, Serialize};
-
-use super::SeedSequence;
-use crate::compat::Int;
-use crate::compat::shuffle::{self, Words};
+use super::bit_generator::{BitGenerator, GeneratorState};
+use super::seed_sequence::SeedSequence;
+use super::{choice, masked};
+use crate::compat::real::{self, F32_BITS, F64_BITS};
+use crate::compat::words::Words;
+use crate::compat::{Int, shuffle};
 use crate::error::ensure;
 use crate::number::integer::{Span, up_to_u32, up_to_u64};
 use crate::{Error, ErrorKind, Integer, Result};
 
 /// `numpy.random.default_rng(seed)`.
+///
+/// ```
+/// let mut rng = det_rng::compat::numpy::default_rng(42)?;
+/// assert_eq!(rng.permutation::<u32>(5)?, [4, 2, 3, 1, 0]);
+/// # Ok::<(), det_rng::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the seed is negative.
@@ -21,51 +28,27 @@ pub fn default_rng(seed: impl Into<Int>) -> Result<Generator> {
 }
 
 /// `numpy.random.Generator` over PCG64.
+///
+/// ```
+/// use det_rng::compat::numpy::{Generator, default_rng};
+///
+/// let mut rng = default_rng(42)?;
+/// let mut resumed = Generator::from_state(&rng.state())?;
+/// assert_eq!(resumed.integers(0..1000)?, rng.integers(0..1000)?);
+/// # Ok::<(), det_rng::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Generator {
-    pcg: Pcg64,
+    bits: BitGenerator,
+    /// What children are spawned from. A state does not include it.
     seed: Option<SeedSequence>,
-}
-
-/// numpy's `bit_generator.state` dictionary. With `serde_json` it reads and writes what `json.dumps` does; parse the
-/// text directly, because a `serde_json::Value` cannot hold 128 bits.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GeneratorState {
-    /// `"PCG64"`.
-    pub bit_generator: String,
-    /// The generator proper.
-    pub state: Pcg64State,
-    /// 1 if `uinteger` is still to be drawn, else 0.
-    pub has_uint32: u8,
-    /// The unused half of the last 64 bits.
-    pub uinteger: u32,
-}
-
-/// The inner dictionary of a [`GeneratorState`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pcg64State {
-    /// The current value.
-    pub state: u128,
-    /// The increment, which is odd.
-    pub inc: u128,
 }
 
 impl Generator {
     /// `default_rng(seed_sequence)`.
     pub fn new(seed: SeedSequence) -> Generator {
-        let q: Vec<u128> = seed.generate_state_u64().take(4).map(u128::from).collect();
-        let inc = (q[2] << 64 | q[3]) << 1 | 1;
-        let state = inc
-            .wrapping_add(q[0] << 64 | q[1])
-            .wrapping_mul(MULTIPLIER)
-            .wrapping_add(inc);
         Generator {
-            pcg: Pcg64 {
-                state,
-                inc,
-                has_parked: false,
-                parked: 0,
-            },
+            bits: BitGenerator::new(&seed),
             seed: Some(seed),
         }
     }
@@ -75,76 +58,42 @@ impl Generator {
     /// # Errors
     /// If the state is not one that PCG64 can be in.
     pub fn from_state(state: &GeneratorState) -> Result<Generator> {
-        let GeneratorState {
-            ref bit_generator,
-            state: Pcg64State { state, inc },
-            has_uint32,
-            uinteger,
-        } = *state;
-        ensure!(
-            bit_generator == "PCG64",
-            InvalidInput,
-            "the state is for {bit_generator:?}, not for \"PCG64\""
-        );
-        ensure!(
-            has_uint32 <= 1,
-            InvalidInput,
-            "has_uint32 is {has_uint32}, not 0 or 1"
-        );
-        ensure!(
-            inc % 2 == 1,
-            InvalidInput,
-            "PCG64's increment is always odd, but this one is {inc}"
-        );
         Ok(Generator {
-            pcg: Pcg64 {
-                state,
-                inc,
-                has_parked: has_uint32 == 1,
-                parked: uinteger,
-            },
+            bits: BitGenerator::from_state(state)?,
             seed: None,
         })
     }
 
     /// `rng.bit_generator.state`.
     pub fn state(&self) -> GeneratorState {
-        let Pcg64 {
-            state,
-            inc,
-            has_parked,
-            parked,
-        } = self.pcg;
-        let state = Pcg64State { state, inc };
-        GeneratorState {
-            bit_generator: "PCG64".into(),
-            state,
-            has_uint32: has_parked.into(),
-            uinteger: parked,
-        }
+        self.bits.state()
     }
 
     /// `rng.spawn(count)`, which draws nothing.
     ///
     /// # Errors
-    /// If this generator came from a state, which omits the seed sequence, or as [`SeedSequence::spawn`].
+    /// If this generator came from a state, which omits the seed sequence, or as
+    /// [`SeedSequence::spawn`].
     pub fn spawn(&mut self, count: usize) -> Result<Vec<Generator>> {
-        let message = "a generator imported from a state has no seed to spawn from; spawn from its SeedSequence";
-        let seed = self
-            .seed
-            .as_mut()
-            .ok_or_else(|| Error::new(ErrorKind::InvalidInput, message))?;
-        Ok(seed.spawn(count)?.into_iter().map(Generator::new).collect())
+        let Some(seed) = &mut self.seed else {
+            let message = "a generator imported from a state has no seed to spawn from; \
+                           spawn from its SeedSequence";
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        };
+        let children = seed.spawn(count)?;
+        Ok(children.into_iter().map(Generator::new).collect())
     }
 
     /// `rng.random()`.
     pub fn random(&mut self) -> f64 {
-        (self.pcg.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+        let top_bits = self.bits.next_u64() >> (u64::BITS - F64_BITS);
+        real::unit_f64(top_bits)
     }
 
     /// `rng.random(dtype=numpy.float32)`.
     pub fn random_f32(&mut self) -> f32 {
-        (self.pcg.next_u32() >> 8) as f32 / (1 << 24) as f32
+        let top_bits = self.bits.next_u32() >> (u32::BITS - F32_BITS);
+        real::unit_f32(top_bits, F32_BITS)
     }
 
     /// `rng.uniform(low, high)`.
@@ -157,87 +106,48 @@ impl Generator {
             InvalidInput,
             "the range {low}..{high} does not run upwards"
         );
-        super::uniform(low, high, || self.random())
+        real::uniform(low, high, || self.random())
     }
 
-    /// `rng.integers(low, high)` for `low..high`; `low..=high` is `endpoint=True`. A range of one draws nothing.
+    /// `rng.integers(low, high)` for `low..high`; `low..=high` is `endpoint=True`. A range of one
+    /// draws nothing.
     ///
     /// # Errors
     /// If the range is empty.
     pub fn integers(&mut self, range: impl RangeBounds<i64> + Debug) -> Result<i64> {
         let span = Span::of(&range)?;
-        Ok(span.at(match u32::try_from(span.top) {
+        // Unlike its shuffle, this uses Lemire's method, as our own streams do.
+        let offset = match u32::try_from(span.top) {
             Ok(0) => 0,
-            Ok(top) => up_to_u32(top, || self.pcg.next_u32()).into(),
-            Err(_) => up_to_u64(span.top as u64, || self.pcg.next_u64()).into(),
-        }))
+            Ok(top) => up_to_u32(top, || self.bits.next_u32()).into(),
+            Err(_) => up_to_u64(span.top as u64, || self.bits.next_u64()).into(),
+        };
+        Ok(span.at(offset))
     }
 
-    /// `rng.choice(len(p), size, p=p)` for a float64 `p`. Without `p`, numpy draws as [`Generator::integers`] does.
+    /// `rng.choice(len(p), size, p=p)` for a float64 `p`. Without `p`, numpy draws as
+    /// [`Generator::integers`] does.
     ///
     /// # Errors
-    /// If a probability is negative or not finite, or their sum misses 1 by more than numpy allows (1.5e-8).
+    /// If a probability is negative or not finite, or their sum misses 1 by more than numpy allows
+    /// (1.5e-8).
     pub fn choice_with_p(&mut self, p: &[f64], size: usize) -> Result<Vec<usize>> {
-        super::choice(p, size, || self.random())
+        choice::with_p(p, size, || self.random())
     }
 
     /// `rng.shuffle(items)`.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        shuffle::downward(&mut self.pcg, items);
+        masked::shuffle(&mut self.bits, items);
     }
 
-    /// `rng.permutation(n)`, in the integer type of your choice. `u32` takes half the memory and is faster.
+    /// `rng.permutation(n)`, in the integer type of your choice. `u32` takes half the memory and is
+    /// faster.
     ///
     /// # Errors
     /// If the values do not fit `T`, or memory.
     pub fn permutation<T: Integer>(&mut self, n: u64) -> Result<Vec<T>> {
-        shuffle::identity(n).map(|mut values| {
-            self.shuffle(&mut values);
-            values
-        })
-    }
-}
-
-const MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
-
-/// PCG XSL RR 128/64. `rand_pcg` has it too, but hides the state that has to be exported.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Pcg64 {
-    state: u128,
-    inc: u128,
-    has_parked: bool,
-    /// Stays in the state after it has been used, as in numpy.
-    parked: u32,
-}
-
-impl Words for Pcg64 {
-    #[inline]
-    fn next_u32(&mut self) -> u32 {
-        self.has_parked = !self.has_parked;
-        if !self.has_parked {
-            return self.parked;
-        }
-        let both = self.next_u64();
-        self.parked = (both >> 32) as u32;
-        both as u32
-    }
-
-    #[inline]
-    fn next_u64(&mut self) -> u64 {
-        self.state = self.state.wrapping_mul(MULTIPLIER).wrapping_add(self.inc);
-        ((self.state >> 64) as u64 ^ self.state as u64).rotate_right((self.state >> 122) as u32)
-    }
-
-    #[inline]
-    fn fill(&mut self, out: &mut [u32]) {
-        let (head, rest) = out.split_at_mut(out.len().min(self.has_parked.into()));
-        head.iter_mut().for_each(|word| *word = self.next_u32());
-        let (pairs, tail) = rest.as_chunks_mut();
-        for pair in pairs {
-            let both = self.next_u64();
-            self.parked = (both >> 32) as u32;
-            *pair = [both as u32, self.parked];
-        }
-        tail.iter_mut().for_each(|word| *word = self.next_u32());
+        let mut values = shuffle::identity(n)?;
+        self.shuffle(&mut values);
+        Ok(values)
     }
 }

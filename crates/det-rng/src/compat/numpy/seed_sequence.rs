@@ -1,55 +1,64 @@
-//! `numpy.random.SeedSequence`.
+//! `numpy.random.SeedSequence`, which turns any integers into well-mixed seed words.
+//!
+//! The entropy, and then the spawn key, are laid out as 32-bit words and hashed into a *pool* of
+//! four, so that every word of the pool depends on every word of the input. Seed words come from
+//! going round the pool with a second hash. Both hashes change their constant with each use, so
+//! equal words hash differently, and the output does not repeat with the pool.
+//!
+//! A child is its parent with one more number on the spawn key. The example on [`SeedSequence`]
+//! shows both. The constants, and the names in quotes, are those of numpy's `bit_generator.pyx`.
 
 use crate::Result;
+use crate::chacha::join;
 use crate::compat::Int;
 use crate::error::ensure;
 use crate::memory::check_room;
 
+/// "DEFAULT_POOL_SIZE".
+const POOL_WORDS: usize = 4;
+
+/// The hash on the way into the pool: "INIT_A" and "MULT_A".
+const INPUT_HASHER: Hasher = Hasher {
+    constant: 0x43b0_d7e5,
+    multiplier: 0x931e_8875,
+};
+
+/// The hash on the way out of it: "INIT_B" and "MULT_B".
+const OUTPUT_HASHER: Hasher = Hasher {
+    constant: 0x8b51_f9dd,
+    multiplier: 0x58f3_8ded,
+};
+
+/// "MIX_MULT_L".
+const MIX_LEFT: u32 = 0xca01_f9dd;
+/// "MIX_MULT_R".
+const MIX_RIGHT: u32 = 0x4973_f715;
+
+/// About how much memory a child takes, with a generator around it. Free.
+const CHILD_BYTES: usize = 512;
+/// About how much more it takes for each integer that it holds. Free.
+const INT_BYTES: usize = 128;
+
 /// `numpy.random.SeedSequence`, with the default pool of four words.
 ///
 /// As in numpy, `[5]` and `[5, 0]` are the same entropy, and so are `[0, 1]` and `[2^32]`.
+///
+/// ```
+/// use det_rng::compat::numpy::SeedSequence;
+///
+/// let mut root = SeedSequence::new([0])?;
+/// assert!(root.generate_state().take(2).eq([2968811710, 3677149159]));
+///
+/// let children = root.spawn(2)?;
+/// assert_eq!(children[1], SeedSequence::new([0])?.with_spawn_key([1])?);
+/// # Ok::<(), det_rng::Error>(())
+/// ```
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SeedSequence {
     entropy: Vec<Int>,
+    /// Which child this is of each ancestor, from the root down.
     spawn_key: Vec<Int>,
     children_spawned: u64,
-}
-
-/// numpy's hash of one word, whose constant moves on with each use.
-struct Hasher {
-    constant: u32,
-    multiplier: u32,
-}
-
-impl Hasher {
-    fn hash(&mut self, word: u32) -> u32 {
-        let word = word ^ self.constant;
-        self.constant = self.constant.wrapping_mul(self.multiplier);
-        let word = word.wrapping_mul(self.constant);
-        word ^ word >> 16
-    }
-}
-
-fn mix(a: u32, b: u32) -> u32 {
-    let word = a
-        .wrapping_mul(0xca01_f9dd)
-        .wrapping_sub(b.wrapping_mul(0x4973_f715));
-    word ^ word >> 16
-}
-
-fn non_negative(values: impl IntoIterator<Item = impl Into<Int>>) -> Result<Vec<Int>> {
-    let check = |value: Int| {
-        ensure!(
-            !value.is_negative(),
-            InvalidInput,
-            "numpy takes no negative seed, such as {value}"
-        );
-        Ok(value)
-    };
-    values
-        .into_iter()
-        .map(|value| check(value.into()))
-        .collect()
 }
 
 impl SeedSequence {
@@ -114,57 +123,110 @@ impl SeedSequence {
             TooLarge,
             "{count} more children after {first} overflow"
         );
-        // With room for a generator around each child.
-        check_room(
-            count as u64,
-            512 + 128 * (self.entropy.len() + self.spawn_key.len()),
-        )?;
-        let mut children = Vec::with_capacity(count);
+        // Cloning cannot report that memory has run out, so that is checked beforehand.
+        let integers = self.entropy.len() + self.spawn_key.len();
+        check_room(count as u64, CHILD_BYTES + INT_BYTES * integers)?;
+
         self.children_spawned += count as u64;
-        children.extend((first..self.children_spawned).map(|number| {
-            let mut child = self.clone().with_children_spawned(0);
-            child.spawn_key.push(number.into());
-            child
-        }));
-        Ok(children)
+        let numbers = first..self.children_spawned;
+        Ok(numbers.map(|number| self.child(number)).collect())
     }
 
     /// `generate_state(n)` for every `n` at once: take as many words as you need.
     pub fn generate_state(&self) -> impl Iterator<Item = u32> + use<> {
-        let mut hasher = Hasher {
-            constant: 0x8b51_f9dd,
-            multiplier: 0x58f3_8ded,
-        };
-        self.pool()
-            .into_iter()
-            .cycle()
-            .map(move |word| hasher.hash(word))
+        let mut hasher = OUTPUT_HASHER;
+        let pool_words = self.pool().into_iter().cycle();
+        pool_words.map(move |word| hasher.hash(word))
     }
 
     /// `generate_state(n, dtype=numpy.uint64)`, likewise.
     pub fn generate_state_u64(&self) -> impl Iterator<Item = u64> + use<> {
         let mut words = self.generate_state();
-        std::iter::from_fn(move || Some(crate::chacha::join(words.next()?, words.next()?)))
+        std::iter::from_fn(move || {
+            let low = words.next()?;
+            let high = words.next()?;
+            Some(join(low, high))
+        })
     }
 
-    fn pool(&self) -> [u32; 4] {
-        let mut words: Vec<u32> = self.entropy.iter().flat_map(Int::limbs).copied().collect();
-        words.resize(words.len().max(4), 0);
-        words.extend(self.spawn_key.iter().flat_map(Int::limbs));
+    fn child(&self, number: u64) -> SeedSequence {
+        let mut child = self.clone().with_children_spawned(0);
+        child.spawn_key.push(number.into());
+        child
+    }
 
-        let mut hasher = Hasher {
-            constant: 0x43b0_d7e5,
-            multiplier: 0x931e_8875,
-        };
-        let mut pool = std::array::from_fn(|i| hasher.hash(words[i]));
-        for source in 0..4 {
-            for target in (0..4).filter(|&target| target != source) {
-                pool[target] = mix(pool[target], hasher.hash(pool[source]));
+    /// "get_assembled_entropy": at least as many words as the pool has.
+    fn input_words(&self) -> Vec<u32> {
+        let mut words: Vec<u32> = self.entropy.iter().flat_map(Int::limbs).copied().collect();
+        // Short entropy is padded, so that the spawn key cannot be taken for more of it.
+        if words.len() < POOL_WORDS {
+            words.resize(POOL_WORDS, 0);
+        }
+        words.extend(self.spawn_key.iter().flat_map(Int::limbs));
+        words
+    }
+
+    /// "mix_entropy".
+    fn pool(&self) -> [u32; POOL_WORDS] {
+        let words = self.input_words();
+        let mut hasher = INPUT_HASHER;
+        let mut pool = std::array::from_fn(|index| hasher.hash(words[index]));
+
+        // Each word of the pool is mixed into each other one.
+        for source in 0..POOL_WORDS {
+            for target in 0..POOL_WORDS {
+                if target != source {
+                    pool[target] = mix(pool[target], hasher.hash(pool[source]));
+                }
             }
         }
-        for &word in &words[4..] {
-            pool = pool.map(|slot| mix(slot, hasher.hash(word)));
+
+        // Then so is each word that the pool was too small to take.
+        for &word in &words[POOL_WORDS..] {
+            for target in &mut pool {
+                *target = mix(*target, hasher.hash(word));
+            }
         }
         pool
     }
+}
+
+/// "hashmix": a hash of one word, whose constant moves on with each use.
+struct Hasher {
+    constant: u32,
+    /// What moves the constant on.
+    multiplier: u32,
+}
+
+impl Hasher {
+    fn hash(&mut self, word: u32) -> u32 {
+        let masked = word ^ self.constant;
+        self.constant = self.constant.wrapping_mul(self.multiplier);
+        fold_halves(masked.wrapping_mul(self.constant))
+    }
+}
+
+fn mix(left: u32, right: u32) -> u32 {
+    let left = left.wrapping_mul(MIX_LEFT);
+    let right = right.wrapping_mul(MIX_RIGHT);
+    fold_halves(left.wrapping_sub(right))
+}
+
+/// Lets a product's high bits, which are the well-mixed ones, reach its low bits.
+fn fold_halves(word: u32) -> u32 {
+    word ^ (word >> 16)
+}
+
+fn non_negative(values: impl IntoIterator<Item = impl Into<Int>>) -> Result<Vec<Int>> {
+    let mut integers = Vec::new();
+    for value in values {
+        let value = value.into();
+        ensure!(
+            !value.is_negative(),
+            InvalidInput,
+            "numpy takes no negative seed, such as {value}"
+        );
+        integers.push(value);
+    }
+    Ok(integers)
 }

@@ -1,0 +1,64 @@
+//! The words around a stream's position, kept so that ChaCha runs once for many draws.
+
+use crate::chacha::{BLOCK_WORDS, Domain, RawKey, TILE_WORDS, Tile};
+use crate::simd::InstructionSet;
+
+/// Up to this position words are made a block at a time, and from it on a tile at a time. Most
+/// streams serve one sample or one step, and end before it.
+///
+/// Free, up to one tile.
+const SHORT_STREAM_WORDS: u64 = 2 * BLOCK_WORDS as u64;
+
+/// Some consecutive words of one key's stream. It is only a cache, and changes no value.
+#[derive(Clone)]
+pub(super) struct Buffer {
+    /// The position of the first word that is held.
+    first: u64,
+    /// How many words are held: none, a block or a tile.
+    len: u64,
+    /// Each word lies at its position modulo the tile's length.
+    words: Tile,
+}
+
+impl Buffer {
+    #[inline]
+    pub(super) fn empty() -> Buffer {
+        Buffer {
+            first: 0,
+            len: 0,
+            words: [0; TILE_WORDS],
+        }
+    }
+
+    /// The word at `position` of the stream of `key`, which is the same key on every call.
+    #[inline]
+    pub(super) fn word(&mut self, key: &RawKey, position: u64) -> u32 {
+        // A position before `first` wraps round to a huge one, so one comparison tests both ends.
+        if position.wrapping_sub(self.first) >= self.len {
+            self.refill(key, position);
+        }
+        self.words[position as usize % TILE_WORDS]
+    }
+
+    /// Makes the block or the tile that holds `position`.
+    #[cold]
+    fn refill(&mut self, key: &RawKey, position: u64) {
+        if position < SHORT_STREAM_WORDS {
+            let counter = self.hold(position, BLOCK_WORDS);
+            let block = key.block(Domain::Stream, counter, 0);
+            self.words[self.first as usize..][..BLOCK_WORDS].copy_from_slice(&block);
+        } else {
+            let counter = self.hold(position, TILE_WORDS);
+            let input = key.input(Domain::Stream, counter, 0);
+            InstructionSet::best().write_tile(&input, &mut self.words, TILE_WORDS);
+        }
+    }
+
+    /// Marks the aligned `len` words around `position` as held. Returns their first block's
+    /// counter.
+    fn hold(&mut self, position: u64, len: usize) -> u64 {
+        self.len = len as u64;
+        self.first = position - position % self.len;
+        self.first / BLOCK_WORDS as u64
+    }
+}
