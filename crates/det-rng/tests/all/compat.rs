@@ -1,8 +1,11 @@
+//! The Python generators' states, quirks and refusals.
+
+use det_rng::ErrorKind;
+use det_rng::compat::Int;
 use det_rng::compat::energon::{self, Arg, SystemRng, TieRule, Worker, WorkerRng};
 use det_rng::compat::numpy::{self, RandomState, SeedSequence};
 use det_rng::compat::python::Random;
 use det_rng::compat::torch::{self, Rules};
-use det_rng::{ErrorKind, compat::Int};
 use proptest::prelude::*;
 use sha1::{Digest, Sha1};
 use test_support::{assert_refused, seeded};
@@ -19,13 +22,16 @@ proptest! {
 
     /// `randint` makes the shuffle's masked draws one at a time.
     #[test]
-    fn a_shuffle_in_blocks_equals_one_swap_at_a_time(seed: u32, n in 0..3000usize) {
-        let (mut fast, mut slow) = (RandomState::new(seed), RandomState::new(seed));
+    fn a_shuffle_in_bursts_equals_one_swap_at_a_time(seed: u32, n in 0..3000usize) {
+        let mut slow = RandomState::new(seed);
         let mut expected: Vec<usize> = (0..n).collect();
         for i in (1..n).rev() {
             expected.swap(i, slow.randint(0..=i as i64)? as usize);
         }
-        prop_assert_eq!((fast.permutation::<usize>(n as u64)?, fast), (expected, slow));
+
+        let mut fast = RandomState::new(seed);
+        prop_assert_eq!(fast.permutation::<usize>(n as u64)?, expected);
+        prop_assert_eq!(fast, slow);
     }
 }
 
@@ -37,29 +43,27 @@ fn large_randperms_match_torch() {
         (214_748_364, "d79c0e8577ae3d162cda330d70b977b4e1e801ed"),
     ];
     for (n, digest) in expected {
+        let mut generator = torch::Generator::new(7, Rules::V2_13);
         let mut hasher = Sha1::new();
-        for value in torch::Generator::new(7, Rules::V2_13)
-            .randperm::<u32>(n)
-            .unwrap()
-        {
+        for value in generator.randperm::<u32>(n).unwrap() {
             hasher.update(value.to_le_bytes());
         }
-        assert_eq!(
-            hasher
-                .finalize()
-                .iter()
-                .map(|byte| format!("{byte:02x}"))
-                .collect::<String>(),
-            digest
-        );
+        assert_eq!(hex::encode(hasher.finalize()), digest);
     }
 }
 
 #[test]
 fn states_travel_as_pythons_json() {
     // json.dumps(numpy.random.default_rng(42).bit_generator.state)
-    let text = r#"{"bit_generator": "PCG64", "state": {"state": 274674114334540486603088602300644985544,
-        "inc": 332724090758049132448979897138935081983}, "has_uint32": 0, "uinteger": 0}"#;
+    let text = r#"{
+        "bit_generator": "PCG64",
+        "state": {
+            "state": 274674114334540486603088602300644985544,
+            "inc": 332724090758049132448979897138935081983
+        },
+        "has_uint32": 0,
+        "uinteger": 0
+    }"#;
     let imported = numpy::Generator::from_state(&serde_json::from_str(text).unwrap()).unwrap();
     assert_eq!(imported.state(), numpy::default_rng(42).unwrap().state());
     assert_eq!(
@@ -69,19 +73,37 @@ fn states_travel_as_pythons_json() {
 }
 
 #[test]
+fn a_pcg64_increment_is_kept_whole_or_refused() {
+    let mut state = numpy::default_rng(0).unwrap().state();
+    for odd in [1, 3, (1 << 127) + 1, u128::MAX] {
+        state.state.inc = odd;
+        assert_eq!(numpy::Generator::from_state(&state).unwrap().state(), state);
+
+        state.state.inc = odd - 1;
+        assert_refused(numpy::Generator::from_state(&state), "always odd");
+    }
+}
+
+#[test]
 fn cached_normals_are_carried_through() {
     let (name, key, position, ..) = RandomState::new(1).state();
     let mut numpy = RandomState::from_state(&(name, key, position, 1, 0.5)).unwrap();
-    let mut python = Random::from_state(&(3, Random::new(1).state().1, Some(0.25))).unwrap();
+    numpy.random();
+    let (.., has_gauss, cached_gaussian) = numpy.state();
+    assert_eq!(has_gauss, 1);
+    assert_eq!(cached_gaussian, 0.5);
+
+    let (version, numbers, _) = Random::new(1).state();
+    let mut python = Random::from_state(&(version, numbers, Some(0.25))).unwrap();
+    python.random();
+    let (.., gauss_next) = python.state();
+    assert_eq!(gauss_next, Some(0.25));
+
     let mut bytes = torch::Generator::new(1, Rules::V2_13).state();
     bytes[5024..].fill(1);
     let mut torch = torch::Generator::from_state(&bytes, Rules::V2_13).unwrap();
     assert_eq!(torch.state(), bytes);
-    let _ = (numpy.random(), python.random(), torch.rand_f32());
-    assert_eq!(
-        (numpy.state().3, numpy.state().4, python.state().2),
-        (1, 0.5, Some(0.25))
-    );
+    torch.rand_f32();
     assert_eq!(torch.state()[5016..], bytes[5016..]);
 }
 
@@ -92,16 +114,19 @@ fn spawning_counts_on() {
     let third = SeedSequence::new([5]).unwrap().with_spawn_key([2]).unwrap();
     assert_eq!(rng.spawn(1).unwrap(), [numpy::Generator::new(third)]);
     assert_eq!(rng.state(), numpy::default_rng(5).unwrap().state());
-    assert_refused(
-        numpy::Generator::from_state(&rng.state()).unwrap().spawn(1),
-        "no seed to spawn from",
-    );
+
+    let mut imported = numpy::Generator::from_state(&rng.state()).unwrap();
+    assert_refused(imported.spawn(1), "no seed to spawn from");
 }
 
 #[test]
 fn only_the_older_tie_rule_picks_a_zero_weight() {
+    // After this many draws, the next is exactly zero.
     let mut generator = torch::Generator::new(1, Rules::V2_13);
-    (0..2_753_120).for_each(|_| _ = generator.rand_f32());
+    for _ in 0..2_753_120 {
+        generator.rand_f32();
+    }
+
     for (ties, expected) in [(TieRule::V7_4_0, 0), (TieRule::V7_4_1, 1)] {
         let mut rng = WorkerRng::new(0, Rules::V2_13, ties);
         rng.restore_state(Some(&generator.state())).unwrap();
@@ -110,29 +135,29 @@ fn only_the_older_tie_rule_picks_a_zero_weight() {
 }
 
 #[test]
-fn energon_workers_and_system_state() {
+fn energon_workers_draw_restore_and_rotate() {
     let fresh = WorkerRng::new(9, Rules::V2_13, TieRule::V7_4_1);
     let mut rng = fresh.clone();
     assert_eq!(rng.choice(&["only"]), Ok(&"only"));
     assert_ne!(rng, fresh, "a choice of one draws");
     rng.restore_state(None).unwrap();
     assert_eq!(rng, fresh);
-    assert_eq!(
-        Worker::new(1, 2, 4, 3)
-            .unwrap()
-            .with_restore_offset(2)
-            .global_worker_id(),
-        5
-    );
 
+    let rotated = Worker::new(1, 2, 4, 3).unwrap().with_restore_offset(2);
+    assert_eq!(rotated.global_worker_id(), 5);
+}
+
+#[test]
+fn a_system_rng_is_seeded_saved_and_fingerprinted() {
     let mut system = SystemRng::from_args(&[1.into(), "a".into()], Rules::V2_6).unwrap();
     let seed = energon::seed_from_args(&["1|a".into()]).unwrap();
-    assert_eq!(
-        (&system.numpy, &system.python),
-        (&RandomState::new(seed), &Random::new(seed))
-    );
+    assert_eq!(system.numpy, RandomState::new(seed));
+    assert_eq!(system.python, Random::new(seed));
+
     let saved = SystemRng::from_bytes(&system.to_bytes()).unwrap();
-    assert_eq!((&saved, saved.to_string()), (&system, system.to_string()));
+    assert_eq!(saved, system);
+    assert_eq!(saved.to_string(), system.to_string());
+
     system.numpy.random();
     assert_ne!(saved.to_string(), system.to_string());
 }
@@ -145,16 +170,16 @@ fn torch_versions_name_their_rules() {
         ("2.7.1", Rules::V2_7),
         ("2.10.0+cu128", Rules::V2_7),
     ];
-    known
-        .into_iter()
-        .for_each(|(version, rules)| assert_eq!(Rules::for_version(version), Ok(rules)));
-    ["2.7.0", "2.11.0", "3.0", "", "two"]
-        .into_iter()
-        .for_each(|version| assert_refused(Rules::for_version(version), "not known"));
+    for (version, rules) in known {
+        assert_eq!(Rules::for_version(version), Ok(rules));
+    }
+    for version in ["2.7.0", "2.11.0", "3.0", "", "two"] {
+        assert_refused(Rules::for_version(version), "not known");
+    }
 }
 
 #[test]
-fn nonsense_is_an_error() {
+fn numpy_refuses_nonsense_and_draws_nothing() {
     let mut rng = numpy::default_rng(0).unwrap();
     assert_refused(numpy::default_rng(-1), "-1");
     assert_refused(rng.choice_with_p(&[0.5, 0.500_001], 1), "sum to 1.00000");
@@ -165,7 +190,10 @@ fn nonsense_is_an_error() {
         ErrorKind::TooLarge
     );
     assert_eq!(rng, numpy::default_rng(0).unwrap());
+}
 
+#[test]
+fn impossible_states_are_refused() {
     assert_refused(Random::from_state(&(3, vec![0; 625], None)), "all zeros");
     assert_refused(
         Random::from_state(&(3, vec![625; 625], None)),
@@ -189,12 +217,13 @@ fn nonsense_is_an_error() {
         state[at] = byte;
         assert_refused(torch::Generator::from_state(&state, Rules::V2_13), expected);
     }
+}
 
+#[test]
+fn energon_refuses_nonsense() {
     let mut worker = WorkerRng::new(0, Rules::V2_13, TieRule::V7_4_1);
-    assert_eq!(
-        (worker.choice_idx(&[0.0]), worker.choice_idx(&[0.0, 1e-39])),
-        (Ok(0), Ok(1))
-    );
+    assert_eq!(worker.choice_idx(&[0.0]), Ok(0));
+    assert_eq!(worker.choice_idx(&[0.0, 1e-39]), Ok(1));
     assert_refused(worker.choice_idx(&[0.0, 0.0]), "zero");
     assert_refused(worker.choice_idx(&[f32::MAX, f32::MAX]), "sum to inf");
     assert_refused(worker.randbelow(0), "not 0");

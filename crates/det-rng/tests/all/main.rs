@@ -1,4 +1,5 @@
-//! det-rng through its public API. The Python originals' recorded outputs are replayed by the workspace's tests.
+//! det-rng through its public API. The Python originals' recorded outputs are replayed by the
+//! workspace's tests.
 
 mod compat;
 mod differential;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use det_rng::{Element, Fill, Key, Permutation, Weights};
 
+/// The usual size of a sample.
 const N: usize = 400_000;
 
 fn values<T: Element + Into<f64>>(fill: &Fill, len: usize) -> Vec<f64> {
@@ -12,17 +13,35 @@ fn values<T: Element + Into<f64>>(fill: &Fill, len: usize) -> Vec<f64> {
     out.into_iter().map(Into::into).collect()
 }
 
+/// The result of calling `draw` [`N`] times.
+fn draws<T>(draw: impl FnMut() -> T) -> Vec<T> {
+    std::iter::repeat_with(draw).take(N).collect()
+}
+
+/// The whole parts of the first [`N`] elements of `fill`.
+fn cells<T: Element + Into<f64>>(fill: &Fill) -> impl Iterator<Item = usize> + use<T> {
+    values::<T>(fill, N).into_iter().map(|value| value as usize)
+}
+
+fn order(key: Key, len: u64) -> Vec<u64> {
+    Permutation::new(key, len).unwrap().iter().collect()
+}
+
 /// Chi-square against the given shares, by Wilson and Hilferty's normal approximation.
 #[track_caller]
 fn assert_shares(cells: impl IntoIterator<Item = usize>, shares: &[f64]) {
     let mut counts = vec![0.0; shares.len()];
-    cells.into_iter().for_each(|cell| counts[cell] += 1.0);
+    for cell in cells {
+        counts[cell] += 1.0;
+    }
+
     let scale = counts.iter().sum::<f64>() / shares.iter().sum::<f64>();
-    let statistic: f64 = counts
-        .iter()
-        .zip(shares)
-        .map(|(count, share)| (count - share * scale).powi(2) / (share * scale))
-        .sum();
+    let mut statistic = 0.0;
+    for (count, share) in counts.iter().zip(shares) {
+        let expected = share * scale;
+        statistic += (count - expected).powi(2) / expected;
+    }
+
     let freedom = shares.len() as f64 - 1.0;
     let variance = 2.0 / (9.0 * freedom);
     let z = ((statistic / freedom).cbrt() - 1.0 + variance) / variance.sqrt();
@@ -40,36 +59,49 @@ fn assert_even(cells: impl IntoIterator<Item = usize>, count: usize) {
 /// Kolmogorov-Smirnov against a density on `low..high`, integrated numerically.
 #[track_caller]
 fn assert_density(mut sample: Vec<f64>, low: f64, high: f64, density: impl Fn(f64) -> f64) {
-    const STEPS: usize = 100_000;
-    let step = (high - low) / STEPS as f64;
+    const SLICES: usize = 100_000;
+    let width = (high - low) / SLICES as f64;
     let mut cumulative = vec![0.0];
-    (0..STEPS)
-        .for_each(|i| cumulative.push(cumulative[i] + density(low + (i as f64 + 0.5) * step)));
+    for slice in 0..SLICES {
+        let middle = low + (slice as f64 + 0.5) * width;
+        cumulative.push(cumulative[slice] + density(middle));
+    }
+
     sample.sort_by(f64::total_cmp);
     assert!(low <= sample[0] && sample[sample.len() - 1] <= high);
+
     let n = sample.len() as f64;
-    let gap = |(i, x): (usize, &f64)| {
-        (cumulative[((x - low) / step).round() as usize] / cumulative[STEPS] - i as f64 / n).abs()
-    };
-    let distance = sample.iter().enumerate().map(gap).fold(0.0, f64::max);
+    let mut distance = 0f64;
+    for (below, value) in sample.iter().enumerate() {
+        let slice = ((value - low) / width).round() as usize;
+        let expected_share = cumulative[slice] / cumulative[SLICES];
+        distance = distance.max((expected_share - below as f64 / n).abs());
+    }
     assert!(
         distance * n.sqrt() < 2.2,
         "Kolmogorov-Smirnov distance {distance} on {low}..{high}"
     );
 }
 
+fn centred(values: &[f64]) -> Vec<f64> {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    values.iter().map(|value| value - mean).collect()
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(x, y)| x * y).sum()
+}
+
 #[track_caller]
 fn assert_uncorrelated(a: &[f64], b: &[f64]) {
-    let centred = |x: &[f64]| {
-        let mean = x.iter().sum::<f64>() / x.len() as f64;
-        x.iter().map(|value| value - mean).collect::<Vec<_>>()
-    };
-    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(x, y)| x * y).sum::<f64>();
-    let (a, b) = (centred(a), centred(b));
-    let z = dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt() * (a.len().min(b.len()) as f64).sqrt();
+    let a = centred(a);
+    let b = centred(b);
+    let correlation = dot(&a, &b) / (dot(&a, &a) * dot(&b, &b)).sqrt();
+    let z = correlation * (a.len().min(b.len()) as f64).sqrt();
     assert!(z.abs() < 4.0, "the correlation is {z} standard errors");
 }
 
+/// The standard normal's density, up to a factor.
 fn bell(x: f64) -> f64 {
     (-x * x / 2.0).exp()
 }
@@ -78,33 +110,25 @@ fn bell(x: f64) -> f64 {
 fn reals_follow_their_distributions() {
     let key = Key::new(1);
     let mut stream = key.stream();
-    assert_density(
-        (0..N).map(|_| stream.unit::<f32>().into()).collect(),
-        0.0,
-        1.0,
-        |_| 1.0,
-    );
-    assert_density((0..N).map(|_| stream.unit()).collect(), 0.0, 1.0, |_| 1.0);
-    assert_density(
-        (0..N)
-            .map(|_| stream.standard_normal::<f32>().into())
-            .collect(),
-        -7.0,
-        7.0,
-        bell,
-    );
-    assert_density(
-        (0..N).map(|_| stream.standard_normal()).collect(),
-        -7.0,
-        7.0,
-        bell,
-    );
+    assert_density(draws(|| stream.unit::<f32>().into()), 0.0, 1.0, |_| 1.0);
+    assert_density(draws(|| stream.unit::<f64>()), 0.0, 1.0, |_| 1.0);
+
+    let single_normals = draws(|| stream.standard_normal::<f32>().into());
+    assert_density(single_normals, -7.0, 7.0, bell);
+    assert_density(draws(|| stream.standard_normal::<f64>()), -7.0, 7.0, bell);
+
     for draw in [values::<f32>, values::<f64>] {
         assert_density(draw(&key.uniform(-3.0, 5.0), N), -3.0, 5.0, |_| 1.0);
         assert_density(draw(&key.normal(1.0, 2.0), N), -13.0, 15.0, |x| {
             bell((x - 1.0) / 2.0)
         });
     }
+}
+
+/// Which band of distance from the mean `z` lies in, and on which side.
+fn tail_cell(z: f64) -> usize {
+    let band = [3.0, 3.5, 4.0, 4.5].partition_point(|&edge| edge < z.abs());
+    2 * band + usize::from(z < 0.0)
 }
 
 #[test]
@@ -123,15 +147,8 @@ fn the_normal_has_its_tails() {
         .flat_map(|pair| [pair[0] - pair[1]; 2])
         .collect();
     for draw in [values::<f32>, values::<f64>] {
-        let cell = |z: f64| {
-            2 * [3.0, 3.5, 4.0, 4.5].partition_point(|&edge| edge < z.abs()) + usize::from(z < 0.0)
-        };
-        assert_shares(
-            draw(&Key::new(2).normal(0.0, 1.0), 8_000_000)
-                .into_iter()
-                .map(cell),
-            &shares,
-        );
+        let normals = draw(&Key::new(2).normal(0.0, 1.0), 8_000_000);
+        assert_shares(normals.into_iter().map(tail_cell), &shares);
     }
 }
 
@@ -147,34 +164,25 @@ fn truncated_normals_are_right_in_any_interval() {
         (-31.0, -30.0),
         (8.0, 8.01),
     ];
-    for (index, (low, high)) in intervals.into_iter().enumerate() {
-        let fill =
-            Key::new(3)
-                .child(index)
-                .truncated_normal(1.0, 2.0, 1.0 + 2.0 * low, 1.0 + 2.0 * high);
-        assert_density(
-            values::<f64>(&fill, 50_000),
-            1.0 + 2.0 * low,
-            1.0 + 2.0 * high,
-            |x| bell((x - 1.0) / 2.0),
-        );
+    let key = Key::new(3);
+    for (index, (z_low, z_high)) in intervals.into_iter().enumerate() {
+        let low = 1.0 + 2.0 * z_low;
+        let high = 1.0 + 2.0 * z_high;
+        let fill = key.child(index).truncated_normal(1.0, 2.0, low, high);
+        let sample = values::<f64>(&fill, 50_000);
+        assert_density(sample, low, high, |x| bell((x - 1.0) / 2.0));
     }
-    assert_density(
-        values::<f32>(
-            &Key::new(3).truncated_normal(0.0, 1.0, 5.0, f64::INFINITY),
-            50_000,
-        ),
-        5.0,
-        9.0,
-        bell,
-    );
+
+    let unbounded_tail = key.truncated_normal(0.0, 1.0, 5.0, f64::INFINITY);
+    assert_density(values::<f32>(&unbounded_tail, 50_000), 5.0, 9.0, bell);
 }
 
 #[test]
 fn integers_have_no_modulo_bias() {
     let mut stream = Key::new(4).stream();
     assert_even((0..N).map(|_| stream.integer(0..10).unwrap()), 10);
-    // At three quarters of a word's range, skipping the rejection makes one value in three twice as likely.
+    // At three quarters of a word's range, skipping the rejection makes one value in three twice as
+    // likely.
     for bits in [30, 62, 126] {
         let draws: Vec<u128> = (0..N / 10)
             .map(|_| stream.integer(0..3u128 << bits).unwrap())
@@ -187,12 +195,7 @@ fn integers_have_no_modulo_bias() {
         .write(&mut wide)
         .unwrap();
     assert_even(wide.iter().map(|x| (x.abs_diff(i64::MIN) % 3) as usize), 3);
-    assert_even(
-        values::<u8>(&Key::new(4).integers(0..7), N)
-            .into_iter()
-            .map(|x| x as usize),
-        7,
-    );
+    assert_even(cells::<u8>(&Key::new(4).integers(0..7)), 7);
 }
 
 #[test]
@@ -214,35 +217,21 @@ fn choices_follow_their_weights() {
     }
     assert_even((0..N).map(|_| *stream.choose(&[0, 1, 2]).unwrap()), 3);
     assert_even((0..N).map(|_| stream.pop(&mut vec![0, 1, 2]).unwrap()), 3);
-    assert_shares(
-        (0..N).map(|_| stream.bernoulli(0.3).unwrap().into()),
-        &[0.7, 0.3],
-    );
-    assert_shares(
-        values::<u8>(&Key::new(5).bernoulli(0.3), N)
-            .into_iter()
-            .map(|x| x as usize),
-        &[0.7, 0.3],
-    );
-    assert_shares(
-        values::<f32>(&Key::new(6).dropout(0.2), N)
-            .into_iter()
-            .map(|x| x as usize),
-        &[0.2, 0.8],
-    );
+    assert_shares(draws(|| stream.bernoulli(0.3).unwrap().into()), &[0.7, 0.3]);
+    assert_shares(cells::<u8>(&Key::new(5).bernoulli(0.3)), &[0.7, 0.3]);
+    assert_shares(cells::<f32>(&Key::new(6).dropout(0.2)), &[0.2, 0.8]);
 }
 
 /// Checks that `draw` gives `count` different results, equally often.
 #[track_caller]
 fn assert_all_orders(count: usize, mut draw: impl FnMut(usize) -> Vec<u64>) {
+    // Each order takes the next cell when it first appears.
     let mut cells = BTreeMap::new();
-    let mut cell = |order| {
-        let fresh = cells.len();
-        *cells.entry(order).or_insert(fresh)
-    };
-    let drawn: Vec<usize> = (0..(20 * count).max(10_000))
-        .map(|i| cell(draw(i)))
-        .collect();
+    let mut drawn = Vec::new();
+    for trial in 0..(20 * count).max(10_000) {
+        let next_cell = cells.len();
+        drawn.push(*cells.entry(draw(trial)).or_insert(next_cell));
+    }
     assert_eq!(cells.len(), count);
     assert_even(drawn, count);
 }
@@ -251,29 +240,30 @@ fn assert_all_orders(count: usize, mut draw: impl FnMut(usize) -> Vec<u64>) {
 fn short_permutations_and_shuffles_reach_all_orders_evenly() {
     let key = Key::new(7);
     for len in 2..=8 {
-        assert_all_orders((1..=len as usize).product(), |i| {
-            Permutation::new(key.child(i), len)
-                .unwrap()
-                .iter()
-                .collect()
-        });
+        let factorial = (1..=len as usize).product();
+        assert_all_orders(factorial, |trial| order(key.child(trial), len));
     }
     let mut stream = key.stream();
     assert_all_orders(120, |_| stream.shuffled(&[0, 1, 2, 3, 4]));
     assert_all_orders(7 * 6 * 5, |_| stream.distinct(3, 7).unwrap());
 }
 
+/// Which of the ordered pairs of different values stands at the positions 0 and `gap`.
+fn pair_cell(key: Key, len: u64, gap: u64) -> usize {
+    let order = Permutation::new(key, len).unwrap();
+    let first = order.get(0).unwrap();
+    let second = order.get(gap).unwrap();
+    let second_among_the_rest = second - u64::from(second > first);
+    (first * (len - 1) + second_among_the_rest) as usize
+}
+
 #[test]
 fn pairs_of_positions_are_independent_across_keys() {
     for len in [65, 100, 129, 257] {
-        // 16 apart is the same column of the network.
+        // Up to a length of 256, positions 16 apart share the network's low digit.
         for gap in [1, 16] {
-            let cell = |i| {
-                let order = Permutation::new(Key::new(8).child(i), len).unwrap();
-                let (first, second) = (order.get(0).unwrap(), order.get(gap).unwrap());
-                (first * (len - 1) + second - u64::from(second > first)) as usize
-            };
-            assert_even((0..N).map(cell), (len * (len - 1)) as usize);
+            let cells = (0..N).map(|trial| pair_cell(Key::new(8).child(trial), len, gap));
+            assert_even(cells, (len * (len - 1)) as usize);
         }
     }
 }
@@ -291,33 +281,41 @@ fn long_permutations_look_shuffled() {
     ] {
         let order = Permutation::new(Key::new(9), len).unwrap();
         let run: Vec<u64> = order.iter().take(N).collect();
-        let part = |value: u64| (u128::from(value) * 32 / u128::from(len)) as usize;
+        let coarse = |value: u64| (u128::from(value) * 32 / u128::from(len)) as usize;
         for lag in [1, 2, 256, 1024, 8192] {
-            // Distances between values, coarse and fine. Sampling without replacement leaves these even.
-            let distances = || {
-                run.iter()
-                    .zip(&run[lag..])
-                    .map(|(a, b)| (a + (len - b)) % len)
-            };
-            assert_even(distances().map(part), 32);
-            assert_even(distances().map(|distance| (distance % 256) as usize), 256);
+            // Distances between values, coarse and fine. Sampling without replacement leaves these
+            // even.
+            let pairs = run.iter().zip(&run[lag..]);
+            let distances = pairs.map(|(a, b)| (a + (len - b)) % len);
+            assert_even(distances.clone().map(coarse), 32);
+            assert_even(distances.map(|distance| (distance % 256) as usize), 256);
         }
     }
 }
 
+/// How many pairs of `values` are out of order.
+fn inversions(values: &[u64]) -> usize {
+    let mut count = 0;
+    for (position, value) in values.iter().enumerate() {
+        count += values[..position]
+            .iter()
+            .filter(|&earlier| earlier > value)
+            .count();
+    }
+    count
+}
+
 #[test]
 fn permutations_are_odd_as_often_as_even() {
-    let parity = |i| {
-        let values: Vec<u64> = Permutation::new(Key::new(10).child(i), 128)
-            .unwrap()
-            .iter()
-            .collect();
-        (0..128)
-            .map(|a| values[..a].iter().filter(|&&b| b > values[a]).count())
-            .sum::<usize>()
-            % 2
-    };
-    assert_even((0..2000).map(parity), 2);
+    let orders = (0..2000).map(|trial| order(Key::new(10).child(trial), 128));
+    assert_even(orders.map(|values| inversions(&values) % 2), 2);
+}
+
+fn order_as_reals(key: Key) -> Vec<f64> {
+    order(key, 100_000)
+        .into_iter()
+        .map(|value| value as f64)
+        .collect()
 }
 
 #[test]
@@ -337,19 +335,16 @@ fn related_keys_and_neighbouring_elements_are_uncorrelated() {
             &values::<f32>(&a.uniform(0.0, 1.0), N),
             &values::<f32>(&b.uniform(0.0, 1.0), N),
         );
-        let order = |key| {
-            Permutation::new(key, 100_000)
-                .unwrap()
-                .iter()
-                .map(|x| x as f64)
-                .collect::<Vec<_>>()
-        };
-        assert_uncorrelated(&order(a), &order(b));
+        assert_uncorrelated(&order_as_reals(a), &order_as_reals(b));
     }
-    for firsts in [Key::new, |i| Key::new(0).child(i)] {
-        let draws: Vec<f64> = (0..100_000).map(|i| firsts(i).stream().unit()).collect();
+
+    for numbered_key in [Key::new, |i| Key::new(0).child(i)] {
+        let draws: Vec<f64> = (0..100_000)
+            .map(|i| numbered_key(i).stream().unit())
+            .collect();
         assert_uncorrelated(&draws, &draws[1..]);
     }
+
     // Elements 64 or 128 apart share a radius, so their squares are the sharper test.
     for draw in [values::<f32>, values::<f64>] {
         let normals = draw(&key.normal(0.0, 1.0), N);

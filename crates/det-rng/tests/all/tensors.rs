@@ -1,18 +1,13 @@
+//! Fills as candle tensors, and a model's variables.
+
 use det_rng::candle_core::{DType, Device, Tensor};
 use det_rng::{ErrorKind, Key, Variables, candle_nn};
 use proptest::prelude::*;
 use test_support::{assert_refused, seeded};
 
 fn values(tensor: &Tensor) -> Vec<f64> {
-    tensor
-        .force_contiguous()
-        .unwrap()
-        .flatten_all()
-        .unwrap()
-        .to_dtype(DType::F64)
-        .unwrap()
-        .to_vec1()
-        .unwrap()
+    let flat = tensor.force_contiguous().unwrap().flatten_all().unwrap();
+    flat.to_dtype(DType::F64).unwrap().to_vec1().unwrap()
 }
 
 proptest! {
@@ -25,12 +20,17 @@ proptest! {
         dtype in prop::sample::select(vec![DType::F16, DType::BF16, DType::F32, DType::F64]),
     ) {
         let axis = axis % dims.len();
-        let (a, b) = (a % dims[axis], b % dims[axis]);
-        let (start, end) = (a.min(b), a.max(b) + 1);
+        let a = a % dims[axis];
+        let b = b % dims[axis];
+        let range = a.min(b)..a.max(b) + 1;
+
         let fill = Key::new(1).normal(0.0, 1.0);
-        let expected = fill.tensor(&dims[..], dtype, &Device::Cpu)?.narrow(axis, start, end - start)?;
-        let slice = fill.tensor_slice(&dims[..], axis, start..end, dtype, &Device::Cpu)?;
-        prop_assert_eq!((slice.dims(), slice.dtype(), values(&slice)), (expected.dims(), dtype, values(&expected)));
+        let whole = fill.tensor(&dims[..], dtype, &Device::Cpu)?;
+        let expected = whole.narrow(axis, range.start, range.len())?;
+        let slice = fill.tensor_slice(&dims[..], axis, range, dtype, &Device::Cpu)?;
+        prop_assert_eq!(slice.dims(), expected.dims());
+        prop_assert_eq!(slice.dtype(), dtype);
+        prop_assert_eq!(values(&slice), values(&expected));
     }
 }
 
@@ -47,18 +47,12 @@ fn shapes_at_the_edges() {
         DType::I64,
         DType::F32,
     ] {
-        assert_eq!(
-            values(&fill.tensor((2, 3), dtype, &Device::Cpu).unwrap()),
-            expected
-        );
+        let tensor = fill.tensor((2, 3), dtype, &Device::Cpu).unwrap();
+        assert_eq!(values(&tensor), expected);
     }
-    assert_eq!(
-        fill.tensor((), DType::F64, &Device::Cpu)
-            .unwrap()
-            .to_scalar::<f64>()
-            .unwrap(),
-        expected[0]
-    );
+    let scalar = fill.tensor((), DType::F64, &Device::Cpu).unwrap();
+    assert_eq!(scalar.to_scalar::<f64>().unwrap(), expected[0]);
+
     let slice = |dims: &[usize], axis, range| {
         fill.tensor_slice(dims, axis, range, DType::F64, &Device::Cpu)
     };
@@ -75,36 +69,34 @@ fn shapes_at_the_edges() {
         [1 << 30, 1 << 30, 1],
         [0, 1 << 40, 1 << 40],
     ] {
-        assert_eq!(
-            fill.tensor(&dims, DType::F32, &Device::Cpu)
-                .unwrap_err()
-                .kind(),
-            ErrorKind::TooLarge
-        );
+        let error = fill.tensor(&dims, DType::F32, &Device::Cpu).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::TooLarge);
     }
+}
+
+/// Builds a linear layer for each of `names`, and returns `a.weight`, `a.bias` and `b.weight`.
+fn build(seed: u64, names: &[&str]) -> [Vec<f64>; 3] {
+    let variables = Variables::new(Key::new(seed));
+    let builder = variables.builder(DType::F32, &Device::Cpu);
+    for name in names {
+        candle_nn::linear(200, 30, builder.pp(name)).unwrap();
+    }
+    let by_name = variables.by_name();
+    ["a.weight", "a.bias", "b.weight"].map(|name| values(&by_name[name]))
 }
 
 #[test]
 fn variables_do_not_depend_on_the_building_order() {
-    let build = |seed, names: &[&str]| {
-        let variables = Variables::new(Key::new(seed));
-        for name in names {
-            candle_nn::linear(
-                200,
-                30,
-                variables.builder(DType::F32, &Device::Cpu).pp(name),
-            )
-            .unwrap();
-        }
-        ["a.weight", "a.bias", "b.weight"].map(|name| values(&variables.by_name()[name]))
-    };
-    let [weight, bias, other] = build(1, &["a", "b"]);
-    assert_eq!(
-        [weight.clone(), bias.clone(), other.clone()],
-        build(1, &["b", "extra", "a", "b"])
-    );
-    assert!(weight != other && weight != build(2, &["a", "b"])[0]);
-    // candle's linear layer asks for Kaiming's variance of 2 / inputs, and a bias within 1 / √inputs.
+    let built = build(1, &["a", "b"]);
+    assert_eq!(built, build(1, &["b", "extra", "a", "b"]));
+
+    let [weight, bias, other_layers_weight] = built;
+    let [other_seeds_weight, ..] = build(2, &["a", "b"]);
+    assert_ne!(weight, other_layers_weight);
+    assert_ne!(weight, other_seeds_weight);
+
+    // candle's linear layer asks for Kaiming's variance of 2 / inputs, and a bias within
+    // 1 / √inputs.
     let variance = weight.iter().map(|x| x * x).sum::<f64>() / 6000.0;
     assert!((variance * 100.0 - 1.0).abs() < 0.08, "{variance}");
     assert!(bias.iter().all(|x| x.abs() <= 200f64.sqrt().recip()));
@@ -115,19 +107,13 @@ fn a_variable_is_shared_and_keeps_its_shape() {
     let variables = Variables::new(Key::new(1));
     let builder = variables.builder(DType::F32, &Device::Cpu);
     let tensor = builder.get(3, "x").unwrap();
-    variables
-        .var_map()
-        .set_one("x", Tensor::new(&[1f32, 2.0, 3.0], &Device::Cpu).unwrap())
-        .unwrap();
+
+    let loaded = Tensor::new(&[1f32, 2.0, 3.0], &Device::Cpu).unwrap();
+    variables.var_map().set_one("x", loaded).unwrap();
     assert_eq!(values(&tensor), [1.0, 2.0, 3.0]);
-    assert!(
-        tensor.is_variable() && builder.contains_tensor("x") && builder.get_unchecked("y").is_err()
-    );
-    assert!(
-        builder
-            .get(4, "x")
-            .unwrap_err()
-            .to_string()
-            .contains("\"x\" is [3] F32, not [4]")
-    );
+
+    assert!(tensor.is_variable());
+    assert!(builder.contains_tensor("x"));
+    assert!(builder.get_unchecked("y").is_err());
+    assert_refused(builder.get(4, "x"), "\"x\" is [3] F32, not [4]");
 }
