@@ -205,14 +205,15 @@ fn next_seeding_index(words: &mut [u32; STATE_WORDS], index: usize) -> usize {
 fn twist_all(words: &mut [u32; STATE_WORDS]) {
     const LAST: usize = STATE_WORDS - 1;
 
-    // Three stretches, so that no index needs a remainder and the loops vectorise.
-    for index in 0..STATE_WORDS - FAR {
+    // Three stretches, so that no index needs a remainder and the loops vectorise. As `for` loops
+    // they take half as many instructions again, in AVX-512 under Rust 1.95.
+    (0..STATE_WORDS - FAR).for_each(|index| {
         words[index] = twist(words[index], words[index + 1], words[index + FAR]);
-    }
-    for index in STATE_WORDS - FAR..LAST {
-        let far = words[index + FAR - STATE_WORDS];
-        words[index] = twist(words[index], words[index + 1], far);
-    }
+    });
+    (STATE_WORDS - FAR..LAST).for_each(|index| {
+        let far_index = index + FAR - STATE_WORDS;
+        words[index] = twist(words[index], words[index + 1], words[far_index]);
+    });
     words[LAST] = twist(words[LAST], words[0], words[FAR - 1]);
 }
 

@@ -70,8 +70,7 @@ impl Interval {
         let proposal = self.proposal();
         loop {
             let block = retries.next_block();
-            let allowance = 2.0 * f64::exponential(&block[4..]);
-            if let Some(z) = self.attempt(proposal, &block, allowance) {
+            if let Some(z) = self.attempt(proposal, &block) {
                 return z;
             }
         }
@@ -97,7 +96,7 @@ impl Interval {
 
     /// The candidate that the first four words of `block` give, if it is accepted.
     #[inline]
-    fn attempt(self, proposal: Proposal, block: &Block, allowance: f64) -> Option<f64> {
+    fn attempt(self, proposal: Proposal, block: &Block) -> Option<f64> {
         let Interval { low, high } = self;
         let width = high - low;
 
@@ -110,29 +109,43 @@ impl Interval {
             Proposal::UniformAroundZero => {
                 let z = low + width * f64::unit(block);
                 let excess = z * z;
-                (excess <= allowance).then_some(z)
+                (excess <= allowance(block)).then_some(z)
             }
             Proposal::UniformInTail => {
                 // The excess is z² - low². Far out that difference would cancel, so it is written
                 // in the distance from `low`.
                 let distance = width * f64::unit(block);
                 let excess = distance * (distance + 2.0 * low);
-                (excess <= allowance).then_some(low + distance)
+                (excess <= allowance(block)).then_some(low + distance)
             }
             Proposal::ExponentialInTail { mean } => {
                 // The normal's density is largest against the proposal's at the distance `mean`.
                 let distance = mean * f64::exponential(block);
                 let excess = (distance - mean) * (distance - mean);
                 let inside = distance <= width;
-                (inside && excess <= allowance).then_some(low + distance)
+                (inside && excess <= allowance(block)).then_some(low + distance)
             }
         }
     }
 }
 
+/// The most excess that an attempt may have, from words 4 and 5 of its block.
+#[inline]
+fn allowance(block: &Block) -> f64 {
+    2.0 * f64::exponential(&block[4..])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// A block whose candidate lies halfway along a uniform proposal, with about this allowance.
+    fn halfway_with(allowance: f64) -> Block {
+        let mut block = Block::default();
+        block[1] = 1 << 31;
+        block[5] = ((-allowance / 2.0).exp() * f64::from(u32::MAX)) as u32;
+        block
+    }
 
     #[test]
     fn worked_example() {
@@ -143,10 +156,7 @@ mod tests {
         let proposal = interval.proposal();
         assert_eq!(proposal, Proposal::UniformInTail);
 
-        // The first 64 bits stand for one half.
-        let mut block = Block::default();
-        block[1] = 1 << 31;
-        assert_eq!(interval.attempt(proposal, &block, 0.31), Some(3.05));
-        assert_eq!(interval.attempt(proposal, &block, 0.30), None);
+        assert_eq!(interval.attempt(proposal, &halfway_with(0.31)), Some(3.05));
+        assert_eq!(interval.attempt(proposal, &halfway_with(0.30)), None);
     }
 }

@@ -159,10 +159,10 @@ macro_rules! real {
             #[inline(always)]
             fn unit(words: &[u32]) -> Self {
                 // Only as many bits as the float holds exactly, so that nothing rounds up to 1.
-                const SPARE_BITS: u32 = $unsigned::BITS - $float::MANTISSA_DIGITS;
+                const UNUSED_BITS: u32 = $unsigned::BITS - $float::MANTISSA_DIGITS;
                 const SPACING: $float = $float::EPSILON / 2.0;
 
-                let multiple = $read_bits(words) >> SPARE_BITS;
+                let multiple = $read_bits(words) >> UNUSED_BITS;
                 multiple as $signed as $float * SPACING
             }
 

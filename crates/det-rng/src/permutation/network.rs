@@ -18,7 +18,7 @@
 //! (Black and Rogaway, 2002). It ends, since a bijection's cycle comes back to where it began, and
 //! no two positions end at one value. With so few spare numbers it is rare.
 //!
-//! For example, for a length of 100 the low digit has 4 bits, and the high one counts to 7. That
+//! For example, for a length of 100 the low digit has 4 bits, and the high one has 7 values. That
 //! covers 112 numbers. Under `Key::new(42)`, position 37 goes like this:
 //!
 //! | Double round | Added to `high` | `high` | Added to `low` | `low` |
@@ -100,7 +100,8 @@ impl Network {
         }
     }
 
-    /// The value at `position`, which is below the length.
+    /// The value at `position`: the next number on its cycle that is not spare. Given a spare
+    /// number that a walk has reached, it finishes that walk.
     pub(super) fn value_at(&self, position: u64) -> u64 {
         let mut number = self.forward(position);
         while number >= self.len {
@@ -120,6 +121,7 @@ impl Network {
 
     /// Writes the values at the `count` positions from `start` to the front of `values`. The rest
     /// of it is left meaningless.
+    #[inline]
     pub(super) fn values_from<const LANES: usize>(
         &self,
         instructions: InstructionSet,
@@ -140,8 +142,8 @@ impl Network {
 
         // Lanes past `count` may have begun beyond the length, and then their walk might not end.
         for number in &mut values[..count] {
-            while *number >= self.len {
-                *number = self.forward(*number);
+            if *number >= self.len {
+                *number = self.value_at(*number);
             }
         }
     }

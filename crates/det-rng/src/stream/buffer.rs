@@ -30,25 +30,26 @@ impl Buffer {
         }
     }
 
-    /// The word at `position` of the stream of `key`, which is the same key on every call.
     #[inline]
-    pub(super) fn word(&mut self, key: &RawKey, position: u64) -> u32 {
+    pub(super) fn holds(&self, position: u64) -> bool {
         // A position before `first` wraps round to a huge one, so one comparison tests both ends.
-        if position.wrapping_sub(self.first) >= self.len {
-            self.refill(key, position);
-        }
+        position.wrapping_sub(self.first) < self.len
+    }
+
+    /// The word at a `position` that is held.
+    #[inline]
+    pub(super) fn word(&self, position: u64) -> u32 {
         self.words[position as usize % TILE_WORDS]
     }
 
-    /// Makes the block or the tile that holds `position`.
-    #[cold]
-    fn refill(&mut self, key: &RawKey, position: u64) {
+    /// Makes the block or the tile of `key`'s stream that `position` lies in.
+    pub(super) fn refill(&mut self, key: &RawKey, position: u64) {
         if position < SHORT_STREAM_WORDS {
-            let counter = self.hold(position, BLOCK_WORDS);
+            let counter = self.move_to(position, BLOCK_WORDS);
             let block = key.block(Domain::Stream, counter, 0);
             self.words[self.first as usize..][..BLOCK_WORDS].copy_from_slice(&block);
         } else {
-            let counter = self.hold(position, TILE_WORDS);
+            let counter = self.move_to(position, TILE_WORDS);
             let input = key.input(Domain::Stream, counter, 0);
             InstructionSet::best().write_tile(&input, &mut self.words, TILE_WORDS);
         }
@@ -56,7 +57,7 @@ impl Buffer {
 
     /// Marks the aligned `len` words around `position` as held. Returns their first block's
     /// counter.
-    fn hold(&mut self, position: u64, len: usize) -> u64 {
+    fn move_to(&mut self, position: u64, len: usize) -> u64 {
         self.len = len as u64;
         self.first = position - position % self.len;
         self.first / BLOCK_WORDS as u64

@@ -290,6 +290,13 @@ impl Stream {
         let second = if T::WORDS == 2 { self.next_u32() } else { 0 };
         [first, second]
     }
+
+    /// Out of line, so that what each draw inlines stays small.
+    #[cold]
+    #[inline(never)]
+    fn refill(&mut self) {
+        self.buffer.refill(self.key.raw(), self.position);
+    }
 }
 
 impl TryRng for Stream {
@@ -297,7 +304,10 @@ impl TryRng for Stream {
 
     #[inline]
     fn try_next_u32(&mut self) -> Result<u32, Infallible> {
-        let word = self.buffer.word(self.key.raw(), self.position);
+        if !self.buffer.holds(self.position) {
+            self.refill();
+        }
+        let word = self.buffer.word(self.position);
         self.position = self.position.wrapping_add(1);
         Ok(word)
     }

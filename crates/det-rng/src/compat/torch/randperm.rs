@@ -28,7 +28,8 @@ pub(super) fn narrow<T>(engine: &mut impl Words, items: &mut [T]) {
         let count = BURST_LEN.min(swaps - first);
         engine.next_words(&mut words[..count]);
         let targets = &mut targets[..count];
-        for ((index, target), &word) in (first..).zip(targets.iter_mut()).zip(&words) {
+        for (k, (target, &word)) in targets.iter_mut().zip(&words).enumerate() {
+            let index = first + k;
             *target = index + word as usize % (len - index);
         }
         swap_burst(items, targets, |k| first + k);
@@ -42,7 +43,8 @@ pub(super) fn wide<T>(engine: &mut impl Words, items: &mut [T]) {
 
     for first in (0..len).step_by(BURST_LEN) {
         let targets = &mut targets[..BURST_LEN.min(len - first)];
-        for (index, target) in (first..).zip(targets.iter_mut()) {
+        for (k, target) in targets.iter_mut().enumerate() {
+            let index = first + k;
             *target = (engine.next_u64() % (index as u64 + 1)) as usize;
         }
         swap_burst(items, targets, |k| first + k);

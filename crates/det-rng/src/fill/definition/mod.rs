@@ -24,7 +24,8 @@
 //! Floats follow IEEE 754. Every operation and conversion rounds on its own, to the nearest value
 //! with ties to even, and subnormals are kept. **No multiplication is fused with an addition.** In
 //! CUDA C that means `--fmad=false` and no `--use_fast_math`, or else `__fmul_rn` and its fellows.
-//! A distribution's parameters are `f64`. Positions have 64 bits, and words have 32 and wrap.
+//! A distribution's parameters are `f64`, and so is any arithmetic on them alone. Positions have 64
+//! bits, and words have 32 and wrap.
 //!
 //! # Words
 //!

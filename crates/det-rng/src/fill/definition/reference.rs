@@ -9,21 +9,24 @@ use crate::{Element, Fill, Key};
 
 type Words = [u32; 16];
 
-fn key_words(key: Key) -> [u32; 8] {
-    let bytes = hex::decode(key.to_string()).unwrap();
-    let (words, _) = bytes.as_chunks::<4>();
-    std::array::from_fn(|k| u32::from_le_bytes(words[k]))
-}
-
 fn long(words: &Words, j: u64) -> u64 {
     let j = j as usize;
     u64::from(words[2 * j]) + (u64::from(words[2 * j + 1]) << 32)
 }
 
 /// The section "Words", for one key.
-struct Source([u32; 8]);
+struct Source {
+    key: [u32; 8],
+}
 
 impl Source {
+    fn new(key: Key) -> Source {
+        let bytes = hex::decode(key.to_string()).unwrap();
+        let (words, _) = bytes.as_chunks::<4>();
+        let key = std::array::from_fn(|k| u32::from_le_bytes(words[k]));
+        Source { key }
+    }
+
     fn block(&self, counter: u64, extra: u32, domain: u32) -> Words {
         const COLUMNS: [[usize; 4]; 4] =
             [[0, 4, 8, 12], [1, 5, 9, 13], [2, 6, 10, 14], [3, 7, 11, 15]];
@@ -32,7 +35,7 @@ impl Source {
 
         let mut input = [0; 16];
         input[..4].copy_from_slice(&[0x61707865, 0x3320646e, 0x79622d32, 0x6b206574]);
-        input[4..12].copy_from_slice(&self.0);
+        input[4..12].copy_from_slice(&self.key);
         input[12..].copy_from_slice(&[counter as u32, (counter >> 32) as u32, extra, domain]);
 
         let mut x = input;
@@ -315,7 +318,7 @@ fn assert_defined_by<T: Element + Into<f64>>(fill: &Fill, definition: impl Fn(u6
 
 fn check_float_type<T: Element + Into<f64>>(of: Type) {
     let key = Key::new(7);
-    let source = &Source(key_words(key));
+    let source = &Source::new(key);
 
     // All but the first are so narrow that, in some type, values are clamped.
     for bounds @ [low, high] in [[-1.1, 2.3], [255.1, 258.0], [-1e-44, 1e-44], [-1e-7, 0.0]] {
@@ -376,7 +379,7 @@ fn floats_follow_the_definition() {
 
 fn check_integer_type<T: Element + Into<i64>>(first: i64, last: i64) {
     let key = Key::new(7);
-    let source = &Source(key_words(key));
+    let source = &Source::new(key);
     for (i, element) in elements::<T>(&key.integers(first..=last)) {
         assert_eq!(element.into(), integer(source, [first, last], i));
     }
@@ -400,9 +403,9 @@ fn integers_follow_the_definition() {
 fn worked_example() {
     let key = Key::new(42);
     assert!(key.to_string().starts_with("c1c648e4d6d52a62"));
-    assert_eq!(key_words(key)[0], 0xe448c6c1);
+    assert_eq!(Source::new(key).key[0], 0xe448c6c1);
 
-    let source = Source(key_words(key));
+    let source = Source::new(key);
     assert_eq!(source.bits32(0), 0xe37b6e82);
     assert_eq!(source.bits32(128), 0x394a7efb);
 
