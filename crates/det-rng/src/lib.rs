@@ -1,19 +1,28 @@
 #![doc = include_str!("../README.md")]
 
+// The source is best read from the bottom up:
+//
+// - `chacha` makes every random word, and `simd` makes them many at a time.
+// - `number` turns words into integers and reals.
+// - `key` derives keys. `stream`, `fill` and `permutation` are the three ways to draw from one.
+// - `frame` and `saved` keep keys and streams as bytes.
+// - `candle`, `nn` and `compat` lie at the edge. They call inward, and nothing calls them.
+
 #[cfg(feature = "candle")]
 mod candle;
 mod chacha;
+mod check;
 pub mod compat;
 mod error;
 mod fill;
 pub mod frame;
-mod integer;
 mod key;
 mod memory;
 #[cfg(feature = "nn")]
 mod nn;
+mod number;
 mod permutation;
-mod real;
+mod saved;
 mod simd;
 mod stream;
 mod weights;
@@ -25,12 +34,11 @@ pub use candle_nn;
 pub use {half, rand_core};
 
 pub use error::{Error, ErrorKind, Result};
-pub use fill::{Element, Fill};
-pub use integer::Integer;
+pub use fill::Fill;
 pub use key::{Key, Label};
 #[cfg(feature = "nn")]
 pub use nn::Variables;
+pub use number::{Element, Integer, Real};
 pub use permutation::{Permutation, PermutationIter};
-pub use real::Real;
 pub use stream::Stream;
 pub use weights::Weights;
