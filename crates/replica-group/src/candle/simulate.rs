@@ -119,7 +119,7 @@ impl Grouping {
     }
 }
 
-/// Dense copies or clones of `tensors`, if there is one for each rank and they are all alike.
+/// `tensors` made contiguous, if there is one for each rank and they are all alike.
 fn checked_per_rank(grouping: &Grouping, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
     ensure!(
         tensors.len() == grouping.world_size(),

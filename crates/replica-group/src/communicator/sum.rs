@@ -1,17 +1,19 @@
 //! The sum over shards whose bits do not depend on the number of ranks.
 //!
 //! Each shard has a vector of values, and each element of the result is the sum of that element
-//! over all the shards, in the [fixed tree](super::tree). Take 8 shards on 3 ranks:
+//! over all the shards, in the [fixed tree](super::tree). It has four stages. Take 8 shards on 3
+//! ranks:
 //!
 //! ```text
-//!                    0..8
-//!               /            \
-//!           0..4              4..8
-//!          /    \            /    \
-//!     [0..2]    [2..4]    4..6    [6..8]       [ ] marks a whole subtree
-//!      /  \      /  \     /  \     /  \            that one rank adds alone
-//!     0    1    2    3  [4]  [5]  6    7
-//!     rank 0    |-rank 1--|  |--rank 2-|
+//!                       0..8
+//!                 /              \
+//!            0..4                  4..8
+//!           /    \               /      \
+//!      [0..2]    [2..4]       4..6       [6..8]      [ ] marks the largest whole
+//!       /  \      /  \       /    \       /  \       subtrees that a rank holds
+//!      0    1    2    3    [4]    [5]    6    7
+//!     +------+  +-------------+  +-------------+
+//!      rank 0       rank 1           rank 2
 //! ```
 //!
 //! 1. **Each rank adds its own whole subtrees**, as it computes their shards. Rank 1 adds shards 2
@@ -28,15 +30,16 @@
 //! 3. **Each rank finishes the tree for its slice**, from those five sums.
 //! 4. **An all-gather** puts the finished slices together on every rank.
 //!
-//! Every addition, in step 1 or in step 3, joins two siblings of the one tree, and the transport
+//! Every addition, in stage 1 or in stage 3, joins two siblings of the one tree, and the transport
 //! only ever copies. **The number of ranks decides who does an addition, and never what is added.**
 //! So the bits are the same on any number of ranks, and on any transport.
 //!
 //! An ordinary all-reduce would add in an order that depends on the ranks. Gathering every subtree
 //! on every rank would keep the order, but each rank would receive more as the job grew. With
-//! slices, a rank receives as much as it sends.
+//! slices it receives one vector's worth in each all-to-all and one in the all-gather, however many
+//! ranks there are.
 //!
-//! Steps 2 to 4 go through the elements in *rounds*, so that their buffers stay small.
+//! Stages 2 to 4 go through the elements in *rounds*, so that their buffers stay small.
 
 use std::convert::Infallible;
 use std::ops::Range;
@@ -80,8 +83,8 @@ fn add_vectors<T: Element>(mut left: Vec<T>, right: Vec<T>) -> Result<Vec<T>> {
     Ok(left)
 }
 
-/// Step 1: the sums of this rank's whole subtrees, of which there is at least one. A communicator's
-/// only rank goes on to the root, and returns that one sum.
+/// Stage 1: the sums of this rank's whole subtrees, of which there is at least one. If there are no
+/// other ranks it goes on to the root, and returns that one sum.
 ///
 /// It is generic over the values so that tensors can be added on their own device.
 pub(crate) fn add_own_subtrees<V, E: From<Error>>(
@@ -102,7 +105,7 @@ pub(crate) fn add_own_subtrees<V, E: From<Error>>(
     Ok(tree.into_subtree_sums())
 }
 
-/// The whole sum, where `own_sums` does [step 1](add_own_subtrees). `detail` is anything else that
+/// The whole sum, where `own_sums` does [stage 1](add_own_subtrees). `detail` is anything else that
 /// the ranks must agree on, in words that end the intent.
 pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
     member: &Member,
@@ -112,13 +115,14 @@ pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
 ) -> Result<Vec<T>, E> {
     let mut sums = prepare_and_begin(
         member,
-        || own_sums().and_then(|sums| Ok(of_one_length(sums)?)),
+        || Ok::<_, E>(of_one_length(own_sums()?)?),
         |sums| {
             let len = sums[0].len();
             format!("a sum over {shards} shards of {len} {}{detail}", T::NAME)
         },
     )?;
 
+    // For a rank with no others, stage 1 has reached the root already.
     if let Some(link) = &member.link
         && member.size > 1
     {
@@ -128,7 +132,7 @@ pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
     Ok(sums.swap_remove(0))
 }
 
-/// Checks the lengths that step 1 has not compared, since it never adds one subtree to another.
+/// Checks the lengths that stage 1 has not compared, since it never adds one subtree to another.
 fn of_one_length<T>(sums: Vec<Vec<T>>) -> Result<Vec<Vec<T>>> {
     let lens: Vec<usize> = sums.iter().map(Vec::len).collect();
     ensure!(
@@ -139,7 +143,7 @@ fn of_one_length<T>(sums: Vec<Vec<T>>) -> Result<Vec<Vec<T>>> {
     Ok(sums)
 }
 
-/// Steps 2 to 4, with the buffers that they use again in each round.
+/// Stages 2 to 4, with the buffers that they use again in each round.
 struct Exchange<'a, T> {
     link: &'a Link,
     ranks: usize,
@@ -196,7 +200,7 @@ impl<'a, T: Element> Exchange<'a, T> {
         Ok(())
     }
 
-    /// Step 2: fills the inboxes for the elements in `round`.
+    /// Stage 2: fills the inboxes for the elements in `round`.
     fn trade_slices(
         &mut self,
         own_sums: &[Vec<T>],
@@ -222,12 +226,13 @@ impl<'a, T: Element> Exchange<'a, T> {
     }
 }
 
-/// Step 3: adds up this rank's slice of all the `subtrees`, inside the inboxes.
+/// Stage 3: adds up this rank's slice of all the `subtrees`, inside the inboxes.
 fn finish_slice<'a, T: Element>(
     subtrees: &[Vec<Range<usize>>],
     inboxes: &'a mut [Vec<T>],
     slice_len: usize,
 ) -> &'a [T] {
+    // Each gives one rank's slice after another.
     let mut readers: Vec<_> = inboxes
         .iter_mut()
         .map(|inbox| inbox.chunks_mut(slice_len))
@@ -249,6 +254,7 @@ fn finish_slice<'a, T: Element>(
     root.expect("every rank has a subtree")
 }
 
+/// Adds into `left`, so that finishing the tree copies nothing.
 fn add_slices<'a, T: Element>(
     left: &'a mut [T],
     right: &'a mut [T],

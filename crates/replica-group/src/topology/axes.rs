@@ -1,8 +1,8 @@
 //! A mesh's named axes, which give each ordinal its coordinates.
 //!
 //! The last axis varies fastest. So each axis is one [`Digit`] of an ordinal, whose stride is the
-//! product of the later sizes. In `pp 2 × dp 3 × tp 4` the strides are 12, 4 and 1, and ordinal 17
-//! has the coordinates 1, 1 and 1.
+//! product of the later sizes. In `pp 2 × dp 3 × tp 4` the strides are 12, 4 and 1, so ordinal
+//! 23 has the coordinates 1, 2 and 3.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -168,7 +168,7 @@ mod tests {
     fn the_worked_example() {
         let axes = Axes::new([("pp", 2), ("dp", 3), ("tp", 4)]).unwrap();
         assert_eq!([0, 1, 2].map(|index| axes.digit(index).stride), [12, 4, 1]);
-        assert_eq!(axes.coords(17), [1, 1, 1]);
-        assert_eq!(axes.ordinal_at(&[1, 1, 1]), Some(17));
+        assert_eq!(axes.coords(23), [1, 2, 3]);
+        assert_eq!(axes.ordinal_at(&[1, 2, 3]), Some(23));
     }
 }

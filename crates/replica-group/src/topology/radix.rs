@@ -13,7 +13,7 @@
 //!
 //! An index is a number in mixed radix: 5 is 1 + 2 × 2, so its digits are 1 and 2, and its offset
 //! is 1 × 1 + 2 × 4 = 9. Going either way takes a division or two for each digit, and 2^24 ranks
-//! have at most 24 digits. A list would take 64 MiB.
+//! have at most 24 digits. A list of those ranks would take 64 MiB.
 //!
 //! A digit's *extent* is its size times its stride. **Each stride is a multiple of the extent of
 //! the digit before**, so the digits never overlap and the offsets rise with the index. Digits of
@@ -125,14 +125,14 @@ impl Radix {
     /// Only a few of the offsets are read, so the caller has to check the rest.
     ///
     /// It finds one digit at a time. If the digits so far account for the first `covered` offsets,
-    /// the next digit goes up by one at every `covered`-th offset. In `0 1 4 5 8 9`, every offset
-    /// gives `0 1` before the steps of 1 end, and then every second gives `0 4 8`.
+    /// the next digit goes up by one at every `covered`-th offset. `0 1 4 5 8 9` starts with the
+    /// even run `0 1`, which is the first digit. Every second offset is then `0 4 8`, the next.
     pub(super) fn guess(offsets: &[u32], len: usize) -> Option<Radix> {
         let mut digits = Vec::new();
         let mut covered = 1;
         let mut extent = 1;
         while covered < offsets.len() {
-            let digit = leading_digit(offsets, covered);
+            let digit = next_digit(offsets, covered);
             if !digit.stride.is_multiple_of(extent) {
                 return None;
             }
@@ -148,11 +148,12 @@ impl Radix {
     }
 }
 
-/// The longest evenly spaced start of every `every`-th of `offsets`. Its size is at least 2.
-fn leading_digit(offsets: &[u32], every: usize) -> Digit {
-    let stride = offsets[every] as usize;
+/// The digit that follows those of the first `covered` offsets. It lasts as long as every
+/// `covered`-th offset is evenly spaced, so its size is at least 2.
+fn next_digit(offsets: &[u32], covered: usize) -> Digit {
+    let stride = offsets[covered] as usize;
     let mut size = 0;
-    for &offset in offsets.iter().step_by(every) {
+    for &offset in offsets.iter().step_by(covered) {
         if offset as usize != size * stride {
             break;
         }

@@ -80,3 +80,21 @@ pub(crate) fn list_ranks(ranks: &[usize]) -> String {
     let (shown, hidden) = ranks.split_at(SHOWN_RANKS);
     format!("{shown:?} and {} more", hidden.len())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::topology::radix::Digit;
+
+    #[test]
+    fn an_ordinal_counts_the_ranks_below() {
+        let digits = [Digit { size: 2, stride: 1 }, Digit { size: 2, stride: 4 }];
+        let ranks = Ranks {
+            first: 2,
+            offsets: Radix::new(digits),
+        };
+        assert_eq!([0, 1, 2, 3].map(|ordinal| ranks.at(ordinal)), [2, 3, 6, 7]);
+        assert_eq!(ranks.ordinal_of(6), Ok(2));
+        assert!(ranks.ordinal_of(4).is_err());
+    }
+}

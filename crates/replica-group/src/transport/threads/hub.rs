@@ -1,8 +1,9 @@
 //! Where ranks on threads meet, and how none of them waits for ever.
 //!
-//! There is one operation, [`Hub::meet`]. Each member of a communicator leaves a parcel and sleeps.
-//! The last to arrive bundles the parcels, hands that one bundle to every member, and wakes them.
-//! They read it after they have let go of the lock, so the lock never covers any copying of values.
+//! Each communicator has a *venue*, and there is one operation, [`Hub::meet`]. Each member leaves a
+//! parcel at the venue and sleeps. The last to arrive bundles the parcels, hands that one bundle to
+//! every member, and wakes them. They read it after they have let go of the lock, so the lock never
+//! covers any copying of values.
 //!
 //! One lock covers the whole job, so the hub always knows what every rank is doing. **While any
 //! rank waits, another is running, and none that it waits for has ended.** Whoever would break that
@@ -43,6 +44,7 @@ pub(super) struct Hub {
     alarms: Vec<Condvar>,
 }
 
+/// All that the lock covers.
 struct State {
     /// What each rank is doing.
     activities: Vec<Activity>,
@@ -56,6 +58,7 @@ struct State {
     stopped_by: Option<Error>,
 }
 
+/// What a rank is doing. Once the job has stopped, only `Served` and `Ended` are still read.
 enum Activity {
     Running,
     /// It has left its parcel at this venue, and some other member has not.
@@ -138,6 +141,11 @@ impl Hub {
             self.stop_locked(&mut state, reason);
         }
 
+        self.wait_for_bundle(state, rank)
+    }
+
+    /// Sleeps, without the lock, until `rank` is served or the job stops.
+    fn wait_for_bundle(&self, mut state: MutexGuard<'_, State>, rank: usize) -> Result<Bundle> {
         loop {
             // A complete meeting counts even if the job has stopped since. So when a collective
             // fails on all its ranks, each gets that error, however late it wakes.
@@ -196,6 +204,7 @@ impl Hub {
         self.stop_locked(&mut self.lock(), reason);
     }
 
+    /// [`Hub::stop`], for a caller that holds the lock.
     fn stop_locked(&self, state: &mut State, reason: Error) {
         if state.stopped_by.is_some() {
             return;
@@ -269,6 +278,7 @@ impl State {
         Error::new(ErrorKind::Mismatch, message)
     }
 
+    /// Such as `ranks [0, 1] wait for [2]`.
     fn describe_wait(&self, venue: usize) -> String {
         let mut present = Vec::new();
         let mut absent = Vec::new();

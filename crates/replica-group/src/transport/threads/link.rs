@@ -1,7 +1,7 @@
 //! The transport's operations on threads, each made of one or two meetings at the hub.
 //!
-//! Safe Rust cannot lend a buffer to a thread that may outlive the loan. So a rank copies what it
-//! sends into a parcel, once, and each receiver copies out only what is meant for it.
+//! Safe Rust has no way to lend a buffer to a thread that is running already. So a rank copies what
+//! it sends into a parcel, once, and each receiver copies out only what is meant for it.
 
 use std::cell::Cell;
 use std::ops::Range;

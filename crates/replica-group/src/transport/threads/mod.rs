@@ -97,8 +97,8 @@ fn run_rank<R, E: From<Error>>(
 ) -> Outcome<R, E> {
     let world = ThreadLink::world(hub.clone(), rank, ranks);
 
-    // If `work` panics, so does the caller or it gets an error. Either way it knows not to trust
-    // what `work` shares.
+    // The hub has to hear of a panic, or the others would wait for this rank. The panic is not
+    // hidden: the caller gets it back, or gets the failure that led to it.
     let ending = catch_unwind(AssertUnwindSafe(|| {
         // Nobody starts until all have threads, so a job that cannot run does nothing at all.
         world.barrier()?;

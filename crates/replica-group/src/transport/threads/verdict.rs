@@ -37,6 +37,13 @@ pub(super) struct Outcome<R, E> {
     pub(super) blame: Blame,
 }
 
+impl<R, E> Outcome<R, E> {
+    /// What the work returned. If it panicked, this goes on with the panic.
+    fn into_result(self) -> Result<R, E> {
+        self.ending.unwrap_or_else(|panic| resume_unwind(panic))
+    }
+}
+
 /// Every rank's value if all went well, and otherwise the cause: an error, or a panic resumed.
 ///
 /// `outcomes` are in the order of the ranks. `stopped_by` is why the job stopped, if it did.
@@ -45,20 +52,14 @@ pub(super) fn decide<R, E: From<Error>>(
     stopped_by: Option<Error>,
 ) -> Result<Vec<R>, E> {
     if let Some(rank) = culprit(&outcomes) {
-        outcomes = vec![outcomes.swap_remove(rank)];
-    } else if let Some(reason) = stopped_by {
-        // No one rank is at fault, as in a deadlock. It counts even if they all ignored it.
+        let failure = outcomes.swap_remove(rank).into_result();
+        return Err(failure.err().expect("a culprit has failed"));
+    }
+    // No rank failed by itself, as in a deadlock. The stop counts even if they all ignored it.
+    if let Some(reason) = stopped_by {
         return Err(reason.into());
     }
-
-    let mut values = Vec::new();
-    for outcome in outcomes {
-        match outcome.ending {
-            Ok(result) => values.push(result?),
-            Err(panic) => resume_unwind(panic),
-        }
-    }
-    Ok(values)
+    outcomes.into_iter().map(Outcome::into_result).collect()
 }
 
 /// The failed rank that is nearest to the cause, leaving out those that were only interrupted.
@@ -77,4 +78,37 @@ fn culprit<R, E>(outcomes: &[Outcome<R, E>]) -> Option<usize> {
         let returned = outcomes[rank].ending.is_ok();
         (outcomes[rank].blame, returned, rank)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(blame: Blame) -> Outcome<(), ()> {
+        let ending = Ok(Err(()));
+        Outcome { ending, blame }
+    }
+
+    fn panic(blame: Blame) -> Outcome<(), ()> {
+        let ending: thread::Result<_> = Err(Box::new(()));
+        Outcome { ending, blame }
+    }
+
+    #[test]
+    fn the_worked_example() {
+        let blames = [
+            Blame::Told,
+            Blame::Interrupted,
+            Blame::Own,
+            Blame::Interrupted,
+        ];
+        assert_eq!(culprit(&blames.map(error)), Some(2));
+    }
+
+    #[test]
+    fn a_panic_comes_first_only_among_equals() {
+        assert_eq!(culprit(&[error(Blame::Own), panic(Blame::Own)]), Some(1));
+        assert_eq!(culprit(&[panic(Blame::Told), error(Blame::Own)]), Some(1));
+        assert_eq!(culprit(&[panic(Blame::Interrupted)]), None);
+    }
 }
