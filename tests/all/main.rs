@@ -4,7 +4,6 @@ mod devices;
 mod fuzzed;
 #[cfg(target_os = "linux")]
 mod limits;
-#[cfg(feature = "mpi")]
 mod ranks;
 mod saved_state;
 mod vectors;

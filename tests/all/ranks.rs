@@ -1,404 +1,510 @@
-//! Collectives between real processes. Each test starts this same binary under mpirun, to run [`rank`].
+//! Collectives among several ranks. Each scenario is written once, and runs on both transports:
+//! on threads always, and under `mpirun` with the `mpi` feature.
 
 use std::collections::BTreeMap;
-use std::process::{Command, Output};
 
 use anyhow::{Result, bail};
 use candle_core::{DType, Device, Tensor, Var};
 use det_rng::Key;
 use replica_group::{Communicator, Error, Grouping, Mesh, Reduce, tree_sum};
-use test_support::mpirun;
+use test_support::assert_refused;
 
 use crate::contents;
 
-const SCENARIO: &str = "SAMESTEP_SCENARIO";
+/// What every rank does.
+type Scenario = fn(&Communicator) -> Result<()>;
 
-/// `timeout` turns a hang into status 124.
-fn start(ranks: usize, scenario: &str) -> Output {
-    let mut command = Command::new("timeout");
-    command
-        .arg("600")
-        .args(mpirun::words(ranks).unwrap())
-        .arg(std::env::current_exe().unwrap());
-    command
-        .args(["--exact", "ranks::rank", "--ignored", "--nocapture"])
-        .env(SCENARIO, scenario)
-        .output()
-        .unwrap()
+/// Makes a test on each transport of each scenario, which has to succeed on these numbers of ranks.
+macro_rules! scenarios {
+    ($($(#[$attribute:meta])* $name:ident on $ranks:expr;)*) => {
+        mod on_threads {$(
+            #[test]
+            $(#[$attribute])*
+            fn $name() -> anyhow::Result<()> {
+                for ranks in $ranks {
+                    super::Communicator::run_on_threads(ranks, super::$name)?;
+                }
+                Ok(())
+            }
+        )*}
+
+        #[cfg(feature = "mpi")]
+        mod under_mpi {$(
+            #[test]
+            $(#[$attribute])*
+            fn $name() {
+                for ranks in $ranks {
+                    super::processes::assert_succeeds(ranks, stringify!($name));
+                }
+            }
+        )*}
+
+        /// For a process that is told its scenario by name.
+        #[cfg(feature = "mpi")]
+        const SCENARIOS: &[(&str, Scenario)] = &[$((stringify!($name), $name)),*];
+    };
 }
 
-#[track_caller]
-fn assert_succeeds(ranks: usize, scenario: &str) {
-    let output = start(ranks, scenario);
-    let (stdout, stderr) = (
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
-    assert!(
-        output.status.success() && stdout.matches(&format!("done among {ranks}")).count() == ranks,
-        "{stdout}\n{stderr}"
-    );
+scenarios! {
+    collectives_match_the_simulation on [4];
+    a_split_may_leave_ranks_out on [4];
+    the_tensor_parallel_pair_sums_in_the_tree on [4];
+    the_sum_has_the_same_bits on 1..=5;
+    a_mismatch_is_an_error_on_every_rank on [3];
+    #[ignore = "takes 13 GB of memory"]
+    buffers_may_pass_two_gibibytes on [2];
 }
 
-#[test]
-fn collectives_match_the_reference_in_one_process() {
-    assert_succeeds(4, "collectives");
+/// `len` values for one shard or rank. Neighbours differ in size, so the order of addition shows.
+fn mixed_values(shard: usize, len: usize) -> Result<Vec<f32>> {
+    let spread = [1.0, 30.0, 0.3, 10.0, 3.0][shard % 5];
+    let mut values = vec![0.0; len];
+    let fill = Key::new(1).child(shard).normal(0.0, spread);
+    fill.write(&mut values)?;
+    Ok(values)
 }
 
-#[test]
-fn the_sum_has_the_same_bits_on_any_number_of_ranks() {
-    (1..=5).for_each(|ranks| assert_succeeds(ranks, "sum"));
+fn add_vectors(left: Vec<f32>, right: Vec<f32>) -> Vec<f32> {
+    left.iter().zip(right).map(|(a, b)| a + b).collect()
 }
 
-#[test]
-fn a_mismatch_is_an_error_on_every_rank() {
-    assert_succeeds(3, "mismatch");
-}
+/// The sum of the [`mixed_values`] of `shards` shards in the fixed tree. Unless there are too few
+/// values to tell, it also asserts that other orders give something else.
+fn expected_sum(shards: usize, len: usize) -> Result<Vec<f32>> {
+    let values = (0..shards).map(|shard| mixed_values(shard, len));
+    let values = values.collect::<Result<Vec<_>>>()?;
+    let in_tree = tree_sum(values.iter().cloned(), add_vectors).unwrap();
 
-#[test]
-#[ignore = "takes 13 GB of memory"]
-fn buffers_may_pass_two_gibibytes() {
-    assert_succeeds(2, "large");
-}
-
-#[test]
-fn one_failing_rank_ends_the_job() {
-    let causes = [
-        ("error", "rank 1 ends the job: error: out of luck"),
-        ("panic", "it panicked"),
-        ("return", "has finished"),
-        ("kill", ""),
-    ];
-    for (scenario, expected) in causes {
-        let output = start(3, scenario);
-        assert!(
-            ![Some(0), Some(124)].contains(&output.status.code()),
-            "{scenario}: {output:?}"
-        );
-        assert!(
-            String::from_utf8_lossy(&output.stderr).contains(expected),
-            "{scenario}: {output:?}"
-        );
+    if len >= 100 {
+        let forwards = values.iter().cloned().reduce(add_vectors).unwrap();
+        let backwards = values.into_iter().rev().reduce(add_vectors).unwrap();
+        assert!(in_tree != forwards, "the order should matter");
+        assert!(in_tree != backwards, "the order should matter");
     }
+    Ok(in_tree)
 }
 
-#[test]
-fn torchrun_makes_no_mpi_world() {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command
-        .args(["--exact", "ranks::rank", "--ignored", "--nocapture"])
-        .envs([("RANK", "1"), ("WORLD_SIZE", "2"), (SCENARIO, "sum")]);
-    let output = command
-        .envs([
-            ("OMPI_MCA_ess_singleton_isolated", "1"),
-            ("OMPI_MCA_pml", "ob1"),
-            ("OMPI_MCA_btl", "self"),
-        ])
-        .output()
-        .unwrap();
-    assert!(
-        !output.status.success()
-            && String::from_utf8_lossy(&output.stderr)
-                .contains("say rank 1 of 2, but MPI says rank 0 of 1"),
-        "{output:?}"
-    );
-}
-
-#[test]
-#[ignore = "this is what the other tests here start"]
-fn rank() -> Result<()> {
-    let scenario = std::env::var(SCENARIO).unwrap_or("sum".into());
-    Communicator::run(|world| {
-        match scenario.as_str() {
-            "collectives" => collectives(world)?,
-            "sum" => sum(world)?,
-            "mismatch" => mismatch(world)?,
-            "large" => large(world)?,
-            failure => return fail(world, failure),
-        }
-        println!("done among {}", world.world_size());
-        Ok(())
-    })
-}
-
-fn collectives(world: &Communicator) -> Result<()> {
-    let me = world.rank();
+fn collectives_match_the_simulation(world: &Communicator) -> Result<()> {
     let groupings = [
         Grouping::strided(4, 1, 4)?,
         Grouping::strided(4, 2, 2)?,
         Grouping::strided(4, 1, 1)?,
         Grouping::from_assignment(4, &[0, 1, 1, 0])?,
     ];
+    // The last takes several calls to the transport.
+    let dtypes_and_widths = [
+        (DType::U8, 3),
+        (DType::I16, 3),
+        (DType::BF16, 3),
+        (DType::I64, 0),
+        (DType::F64, 1),
+        (DType::F32, 300_001),
+    ];
+
     for grouping in groupings {
         let group = world.split(&grouping)?;
-        assert_eq!(
-            (group.rank(), group.world_size()),
-            (grouping.index_in_group(me)?, grouping.group_size())
-        );
+        assert_eq!(group.rank(), grouping.index_in_group(world.rank())?);
+        assert_eq!(group.world_size(), grouping.group_size());
         group.barrier()?;
-        // The last is several pieces long. Small whole numbers add exactly in any order.
-        for (dtype, width) in [
-            (DType::U8, 3),
-            (DType::I16, 3),
-            (DType::BF16, 3),
-            (DType::I64, 0),
-            (DType::F64, 1),
-            (DType::F32, 300_001),
-        ] {
-            let draw = |rank: usize| {
-                Ok(Key::new(0)
-                    .child(rank)
-                    .integers(0..50)
-                    .tensor((width, 4), dtype, &Device::Cpu)?
-                    .t()?)
-            };
-            let (all, root) = (
-                (0..4).map(draw).collect::<Result<Vec<Tensor>>>()?,
-                group.world_size() - 1,
-            );
-            let mut pairs = vec![
-                (
-                    group.broadcast_tensor(root, &all[me])?,
-                    grouping.simulate_broadcast(root, &all)?,
-                ),
-                (
-                    group.all_gather_tensor(&all[me])?,
-                    grouping.simulate_all_gather(&all)?,
-                ),
-            ];
-            for reduce in [Reduce::Sum, Reduce::Min, Reduce::Max] {
-                pairs.push((
-                    group.all_reduce_tensor(&all[me], reduce)?,
-                    grouping.simulate_all_reduce(&all, reduce)?,
-                ));
-                pairs.push((
-                    group.reduce_scatter_tensor(&all[me], reduce)?,
-                    grouping.simulate_reduce_scatter(&all, reduce)?,
-                ));
-            }
-            assert!(
-                pairs
-                    .iter()
-                    .all(|(found, expected)| contents(found) == contents(&expected[me])),
-                "{grouping}, {dtype:?}"
-            );
+
+        for (dtype, width) in dtypes_and_widths {
+            let tensors = whole_numbers(dtype, width)?;
+            check_collectives(&group, &grouping, world.rank(), &tensors)?;
         }
-    }
-    assert!(
-        world
-            .split(&Grouping::strided(2, 1, 2)?)
-            .unwrap_err()
-            .to_string()
-            .contains("4 ranks cannot be split")
-    );
-    let inner = world.split(&Mesh::new([("x", 2)])?.with_offset(1)?.along(["x"])?)?;
-    assert_eq!(
-        inner.all_gather(&[me as u64])?,
-        [&[0][..], &[1, 2], &[1, 2], &[3]][me]
-    );
-    let odd = inner
-        .agree("a rank", [me as u8])
-        .err()
-        .map(|error| error.to_string());
-    assert_eq!(
-        odd.is_some_and(|odd| odd.contains("rank 1 (rank 2 of the job) has a rank")),
-        [1, 2].contains(&me)
-    );
-
-    // Rank r multiplies x by r + 1, so the sum is 10x, and so is the gradient of half its square by 10.
-    let x = Var::new(&[[0f32, 1.0], [0.0, 2.0]], &Device::Cpu)?;
-    let sum =
-        world.leave_parallel(&(world.enter_parallel(&x.narrow(1, 1, 1)?)? * (me + 1) as f64)?)?;
-    let gradient = (sum.sqr()? / 20.0)?
-        .sum_all()?
-        .backward()?
-        .remove(&x)
-        .unwrap();
-    assert_eq!(
-        [contents(&sum).2, contents(&gradient).2],
-        [&[10.0, 20.0][..], &[0.0, 10.0, 0.0, 20.0]]
-    );
-    assert!(
-        world
-            .all_reduce_tensor(&sum, Reduce::Sum)
-            .unwrap_err()
-            .to_string()
-            .contains("would lose the gradient")
-    );
-    Ok(())
-}
-
-fn sum(world: &Communicator) -> Result<()> {
-    for (shards, len) in [(5, 0), (7, 1), (8, 1000), (13, 400_003), (64, 7)] {
-        let value = |shard: usize| {
-            let mut values = vec![0f32; len];
-            Key::new(1)
-                .child(shard)
-                .normal(0.0, 10f64.powi(shard as i32 % 5))
-                .write(&mut values)
-                .map(|()| values)
-        };
-        let add = |a: Vec<f32>, b: Vec<f32>| a.iter().zip(b).map(|(a, b)| a + b).collect();
-        let (expected, mut asked) = (
-            tree_sum((0..shards).flat_map(value), add).unwrap(),
-            Vec::new(),
-        );
-        let found = world.sum_shards(shards, |shard| {
-            asked.push(shard);
-            value(shard).map_err(Error::from)
-        })?;
-        assert!(
-            found == expected && asked.into_iter().eq(world.own_shards(shards)?),
-            "{shards} shards of {len}"
-        );
-
-        let variables = BTreeMap::from([("x".into(), Var::zeros(len, DType::F32, &Device::Cpu)?)]);
-        let sum = world.sum_gradients(&variables, shards, |shard, gradients| {
-            gradients.add("x", &Tensor::new(value(shard)?, &Device::Cpu)?)
-        })?;
-        assert_eq!(sum.get("x")?.to_vec1::<f32>()?, expected);
+        check_rounded_sums(&group, &grouping, world.rank())?;
     }
     Ok(())
 }
 
-fn mismatch(world: &Communicator) -> Result<()> {
-    let is_odd = world.rank() == 1;
-    let (len, tensor) = (
-        if is_odd { 6 } else { 3 },
-        |shape: (usize, usize), dtype| Tensor::zeros(shape, dtype, &Device::Cpu).unwrap(),
-    );
-    let variables = BTreeMap::from([(
-        if is_odd { "x" } else { "y" }.into(),
-        Var::zeros(2, DType::F32, &Device::Cpu)?,
-    )]);
-    let errors = [
+/// A transposed `[4, width]` tensor for each of 4 ranks. Small whole numbers add exactly in any
+/// order, so these show where every value goes, and [`check_rounded_sums`] sees to rounding.
+fn whole_numbers(dtype: DType, width: usize) -> Result<Vec<Tensor>> {
+    let mut tensors = Vec::new();
+    for rank in 0..4usize {
+        let fill = Key::new(0).child(rank).integers(0..50);
+        tensors.push(fill.tensor((width, 4), dtype, &Device::Cpu)?.t()?);
+    }
+    Ok(tensors)
+}
+
+/// Checks each collective in the `group` of `rank` against the simulation of its `grouping`.
+fn check_collectives(
+    group: &Communicator,
+    grouping: &Grouping,
+    rank: usize,
+    tensors: &[Tensor],
+) -> Result<()> {
+    let own = &tensors[rank];
+    let root = group.world_size() - 1;
+    let mut pairs = vec![
         (
-            world.agree("the cursor", [len as u8]).err(),
-            "rank 1 has the cursor",
+            group.broadcast_tensor(root, own)?,
+            grouping.simulate_broadcast(root, tensors)?,
         ),
         (
-            world.all_reduce(&mut vec![0f32; len], Reduce::Sum).err(),
-            "rank 1 has an all-reduce (Sum) of 6 f32, but rank 0 has an all-reduce (Sum) of 3 f32",
-        ),
-        (
-            if is_odd {
-                world.all_gather(&[0u32]).err()
-            } else {
-                world.all_gather(&[0f32]).err()
-            },
-            "1 u32",
-        ),
-        (
-            if is_odd {
-                world.barrier().err()
-            } else {
-                world.broadcast(0, &mut [0u8]).err()
-            },
-            "a barrier",
-        ),
-        (
-            world.reduce_scatter(&vec![0u8; len], Reduce::Max).err(),
-            "of 6 u8",
-        ),
-        (
-            world
-                .all_reduce_tensor(&tensor((len, 18 / len), DType::F32), Reduce::Sum)
-                .err(),
-            "[6, 3]",
-        ),
-        (
-            world
-                .broadcast_tensor(
-                    0,
-                    &tensor((1, 1), if is_odd { DType::F16 } else { DType::F32 }),
-                )
-                .err(),
-            "F16",
-        ),
-        (
-            world.sum_shards(3, |_| Ok(vec![0f32; len])).err(),
-            "of 6 f32",
-        ),
-        (
-            world.sum_gradients(&variables, 3, |_, _| Ok(())).err(),
-            "for the variables",
-        ),
-        (
-            world
-                .split(&Grouping::strided(3, 1, if is_odd { 1 } else { 3 })?)
-                .err(),
-            "the grouping",
+            group.all_gather_tensor(own)?,
+            grouping.simulate_all_gather(tensors)?,
         ),
     ];
-    for (error, expected) in errors {
-        let message = error.expect("there should be an error").to_string();
+    for reduce in [Reduce::Sum, Reduce::Min, Reduce::Max] {
+        pairs.push((
+            group.all_reduce_tensor(own, reduce)?,
+            grouping.simulate_all_reduce(tensors, reduce)?,
+        ));
+        pairs.push((
+            group.reduce_scatter_tensor(own, reduce)?,
+            grouping.simulate_reduce_scatter(tensors, reduce)?,
+        ));
+    }
+
+    for (index, (found, simulated)) in pairs.iter().enumerate() {
         assert!(
-            message.starts_with("ranks [1] differ") && message.contains(expected),
-            "{message}"
+            contents(found) == contents(&simulated[rank]),
+            "collective {index} of {:?} in {grouping}",
+            own.dtype()
         );
     }
-    let failed = world.sum_shards(3, |shard| {
-        if shard == 1 {
-            bail!("no data")
-        } else {
-            Ok(vec![0f32])
-        }
-    });
-    assert!(failed.unwrap_err().to_string().contains(if is_odd {
-        "no data"
-    } else {
-        "rank 1 has an error of its own"
-    }));
-    assert!(
-        world
-            .sum_shards(2, |_| Ok::<_, Error>(vec![0f32]))
-            .unwrap_err()
-            .to_string()
-            .contains("3 ranks are more than the 2")
-    );
-    assert_eq!(
-        world.all_gather(&[world.rank() as u8])?,
-        [0, 1, 2],
-        "the ranks are still in step"
-    );
     Ok(())
 }
 
-fn large(world: &Communicator) -> Result<()> {
+/// Checks the sums in the `group` of `rank` on values whose sum depends on the order of addition.
+fn check_rounded_sums(group: &Communicator, grouping: &Grouping, rank: usize) -> Result<()> {
+    const LEN: usize = 1000;
+    let mut tensors = Vec::new();
+    for rank in 0..4 {
+        tensors.push(Tensor::new(mixed_values(rank, LEN)?, &Device::Cpu)?);
+    }
+    let simulated = grouping.simulate_all_reduce(&tensors, Reduce::Sum)?[rank].to_vec1::<f32>()?;
+    if grouping.group_size() == 4 {
+        assert!(simulated == expected_sum(4, LEN)?);
+    }
+
+    // The reproducible sum has the simulation's very bits.
+    let in_tree = group.sum_shards(group.world_size(), |_| mixed_values(rank, LEN))?;
+    assert!(in_tree == simulated, "the tree sum in {grouping}");
+
+    // An ordinary one may add in any order. No sum here reaches 256, so each of the three additions
+    // on either side is out by at most 2^-17.
+    let ordinary = group.all_reduce_tensor(&tensors[rank], Reduce::Sum)?;
+    for (found, expected) in ordinary.to_vec1::<f32>()?.into_iter().zip(simulated) {
+        assert!((found - expected).abs() < 1e-4, "{found} for {expected}");
+    }
+    Ok(())
+}
+
+fn a_split_may_leave_ranks_out(world: &Communicator) -> Result<()> {
+    let rank = world.rank();
+    assert_refused(
+        world.split(&Grouping::strided(2, 1, 2)?),
+        "4 ranks cannot be split",
+    );
+
+    let middle = Mesh::new([("x", 2)])?.with_offset(1)?;
+    let group = world.split(&middle.along(["x"])?)?;
+    let expected: [&[u64]; 4] = [&[0], &[1, 2], &[1, 2], &[3]];
+    assert_eq!(group.all_gather(&[rank as u64])?, expected[rank]);
+
+    let agreed = group.agree("a rank", [rank as u8]);
+    if group.world_size() == 1 {
+        agreed?;
+    } else {
+        assert_refused(agreed, "rank 1 (rank 2 of the job) has a rank");
+    }
+    Ok(())
+}
+
+fn the_tensor_parallel_pair_sums_in_the_tree(world: &Communicator) -> Result<()> {
+    // Rank r multiplies a column of x by r + 1. So the sum is 10 times that column, and so is the
+    // gradient of its square over 20.
+    let x = Var::new(&[[0f32, 1.0], [0.0, 2.0]], &Device::Cpu)?;
+    let column = world.enter_parallel(&x.narrow(1, 1, 1)?)?;
+    let sum = world.leave_parallel(&(column * (world.rank() + 1) as f64)?)?;
+    assert_eq!(sum.to_vec2::<f32>()?, [[10.0], [20.0]]);
+
+    let store = (sum.sqr()? / 20.0)?.sum_all()?.backward()?;
+    let gradient = store.get(&x).unwrap();
+    assert_eq!(gradient.to_vec2::<f32>()?, [[0.0, 10.0], [0.0, 20.0]]);
+    assert_refused(
+        world.all_reduce_tensor(&sum, Reduce::Sum),
+        "would lose the gradient",
+    );
+
+    // With ones as the input, the output and the input's gradient are both the sum of the weights.
+    const LEN: usize = 1000;
+    let expected = expected_sum(4, LEN)?;
+    let ones = Var::ones(LEN, DType::F32, &Device::Cpu)?;
+    let weights = Tensor::new(mixed_values(world.rank(), LEN)?, &Device::Cpu)?;
+    let output = world.leave_parallel(&(world.enter_parallel(&ones)? * weights)?)?;
+    assert!(output.to_vec1::<f32>()? == expected);
+
+    let store = output.sum_all()?.backward()?;
+    assert!(store.get(&ones).unwrap().to_vec1::<f32>()? == expected);
+    Ok(())
+}
+
+fn the_sum_has_the_same_bits(world: &Communicator) -> Result<()> {
+    for (shards, len) in [(5, 0), (7, 1), (8, 1000), (13, 400_003), (64, 7)] {
+        let expected = expected_sum(shards, len)?;
+
+        let mut asked = Vec::new();
+        let found = world.sum_shards(shards, |shard| {
+            asked.push(shard);
+            mixed_values(shard, len)
+        })?;
+        assert!(found == expected, "{shards} shards of {len}");
+        assert_eq!(asked, Vec::from_iter(world.own_shards(shards)?));
+
+        let variables = one_variable("x", len)?;
+        let sum = world.sum_gradients(&variables, shards, |shard, gradients| {
+            let gradient = Tensor::new(mixed_values(shard, len)?, &Device::Cpu)?;
+            anyhow::Ok(gradients.add("x", &gradient)?)
+        })?;
+        let found = sum.get("x")?.to_vec1::<f32>()?;
+        assert!(found == expected, "gradients of {shards} shards of {len}");
+    }
+    Ok(())
+}
+
+fn one_variable(name: &str, len: usize) -> Result<BTreeMap<String, Var>> {
+    let variable = Var::zeros(len, DType::F32, &Device::Cpu)?;
+    Ok(BTreeMap::from([(name.to_owned(), variable)]))
+}
+
+/// Asserts that a collective failed because of rank 1, with a message that has `expected`.
+#[track_caller]
+fn assert_rank_1_differs<T>(result: Result<T, Error>, expected: &str) {
+    let message = result.err().expect("there should be an error").to_string();
+    assert!(message.starts_with("ranks [1] differ"), "{message}");
+    assert!(message.contains(expected), "{message}");
+}
+
+fn a_mismatch_is_an_error_on_every_rank(world: &Communicator) -> Result<()> {
+    mismatched_slices(world)?;
+    mismatched_tensors(world)?;
+
+    let failed = world.sum_shards(3, |shard| match shard {
+        1 => bail!("no data"),
+        _ => Ok(vec![0f32]),
+    });
+    match world.rank() {
+        1 => assert_refused(failed, "no data"),
+        _ => assert_refused(failed, "rank 1 has an error of its own"),
+    }
+    assert_refused(
+        world.sum_shards(2, |_| Ok::<_, Error>(vec![0f32])),
+        "3 ranks are more than the 2",
+    );
+
+    let ranks = world.all_gather(&[world.rank() as u8])?;
+    assert_eq!(ranks, [0, 1, 2], "the ranks should still be in step");
+    Ok(())
+}
+
+fn mismatched_slices(world: &Communicator) -> Result<()> {
+    let is_odd = world.rank() == 1;
+    let len = if is_odd { 6 } else { 3 };
+
+    assert_rank_1_differs(
+        world.agree("the cursor", [len as u8]),
+        "rank 1 has the cursor",
+    );
+    assert_rank_1_differs(
+        world.all_reduce(&mut vec![0f32; len], Reduce::Sum),
+        "rank 1 has an all-reduce (Sum) of 6 f32, but rank 0 has an all-reduce (Sum) of 3 f32",
+    );
+    assert_rank_1_differs(
+        world.reduce_scatter(&vec![0u8; len], Reduce::Max),
+        "of 6 u8",
+    );
+    assert_rank_1_differs(world.sum_shards(3, |_| Ok(vec![0f32; len])), "of 6 f32");
+
+    if is_odd {
+        assert_rank_1_differs(world.all_gather(&[0u32]), "1 u32");
+        assert_rank_1_differs(world.barrier(), "a barrier");
+    } else {
+        assert_rank_1_differs(world.all_gather(&[0f32]), "1 u32");
+        assert_rank_1_differs(world.broadcast(0, &mut [0u8]), "a barrier");
+    }
+
+    let grouping = Grouping::strided(3, 1, if is_odd { 1 } else { 3 })?;
+    assert_rank_1_differs(world.split(&grouping), "the grouping");
+    Ok(())
+}
+
+/// In each of these the ranks would send as many values of the same type.
+fn mismatched_tensors(world: &Communicator) -> Result<()> {
+    let is_odd = world.rank() == 1;
+
+    let shape = if is_odd { (6, 3) } else { (3, 6) };
+    let tensor = Tensor::zeros(shape, DType::F32, &Device::Cpu)?;
+    assert_rank_1_differs(world.all_reduce_tensor(&tensor, Reduce::Sum), "[6, 3]");
+
+    let dtype = if is_odd { DType::F16 } else { DType::F32 };
+    let tensor = Tensor::zeros((1, 1), dtype, &Device::Cpu)?;
+    assert_rank_1_differs(world.broadcast_tensor(0, &tensor), "F16");
+
+    let variables = one_variable(if is_odd { "x" } else { "y" }, 2)?;
+    let sum = world.sum_gradients(&variables, 3, |_, _| Ok(()));
+    assert_rank_1_differs(sum, "for the variables");
+    Ok(())
+}
+
+fn buffers_may_pass_two_gibibytes(world: &Communicator) -> Result<()> {
     const LEN: usize = (1 << 31) + 6;
     let mut values = vec![1 + world.rank() as u8; LEN];
     values[LEN - 1] = 10;
+
     let all = world.all_gather(&values)?;
-    assert_eq!(
-        (all.len(), &all[LEN - 2..LEN + 1], all[2 * LEN - 2]),
-        (2 * LEN, &[1, 10, 2][..], 2)
-    );
+    assert_eq!(all.len(), 2 * LEN);
+    assert_eq!(all[LEN - 2..LEN + 1], [1, 10, 2]);
+    assert_eq!(all[2 * LEN - 2], 2);
     drop(all);
-    assert_eq!(
-        world.reduce_scatter(&values, Reduce::Sum)?.last(),
-        Some(&[3, 20][world.rank()])
-    );
-    assert_eq!(
-        world.sum_shards(2, |_| Ok::<_, Error>(values.clone()))?[LEN - 2..],
-        [3, 20]
-    );
+
+    let last = world.reduce_scatter(&values, Reduce::Sum)?.pop();
+    assert_eq!(last, Some([3, 20][world.rank()]));
+
+    let sum = world.sum_shards(2, |_| Ok::<_, Error>(values.clone()))?;
+    assert_eq!(sum[LEN - 2..], [3, 20]);
+    drop(sum);
+
     world.broadcast(1, &mut values)?;
     world.all_reduce(&mut values, Reduce::Sum)?;
-    assert!(values[..LEN - 1].iter().all(|&value| value == 4) && values[LEN - 1] == 20);
+    assert!(values[..LEN - 1].iter().all(|&value| value == 4));
+    assert_eq!(values[LEN - 1], 20);
     Ok(())
 }
 
-/// Rank 1 fails while the others wait for it in a communicator of their own.
-fn fail(world: &Communicator, how: &str) -> Result<()> {
+/// Rank 1 of 3 does `instead`, while the others wait for it in a communicator of their own.
+fn miss_a_barrier(world: &Communicator, instead: fn() -> Result<()>) -> Result<()> {
     let group = world.split(&Grouping::strided(3, 1, 3)?)?;
-    match how {
-        _ if world.rank() != 1 => Ok(group.barrier()?),
-        "error" => bail!("out of luck"),
-        "panic" => panic!("out of luck"),
-        "kill" => Ok(Command::new("sh")
-            .args(["-c", "kill -9 $PPID"])
-            .status()
-            .map(drop)?),
-        _ => Ok(()),
+    if world.rank() == 1 {
+        return instead();
+    }
+    Ok(group.barrier()?)
+}
+
+const RETURNS_AN_ERROR: Scenario = |world| miss_a_barrier(world, || bail!("out of luck"));
+const PANICS: Scenario = |world| miss_a_barrier(world, || panic!("out of luck"));
+const RETURNS_EARLY: Scenario = |world| miss_a_barrier(world, || Ok(()));
+
+#[test]
+fn on_threads_one_failing_rank_stops_the_job() {
+    let error = Communicator::run_on_threads(3, RETURNS_AN_ERROR).unwrap_err();
+    assert_eq!(error.to_string(), "out of luck");
+
+    let panic = std::panic::catch_unwind(|| Communicator::run_on_threads(3, PANICS)).unwrap_err();
+    assert_eq!(panic.downcast_ref(), Some(&"out of luck"));
+
+    let result = Communicator::run_on_threads(3, RETURNS_EARLY);
+    assert_refused(result, "rank 1 has finished");
+}
+
+/// Ranks as processes. Each is this same binary, started again to run the test `rank`.
+#[cfg(feature = "mpi")]
+mod processes {
+    use std::process::{Command, Output};
+
+    use anyhow::Result;
+    use replica_group::Communicator;
+    use test_support::mpirun;
+
+    use super::{PANICS, RETURNS_AN_ERROR, RETURNS_EARLY, SCENARIOS, Scenario, miss_a_barrier};
+
+    /// The variable that names the scenario for a rank.
+    const SCENARIO: &str = "SAMESTEP_SCENARIO";
+    const RUN_ONE_RANK: [&str; 4] = [
+        "--exact",
+        "ranks::processes::rank",
+        "--ignored",
+        "--nocapture",
+    ];
+    /// The status with which `timeout` reports a hang.
+    const TIMED_OUT: i32 = 124;
+
+    const FAILURES: &[(&str, Scenario)] = &[
+        ("error", RETURNS_AN_ERROR),
+        ("panic", PANICS),
+        ("return", RETURNS_EARLY),
+        ("kill", |world| miss_a_barrier(world, kill_this_process)),
+    ];
+
+    fn kill_this_process() -> Result<()> {
+        Command::new("sh").args(["-c", "kill -9 $PPID"]).status()?;
+        Ok(())
+    }
+
+    fn start(ranks: usize, scenario: &str) -> Output {
+        Command::new("timeout")
+            .arg("600")
+            .args(mpirun::words(ranks).unwrap())
+            .arg(std::env::current_exe().unwrap())
+            .args(RUN_ONE_RANK)
+            .env(SCENARIO, scenario)
+            .output()
+            .unwrap()
+    }
+
+    #[track_caller]
+    pub(super) fn assert_succeeds(ranks: usize, scenario: &str) {
+        let output = start(ranks, scenario);
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{stdout}\n{stderr}");
+
+        let done = stdout.matches(&format!("done among {ranks}")).count();
+        assert_eq!(done, ranks, "{stdout}\n{stderr}");
+    }
+
+    #[test]
+    #[ignore = "this is what the other tests here start"]
+    fn rank() -> Result<()> {
+        // Run by hand, with the other ignored tests, it has nothing to do.
+        let Ok(wanted) = std::env::var(SCENARIO) else {
+            return Ok(());
+        };
+        let mut known = SCENARIOS.iter().chain(FAILURES);
+        let (_, scenario) = known.find(|(name, _)| *name == wanted).unwrap();
+
+        Communicator::run(|world| {
+            scenario(world)?;
+            println!("done among {}", world.world_size());
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn one_failing_rank_ends_the_job() {
+        for (scenario, expected) in [
+            ("error", "rank 1 ends the job: error: out of luck"),
+            ("panic", "it panicked"),
+            ("return", "has finished"),
+            // The words are the launcher's own.
+            ("kill", ""),
+        ] {
+            let output = start(3, scenario);
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            assert!(!output.status.success(), "{scenario}: {output:?}");
+            assert_ne!(output.status.code(), Some(TIMED_OUT), "{scenario}");
+            assert!(stderr.contains(expected), "{scenario}: {output:?}");
+        }
+    }
+
+    #[test]
+    fn torchrun_makes_no_mpi_world() {
+        let output = Command::new(std::env::current_exe().unwrap())
+            .args(RUN_ONE_RANK)
+            .env(SCENARIO, "the_sum_has_the_same_bits")
+            .envs([("RANK", "1"), ("WORLD_SIZE", "2")])
+            // Open MPI then starts no daemon, and uses no network.
+            .env("OMPI_MCA_ess_singleton_isolated", "1")
+            .env("OMPI_MCA_pml", "ob1")
+            .env("OMPI_MCA_btl", "self")
+            .output()
+            .unwrap();
+
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let expected = "say rank 1 of 2, but MPI says rank 0 of 1";
+        assert!(!output.status.success(), "{output:?}");
+        assert!(stderr.contains(expected), "{output:?}");
     }
 }
