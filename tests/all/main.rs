@@ -5,7 +5,6 @@ mod functions;
 mod fuzzed;
 #[cfg(target_os = "linux")]
 mod limits;
-#[cfg(feature = "mpi")]
 mod ranks;
 mod saved_state;
 mod vectors;
