@@ -33,7 +33,8 @@ pub enum ErrorKind {
     Tensor,
     /// The bytes are not saved state, or are that of another type.
     NotSavedState,
-    /// Saved state is cut short, is followed by other bytes, fails its checksum, or holds impossible values.
+    /// Saved state is cut short, is followed by other bytes, fails its checksum, or holds
+    /// impossible values.
     Damaged,
     /// Saved state comes from a later release.
     LaterVersion,

@@ -27,13 +27,15 @@ pub enum ErrorKind {
     InvalidInput,
     /// A size is over a documented limit, or does not fit in memory.
     TooLarge,
-    /// The launcher's variables are incomplete or contradictory, or the ranks cannot talk to each other.
+    /// The launcher's variables are incomplete or contradictory, or the ranks cannot talk to each
+    /// other.
     Launch,
     /// Ranks, shards or tensors that must agree do not.
     Mismatch,
     /// The bytes are not saved state, or are that of another type.
     NotSavedState,
-    /// Saved state is cut short, is followed by other bytes, fails its checksum, or holds impossible values.
+    /// Saved state is cut short, is followed by other bytes, fails its checksum, or holds
+    /// impossible values.
     Damaged,
     /// Saved state comes from a later release.
     LaterVersion,

@@ -13,8 +13,8 @@ const NOBODY: u32 = 65_534;
 pub struct ReadOnly<'a>(&'a Path);
 
 impl<'a> ReadOnly<'a> {
-    /// Copies the program in, where any user can reach it. `cp` does that, since a file that this process had open for
-    /// writing could be busy in another thread's child.
+    /// Copies the program in, where any user can reach it. `cp` does that, since a file that this
+    /// process had open for writing could be busy in another thread's child.
     pub fn new(folder: &'a Path, program: &Path) -> io::Result<Self> {
         assert!(
             Command::new("cp")
