@@ -9,6 +9,8 @@ mod balancer;
 mod binpack;
 #[cfg(feature = "candle")]
 mod candle;
+#[cfg(feature = "cli")]
+pub mod cli;
 pub mod compat;
 mod error;
 mod layout;

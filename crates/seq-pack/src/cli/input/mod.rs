@@ -1,19 +1,16 @@
 //! Reading lengths as people have them. The format is told from the content, so a pipe is as good as a file.
 
-mod columns;
 mod json;
 mod names;
 mod npy;
 mod number;
-mod records;
-mod sample;
 mod table;
 
 use std::io::{BufReader, Cursor, Read};
 
+use crate::MAX_TOKENS;
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use seq_pack::MAX_TOKENS;
 
 /// Errors here are just their messages.
 type Result<T> = std::result::Result<T, String>;
@@ -157,7 +154,7 @@ pub(crate) fn read(mut source: impl Read, extension: &str, reading: &Reading) ->
         Some(b'[' | b'{') if !["csv", "tsv"].contains(&extension) => json::read(whole, reading),
         _ => table::read(
             whole,
-            &columns::find(&start, (start.len() as u64) < SAMPLE_LEN, reading)?,
+            &table::columns::find(&start, (start.len() as u64) < SAMPLE_LEN, reading)?,
             reading,
         ),
     }

@@ -1,8 +1,8 @@
 //! What the command prints.
 
-use seq_pack::Summary;
+use crate::Summary;
 
-use crate::input::Lengths;
+use super::input::Lengths;
 
 const BINS: usize = 8;
 

@@ -3,7 +3,7 @@
 
 use std::io::BufRead;
 
-use super::Result;
+use crate::cli::input::Result;
 
 /// No real row is this long. Without a limit, one stray quote would take the whole file into memory.
 const MAX_RECORD_LEN: usize = 1 << 28;
@@ -32,7 +32,7 @@ impl Record {
     }
 
     pub(super) fn text(&self, index: usize) -> String {
-        super::number::undress(&String::from_utf8_lossy(self.cell(index))).into()
+        crate::cli::input::number::undress(&String::from_utf8_lossy(self.cell(index))).into()
     }
 
     /// Drops a first cell that is a lone `#`.

@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use crate::{Key, MAX_TOKENS, Oversize, Packer, Strategy};
 use clap::builder::RangedU64ValueParser;
 use clap::{CommandFactory, Parser, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use input::{Lengths, Reading};
 use output::Destination;
-use seq_pack::{Key, MAX_TOKENS, Oversize, Packer, Strategy};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -87,7 +87,8 @@ fn positive() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=MAX_TOKENS as u64)
 }
 
-fn main() -> ExitCode {
+/// Runs the command.
+pub fn main() -> ExitCode {
     let options = Options::parse();
     if options.align > options.capacity {
         let message = format!(

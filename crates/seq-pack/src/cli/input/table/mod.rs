@@ -1,10 +1,14 @@
 //! Reading a table, or one length on a line, once its columns are known.
 
+pub(super) mod columns;
+mod records;
+mod sample;
+
 use std::io::BufRead;
 
-use super::columns::Columns;
-use super::records::{Record, Records};
 use super::{Lengths, Reading, Result, number};
+use columns::Columns;
+use records::{Record, Records};
 
 pub(super) fn read(source: impl BufRead, columns: &Columns, reading: &Reading) -> Result<Lengths> {
     let (mut records, mut record, mut lengths) = (

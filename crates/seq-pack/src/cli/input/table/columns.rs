@@ -1,11 +1,11 @@
 //! Choosing a table's columns of lengths and of counts, or naming the flag that would.
 
-use super::names::{Role, is_named, role};
 use super::records::Record;
 use super::sample::Sample;
-use super::{Reading, Result};
+use crate::cli::input::names::{Role, is_named, role};
+use crate::cli::input::{Reading, Result};
 
-pub(super) struct Columns {
+pub(crate) struct Columns {
     pub(super) delimiter: Option<u8>,
     pub(super) header: Option<Record>,
     /// Rows before this line are titles or the header.
@@ -17,7 +17,7 @@ pub(super) struct Columns {
     pub(super) has_numbered_rows: bool,
 }
 
-pub(super) fn find(text: &[u8], is_whole: bool, reading: &Reading) -> Result<Columns> {
+pub(crate) fn find(text: &[u8], is_whole: bool, reading: &Reading) -> Result<Columns> {
     let sample = Sample::new(text, is_whole, reading);
     let (header, first_row) = (sample.header.as_ref(), sample.split.rows.get(sample.start));
     let width = header.or(first_row).map_or(1, Record::len);

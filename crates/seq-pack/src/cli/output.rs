@@ -5,11 +5,11 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use crate::Packing;
 use indicatif::ProgressBar;
-use seq_pack::Packing;
 use tempfile::NamedTempFile;
 
-use crate::Result;
+use super::Result;
 
 pub(crate) enum Destination {
     Stdout,

@@ -1,9 +1,9 @@
 //! The start of a table under each delimiter, and which of those, with which header, fits it best.
 
-use super::Reading;
-use super::names::{Role, is_named, role};
-use super::number::{looks_numeric, parse};
 use super::records::{Record, Records};
+use crate::cli::input::Reading;
+use crate::cli::input::names::{Role, is_named, role};
+use crate::cli::input::number::{looks_numeric, parse};
 
 /// The likelier first. A comma comes after the semicolon because it may be a decimal mark.
 const DELIMITERS: [Option<u8>; 6] = [
