@@ -1,5 +1,8 @@
-//! The `seq-pack` command.
+//! The `seq-pack` command. All of its work is in [`seq_pack::cli`].
 
-fn main() -> std::process::ExitCode {
-    seq_pack::cli::main()
+use std::env;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    ExitCode::from(seq_pack::cli::run(env::args_os()))
 }

@@ -1,145 +1,199 @@
-//! What the command prints.
-
-use crate::Summary;
+//! What the command prints about a packing: a report for people, or one JSON object.
 
 use super::input::Lengths;
+use crate::Summary;
 
-const BINS: usize = 8;
+/// Free: the most ranges of length in the chart, not counting the one over the capacity.
+const RANGES: usize = 8;
+/// Free: the characters in the chart's longest bar.
+const BAR_WIDTH: usize = 30;
 
-/// The sequences in equal ranges of length up to the capacity, and then those over it.
-pub(crate) struct Histogram {
-    capacity: usize,
-    width: usize,
-    counts: [u64; BINS + 1],
-}
-
-impl Histogram {
-    pub(crate) fn of(lengths: &Lengths, capacity: usize) -> Histogram {
-        let (width, mut counts) = (capacity.div_ceil(BINS), [0u64; BINS + 1]);
-        let mut add = |len: u32, count| {
-            let bin = if len as usize > capacity {
-                BINS
-            } else {
-                (len.saturating_sub(1) / width as u32) as usize
-            };
-            counts[bin] = counts[bin].saturating_add(count);
-        };
-        match lengths {
-            Lengths::Listed(lens) => lens.iter().for_each(|&len| add(len, 1)),
-            Lengths::Counted(counts) => counts.iter().for_each(|&(len, count)| add(len, count)),
-        }
-        Histogram {
-            capacity,
-            width,
-            counts,
-        }
-    }
-
-    fn lines(&self) -> impl Iterator<Item = String> {
-        let most = self.counts.into_iter().max().unwrap_or(0).max(1);
-        (0..self.capacity.div_ceil(self.width))
-            .chain((self.counts[BINS] > 0).then_some(BINS))
-            .map(move |bin| {
-                let range = match bin {
-                    BINS => format!("over {}", self.capacity),
-                    _ => format!(
-                        "{}-{}",
-                        bin * self.width + bin.min(1),
-                        self.capacity.min((bin + 1) * self.width)
-                    ),
-                };
-                let bar =
-                    "#".repeat((30.0 * self.counts[bin] as f64 / most as f64).ceil() as usize);
-                format!("{range:>14}  {bar:<30}  {}", grouped(self.counts[bin]))
-            })
-    }
-}
-
-fn grouped(number: u64) -> String {
-    if number < 1000 {
-        number.to_string()
-    } else {
-        format!("{},{:03}", grouped(number / 1000), number % 1000)
-    }
-}
-
-/// The share of rows saved against padding each sequence to the capacity.
-fn saving(summary: &Summary) -> f64 {
-    (summary.pieces - summary.packs) as f64 / summary.pieces.max(1) as f64
-}
-
-pub(crate) fn text(summary: &Summary, histogram: &Histogram) -> String {
-    let gap = match summary.packs - summary.lower_bound {
-        0 => "this is optimal".into(),
-        gap => format!("at most {} could still be saved", grouped(gap)),
-    };
-    let mut figures = vec![
-        ("sequences", grouped(summary.sequences)),
-        ("tokens", grouped(summary.tokens)),
-        (
-            "packs",
-            format!(
-                "{} of {} tokens",
-                grouped(summary.packs),
-                grouped(summary.capacity)
-            ),
-        ),
-        (
-            "efficiency",
-            format!("{:.3}%", 100.0 * summary.efficiency()),
-        ),
-        (
-            "lower bound",
-            format!("{} packs: {gap}", grouped(summary.lower_bound)),
-        ),
-        (
-            "saving",
-            format!(
-                "{:.1}% fewer rows than padding each sequence to the capacity",
-                100.0 * saving(summary)
-            ),
-        ),
+/// The report for people, without a line end after its last line.
+pub(super) fn text(summary: &Summary, chart: &Chart) -> String {
+    let packs = format!(
+        "{} of {} tokens",
+        grouped(summary.packs),
+        grouped(summary.capacity)
+    );
+    let efficiency = format!("{:.3}%", 100.0 * summary.efficiency());
+    let saving = format!(
+        "{:.1}% fewer rows than padding each sequence to the capacity",
+        100.0 * saving(summary)
+    );
+    let mut lines = vec![
+        figure("sequences", &grouped(summary.sequences)),
+        figure("tokens", &grouped(summary.tokens)),
+        figure("packs", &packs),
+        figure("efficiency", &efficiency),
+        figure("lower bound", &lower_bound(summary)),
+        figure("saving", &saving),
     ];
-    let losses = [
+
+    let oversize_counts = [
         ("cut", summary.cut),
         ("truncated", summary.truncated),
         ("dropped", summary.dropped),
         ("tokens lost", summary.lost_tokens),
     ];
-    figures.extend(
-        losses
-            .into_iter()
-            .filter(|(_, count)| *count > 0)
-            .map(|(name, count)| (name, grouped(count))),
-    );
-    let figures = figures
-        .into_iter()
-        .map(|(name, value)| format!("{name:<13}{value}"));
-    figures
-        .chain(["lengths".into()])
-        .chain(histogram.lines())
-        .collect::<Vec<_>>()
-        .join("\n")
+    for (name, count) in oversize_counts {
+        if count > 0 {
+            lines.push(figure(name, &grouped(count)));
+        }
+    }
+
+    lines.push("lengths".into());
+    lines.extend(chart.lines());
+    lines.join("\n")
 }
 
-pub(crate) fn json(summary: &Summary) -> String {
-    let Summary {
-        capacity,
-        sequences,
-        tokens,
-        packs,
-        lower_bound,
-        cut,
-        truncated,
-        dropped,
-        lost_tokens,
-        pieces,
-        ..
-    } = *summary;
+/// The report for programs.
+pub(super) fn json(summary: &Summary) -> String {
     let object = serde_json::json!({
-        "sequences": sequences, "tokens": tokens, "packs": packs, "lower_bound": lower_bound, "capacity": capacity,
-        "efficiency": summary.efficiency(), "saving": saving(summary), "pieces": pieces,
-        "cut": cut, "truncated": truncated, "dropped": dropped, "lost_tokens": lost_tokens,
+        "sequences": summary.sequences,
+        "tokens": summary.tokens,
+        "packs": summary.packs,
+        "lower_bound": summary.lower_bound,
+        "capacity": summary.capacity,
+        "efficiency": summary.efficiency(),
+        "saving": saving(summary),
+        "pieces": summary.pieces,
+        "cut": summary.cut,
+        "truncated": summary.truncated,
+        "dropped": summary.dropped,
+        "lost_tokens": summary.lost_tokens,
     });
     object.to_string()
+}
+
+fn figure(name: &str, value: &str) -> String {
+    format!("{name:<13}{value}")
+}
+
+fn lower_bound(summary: &Summary) -> String {
+    let bound = grouped(summary.lower_bound);
+    match summary.packs - summary.lower_bound {
+        0 => format!("{bound} packs: this is optimal"),
+        gap => format!(
+            "{bound} packs: at most {} could still be saved",
+            grouped(gap)
+        ),
+    }
+}
+
+/// The share of packs saved against giving each piece a pack of its own, as padding does.
+fn saving(summary: &Summary) -> f64 {
+    (summary.pieces - summary.packs) as f64 / summary.pieces.max(1) as f64
+}
+
+/// The number with commas between its thousands.
+fn grouped(number: u64) -> String {
+    if number < 1000 {
+        return number.to_string();
+    }
+    format!("{},{:03}", grouped(number / 1000), number % 1000)
+}
+
+/// A bar chart of the sequences, in equal ranges of length up to the capacity.
+///
+/// With a capacity of 512 the ranges are 0-64, 65-128 and so on: each ends at a multiple of the
+/// width, and the first takes the empty sequences too.
+pub(super) struct Chart {
+    capacity: usize,
+    range_width: usize,
+    /// The sequences in each range. A small capacity does not use them all.
+    counts: [u64; RANGES],
+    over_capacity: u64,
+}
+
+impl Chart {
+    pub(super) fn new(lengths: &Lengths, capacity: usize) -> Chart {
+        let mut chart = Chart {
+            capacity,
+            range_width: capacity.div_ceil(RANGES),
+            counts: [0; RANGES],
+            over_capacity: 0,
+        };
+        match lengths {
+            Lengths::Listed(lens) => {
+                for &len in lens {
+                    chart.add(len, 1);
+                }
+            }
+            Lengths::Counted(histogram) => {
+                for &(len, count) in histogram {
+                    chart.add(len, count);
+                }
+            }
+        }
+        chart
+    }
+
+    #[inline]
+    fn add(&mut self, len: u32, count: u64) {
+        let total = if len as usize > self.capacity {
+            &mut self.over_capacity
+        } else {
+            let range = len.saturating_sub(1) / self.range_width as u32;
+            &mut self.counts[range as usize]
+        };
+        // A histogram's counts can be anything, and the packer has not checked them yet.
+        *total = total.saturating_add(count);
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for range in 0..self.capacity.div_ceil(self.range_width) {
+            let shortest = match range {
+                0 => 0,
+                _ => range * self.range_width + 1,
+            };
+            let longest = self.capacity.min((range + 1) * self.range_width);
+            lines.push(self.line(&format!("{shortest}-{longest}"), self.counts[range]));
+        }
+        if self.over_capacity > 0 {
+            lines.push(self.line(&format!("over {}", self.capacity), self.over_capacity));
+        }
+        lines
+    }
+
+    fn line(&self, label: &str, count: u64) -> String {
+        let largest_in_range = self.counts.into_iter().max().unwrap_or(0);
+        let largest = largest_in_range.max(self.over_capacity).max(1);
+
+        // Rounded up, so that only an empty range has no bar.
+        let bar_len = (BAR_WIDTH as f64 * count as f64 / largest as f64).ceil();
+        let bar = "#".repeat(bar_len as usize);
+        format!("{label:>14}  {bar:<BAR_WIDTH$}  {}", grouped(count))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thousands_are_grouped() {
+        assert_eq!(grouped(999), "999");
+        assert_eq!(grouped(1000), "1,000");
+        assert_eq!(grouped(16_079_052), "16,079,052");
+    }
+
+    #[test]
+    fn a_range_ends_at_a_multiple_of_the_width() {
+        let chart = Chart::new(&Lengths::Listed(vec![0, 64, 65, 512, 513]), 512);
+        assert_eq!(chart.counts, [2, 1, 0, 0, 0, 0, 0, 1]);
+        assert_eq!(chart.over_capacity, 1);
+    }
+
+    #[test]
+    fn only_an_empty_range_has_no_bar() {
+        let histogram = Lengths::Counted(vec![(1, 3000), (3, 1), (4, 1500)]);
+        let expected = [
+            "           0-1  ##############################  3,000",
+            "           2-2                                  0",
+            "           3-3  #                               1",
+            "        over 3  ###############                 1,500",
+        ];
+        assert_eq!(Chart::new(&histogram, 3).lines(), expected);
+    }
 }

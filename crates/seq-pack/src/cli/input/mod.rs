@@ -1,161 +1,184 @@
-//! Reading lengths as people have them. The format is told from the content, so a pipe is as good as a file.
+//! Reading lengths as people have them.
+//!
+//! [`format`](mod@format) tells what a file is from its start. That format's reader then streams
+//! the file's *entries* into a [`Collector`](lengths::Collector), which holds the limits that all
+//! formats share. An entry is a length, with a count if the file is a histogram. So it becomes one
+//! row of the plan, or as many as its count says.
+//!
+//! Nothing seeks or reads twice, so a pipe is as good as a file.
 
+mod fault;
+mod format;
 mod json;
+mod lengths;
 mod names;
 mod npy;
 mod number;
+mod options;
 mod table;
 
-use std::io::{BufReader, Cursor, Read};
+use std::io::{BufReader, Read};
 
-use crate::MAX_TOKENS;
 use encoding_rs::{UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// Errors here are just their messages.
-type Result<T> = std::result::Result<T, String>;
+use crate::Result;
+use format::{Format, Head, TextFormat};
+pub use lengths::Lengths;
+pub use options::ReadOptions;
 
-/// How much of the start of a file its format and columns are told from.
-const SAMPLE_LEN: u64 = 1 << 18;
-const FOREIGN: [(&[u8], &str); 8] = [
-    (b"\x1f\x8b", "compressed with gzip; pipe it through zcat"),
-    (
-        b"\x28\xb5\x2f\xfd",
-        "compressed with zstd; pipe it through zstdcat",
-    ),
-    (
-        b"PK\x03\x04",
-        "a zip archive, such as .xlsx or .npz; save it as CSV or .npy",
-    ),
-    (b"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"),
-    (b"PAR1", "Parquet; save its lengths as CSV or .npy"),
-    (b"ARROW1", "Arrow; save its lengths as CSV or .npy"),
-    (b"\xff\xfe\0\0", "UTF-32; save it as UTF-8"),
-    (b"\0\0\xfe\xff", "UTF-32; save it as UTF-8"),
-];
+/// Free: the bytes of text that are decoded at a time.
+const TEXT_BUFFER_LEN: usize = 1 << 16;
 
-/// The flags that say how to read.
-pub(crate) struct Reading {
-    pub(crate) column: Option<String>,
-    pub(crate) count_column: Option<String>,
-    pub(crate) no_counts: bool,
-    pub(crate) decimal: Option<char>,
-    /// The capacity and the alignment, if a sequence over them is an error.
-    pub(crate) limit: Option<(usize, usize)>,
+/// What [`read_lengths`] found in a file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The lengths, in the file's order.
+    pub lengths: Lengths,
 }
 
-pub(crate) enum Lengths {
-    Listed(Vec<u32>),
-    /// Each length and its count, in the file's order.
-    Counted(Vec<(u32, u64)>),
+/// Reads the lengths of a dataset's sequences, as the command does.
+///
+/// The format is told from the content: one length on a line, CSV or TSV, a `length,count`
+/// histogram, a JSON array, JSON Lines or `.npy`. Text is UTF-8 or UTF-16. `source` needs no buffer
+/// of its own, and is read to its end unless there is an error.
+///
+/// ```
+/// use seq_pack::cli::{Lengths, ReadOptions, read_lengths};
+///
+/// let file = r#"
+///     {"text": "Hello there", "input_ids": [15496, 612]}
+///     {"text": "Hi", "input_ids": [17250]}
+/// "#;
+/// let contents = read_lengths(file.as_bytes(), &ReadOptions::new())?;
+/// assert_eq!(contents.lengths, Lengths::Listed(vec![2, 1]));
+///
+/// let error = read_lengths("5\n-3\n".as_bytes(), &ReadOptions::new()).unwrap_err();
+/// assert_eq!(error.to_string(), r#"line 2: the length "-3" is negative"#);
+/// # Ok::<(), seq_pack::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// The message names the line or the entry and, where a file is ambiguous, the command's flag that
+/// settles it. The kind is:
+///
+/// - [`TooLong`](crate::ErrorKind::TooLong) for a length over [`ReadOptions::capacity`];
+/// - [`TooLarge`](crate::ErrorKind::TooLarge) for a 64-bit length over
+///   [`MAX_TOKENS`](crate::MAX_TOKENS), or more lengths than fit in memory;
+/// - [`InvalidInput`](crate::ErrorKind::InvalidInput) for any other fault in the file or the
+///   options, and for a failure of `source`.
+pub fn read_lengths(mut source: impl Read, options: &ReadOptions) -> Result<Contents> {
+    options.check()?;
+    let lengths = read_any_format(&mut source, options)?;
+    Ok(Contents { lengths })
 }
 
-impl Lengths {
-    pub(crate) fn expand(self) -> Result<Vec<u32>> {
-        let counts = match self {
-            Lengths::Listed(lens) => return Ok(lens),
-            Lengths::Counted(counts) => counts,
-        };
-        let (total, mut lens) = (
-            counts
-                .iter()
-                .map(|&(_, count)| u128::from(count))
-                .sum::<u128>(),
-            Vec::new(),
-        );
-        if u32::try_from(total).is_err() || lens.try_reserve_exact(total as usize).is_err() {
-            return Err(format!(
-                "a plan for {total} sequences is over the limit of {} or does not fit in memory; leave out --output",
-                u32::MAX
-            ));
-        }
-        lens.extend(
-            counts
-                .into_iter()
-                .flat_map(|(len, count)| std::iter::repeat_n(len, count as usize)),
-        );
-        Ok(lens)
-    }
+/// The source is `dyn` so that the readers are compiled once, and not for each kind of source.
+fn read_any_format(source: &mut dyn Read, options: &ReadOptions) -> Result<Lengths> {
+    let head = Head::read(source)?;
+    let whole = head.bytes().chain(source);
 
-    /// Takes the next row. Either every row of a file has a count, or none has.
-    #[inline]
-    fn push(&mut self, len: u64, count: Option<u64>, reading: &Reading) -> Result<()> {
-        if count == Some(0) {
-            return Ok(());
-        }
-        if len > MAX_TOKENS as u64 {
-            return Err(format!(
-                "the length {len} is over the limit of {MAX_TOKENS}"
-            ));
-        }
-        if let Some((capacity, align)) = reading
-            .limit
-            .filter(|&(capacity, align)| len as usize > capacity - capacity % align)
-        {
-            let aligned = if align > 1 {
-                format!(", aligned to {align},")
-            } else {
-                String::new()
-            };
-            return Err(format!(
-                "the length {len}{aligned} is over the capacity of {capacity}; pass --oversize cut, truncate or drop"
-            ));
-        }
-        if count.is_some() && matches!(self, Lengths::Listed(lens) if lens.is_empty()) {
-            *self = Lengths::Counted(Vec::new());
-        }
-        match (self, count) {
-            (Lengths::Listed(lens), None) => lens.try_reserve(1).map(|()| lens.push(len as u32)),
-            (Lengths::Counted(counts), Some(count)) => counts
-                .try_reserve(1)
-                .map(|()| counts.push((len as u32, count))),
-            _ => return Err("some rows have a count and others do not; pass --no-counts".into()),
-        }
-        .map_err(|_| "the lengths do not fit in memory".into())
+    match Format::detect(&head, &options.extension)? {
+        Format::Npy => npy::read(BufReader::new(whole), options),
+        Format::Text => read_text(&mut decode(whole, head.bytes()), options),
     }
 }
 
-fn sample(source: &mut impl Read) -> Result<Vec<u8>> {
-    let mut sample = Vec::new();
-    source
-        .take(SAMPLE_LEN)
-        .read_to_end(&mut sample)
-        .map_err(|cause| cause.to_string())?;
-    Ok(sample)
-}
-
-pub(crate) fn read(mut source: impl Read, extension: &str, reading: &Reading) -> Result<Lengths> {
-    let raw = sample(&mut source)?;
-    if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| raw.starts_with(magic)) {
-        return Err(format!("it is {what}"));
-    }
-    if raw.starts_with(npy::MAGIC) || extension == "npy" {
-        return npy::read(BufReader::new(Cursor::new(raw).chain(source)), reading);
-    }
+/// The text in `source`, which starts with `first_bytes`, as UTF-8 with no byte-order mark.
+///
+/// Bytes that are not UTF-8 pass through, so Latin-1 in a column that is not read does no harm.
+fn decode(source: impl Read, first_bytes: &[u8]) -> impl Read {
     // UTF-16 with no byte-order mark shows in the zero half of its first character.
-    let unmarked = match raw[..] {
+    let unmarked_encoding = match first_bytes {
         [1..=255, 0, ..] => Some(UTF_16LE),
         [0, 1..=255, ..] => Some(UTF_16BE),
         _ => None,
     };
-    let mut text = DecodeReaderBytesBuilder::new()
-        .encoding(unmarked)
+    DecodeReaderBytesBuilder::new()
+        .encoding(unmarked_encoding)
         .utf8_passthru(true)
         .strip_bom(true)
-        .build(Cursor::new(raw).chain(source));
-    let start = sample(&mut text)?;
-    let whole = BufReader::with_capacity(1 << 16, Cursor::new(&start).chain(text));
-    match start.trim_ascii_start().first() {
-        None if (start.len() as u64) < SAMPLE_LEN => Err("it is empty".into()),
-        _ if start.iter().take(16).any(|&byte| byte == 0) => {
-            Err("it is neither text nor .npy".into())
+        .build(source)
+}
+
+fn read_text(text: &mut dyn Read, options: &ReadOptions) -> Result<Lengths> {
+    let head = Head::read(text)?;
+    let whole = BufReader::with_capacity(TEXT_BUFFER_LEN, head.bytes().chain(text));
+
+    match TextFormat::detect(&head, &options.extension)? {
+        TextFormat::Json => json::read(whole, options),
+        TextFormat::Table => {
+            let schema = table::Schema::propose(&head, options)?;
+            table::read(whole, &schema, options)
         }
-        Some(b'`' | b'/' | b'#') if extension.contains("json") => json::read(whole, reading),
-        Some(b'[' | b'{') if !["csv", "tsv"].contains(&extension) => json::read(whole, reading),
-        _ => table::read(
-            whole,
-            &table::columns::find(&start, (start.len() as u64) < SAMPLE_LEN, reading)?,
-            reading,
-        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io;
+
+    use test_support::assert_refused;
+
+    use super::*;
+    use crate::ErrorKind;
+
+    fn read(source: impl Read) -> Result<Vec<u32>> {
+        read_lengths(source, &ReadOptions::new())?.lengths.expand()
+    }
+
+    #[test]
+    fn utf_16_needs_no_byte_order_mark() {
+        assert_eq!(read(&b"5\0\n\x007\0"[..]).unwrap(), [5, 7]);
+        assert_eq!(read(&b"\x005\0\n\x007"[..]).unwrap(), [5, 7]);
+    }
+
+    #[test]
+    fn latin_1_in_another_column_does_no_harm() {
+        assert_eq!(read(&b"text,length\ncaf\xe9,5\n"[..]).unwrap(), [5]);
+    }
+
+    #[test]
+    fn nothing_is_lost_where_the_head_ends() {
+        let lens: Vec<u32> = (0..100_000).collect();
+        let lines: String = lens.iter().map(|len| format!("{len}\n")).collect();
+        assert!(!Head::read(&mut lines.as_bytes()).unwrap().is_whole_file());
+        assert_eq!(read(lines.as_bytes()).unwrap(), lens);
+    }
+
+    #[test]
+    fn a_fault_has_the_same_kind_in_each_text_format() {
+        let options = ReadOptions::new().capacity(10);
+        let cases = [
+            ("-1", ErrorKind::InvalidInput),
+            ("11", ErrorKind::TooLong),
+            ("2147483648", ErrorKind::TooLarge),
+        ];
+        for (len, kind) in cases {
+            for file in [len, &format!("[{len}]"), &format!(r#"{{"length":{len}}}"#)] {
+                let error = read_lengths(file.as_bytes(), &options).unwrap_err();
+                assert_eq!(error.kind(), kind, "{file}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_source_that_fails_is_not_taken_to_have_ended() {
+        struct Unplugged;
+
+        impl Read for Unplugged {
+            fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+                Err(io::Error::other("the disk is gone"))
+            }
+        }
+
+        for line in ["5\n", "{\"length\": 5}\n"] {
+            // One fails inside the head, and the other after it.
+            for start in [line.to_owned(), line.repeat(300_000 / line.len())] {
+                assert_refused(read(start.as_bytes().chain(Unplugged)), "the disk is gone");
+            }
+        }
     }
 }

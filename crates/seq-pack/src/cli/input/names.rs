@@ -1,68 +1,142 @@
-//! What a column or a field is, by its name.
+//! What a column or a JSON field holds, going by its name.
+//!
+//! Names are compared by their words alone, so `seq_len`, `SeqLen` and `Seq. len` are one name.
 
+/// Free: the most names that a message lists.
+pub(super) const MAX_NAMES_SHOWN: usize = 20;
+
+/// Frozen: the most words in the name of a length. A longer name is a title or a sentence.
+const MAX_WORDS_IN_LENGTH: usize = 3;
+
+/// What a name says about the values under it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Role {
+    /// The length of the sequence.
     Length,
     /// A length of something, such as `prompt_len`, which may not be the one to pack.
     SomeLength,
     /// A list of tokens in JSON, or their number anywhere.
     Tokens,
+    /// How many sequences have a length.
     Count,
-    /// A row's number or id, or no name at all.
+    /// A record's number or id, or no name at all.
     Index,
     Other,
 }
 
 impl Role {
+    pub(super) fn of(name: &str) -> Role {
+        // JSON Lines asks this on every line, and splitting a name into words allocates.
+        if name == "input_ids" {
+            return Role::Tokens;
+        }
+
+        let words = words(name);
+        match words.concat().as_str() {
+            "len" | "lens" | "length" | "lengths" | "seqlen" | "seqlens" | "seqlength"
+            | "seqlengths" | "sequencelength" | "tokenlength" | "ntokens" | "numtokens"
+            | "numberoftokens" | "tokencount" | "tokenscount" | "totaltokens" => Role::Length,
+            "inputids" | "tokens" | "tokenids" => Role::Tokens,
+            "n" | "cnt" | "count" | "counts" | "countstar" | "freq" | "frequency"
+            | "occurrences" | "sequences" | "numsequences" | "numberofsequences" => Role::Count,
+            "" | "id" | "idx" | "index" | "no" | "nr" | "row" | "unnamed0" => Role::Index,
+            _ => Role::of_unknown_name(&words),
+        }
+    }
+
+    fn of_unknown_name(words: &[String]) -> Role {
+        // A spreadsheet's pivot table has "Count of length", which is no length.
+        if let [first, second, ..] = words
+            && first == "count"
+            && second == "of"
+        {
+            return Role::Count;
+        }
+
+        let mentions_length = words
+            .iter()
+            .any(|word| matches!(word.as_str(), "len" | "lens" | "length" | "lengths"));
+        if mentions_length && words.len() <= MAX_WORDS_IN_LENGTH {
+            return Role::SomeLength;
+        }
+        Role::Other
+    }
+
+    /// Whether the name speaks of a length, be it the right one or not.
     pub(super) fn is_length(self) -> bool {
         matches!(self, Role::Length | Role::SomeLength)
     }
 }
 
-/// The words of `seq_len`, `SeqLen` or `Seq. length`, in lower case.
-fn words(name: &str) -> Vec<String> {
-    let (mut spaced, mut after_lower) = (String::new(), false);
-    for c in name.chars() {
-        spaced.extend(
-            (after_lower && c.is_uppercase())
-                .then_some(' ')
-                .into_iter()
-                .chain(c.to_lowercase()),
-        );
-        after_lower = c.is_lowercase();
+/// Whether `name` could be that of the lengths: it is the one that the caller `wanted` or, if the
+/// caller gave none, it is named as a length or as tokens.
+pub(super) fn could_hold_lengths(name: &str, role: Role, wanted: Option<&str>) -> bool {
+    match wanted {
+        Some(wanted) => is_named(name, wanted),
+        None => role.is_length() || role == Role::Tokens,
     }
+}
+
+/// Whether `name` is what the caller asked for, whatever its letter case and spacing.
+pub(super) fn is_named(name: &str, wanted: &str) -> bool {
+    if name == wanted {
+        return true;
+    }
+    // Names with no words, such as `#` and `%`, would otherwise all be alike.
+    let wanted_letters = words(wanted).concat();
+    !wanted_letters.is_empty() && words(name).concat() == wanted_letters
+}
+
+/// The words of a name, in lower case. Punctuation parts them, and so does a capital that follows
+/// a small letter.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut follows_small_letter = false;
+    for character in name.chars() {
+        if follows_small_letter && character.is_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.extend(character.to_lowercase());
+        follows_small_letter = character.is_lowercase();
+    }
+
     spaced
-        .split(|c: char| !c.is_alphanumeric())
+        .split(|character: char| !character.is_alphanumeric())
         .filter(|word| !word.is_empty())
         .map(String::from)
         .collect()
 }
 
-pub(super) fn role(name: &str) -> Role {
-    let words = words(name);
-    match words.concat().as_str() {
-        "inputids" | "tokens" | "tokenids" => Role::Tokens,
-        "ntokens" | "numtokens" | "tokencount" | "tokenscount" | "totaltokens"
-        | "numberoftokens" | "seqlen" | "seqlens" | "length" => Role::Length,
-        "count" | "counts" | "frequency" | "freq" | "occurrences" | "numsequences" | "n"
-        | "cnt" | "countstar" | "sequences" | "numberofsequences" => Role::Count,
-        "" | "index" | "idx" | "id" | "row" | "no" | "nr" | "unnamed0" => Role::Index,
-        "len" | "lens" | "lengths" | "seqlength" | "seqlengths" | "sequencelength"
-        | "tokenlength" => Role::Length,
-        _ if words.starts_with(&["count".into(), "of".into()]) => Role::Count,
-        // A longer name with such a word is a title or a sentence.
-        _ if words.len() <= 3
-            && words
-                .iter()
-                .any(|word| ["len", "lens", "length", "lengths"].contains(&word.as_str())) =>
-        {
-            Role::SomeLength
-        }
-        _ => Role::Other,
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// Whether `name` is what a flag asked for, whatever its letter case and spacing.
-pub(super) fn is_named(name: &str, wanted: &str) -> bool {
-    name == wanted || (words(name).concat() == words(wanted).concat() && !words(wanted).is_empty())
+    #[test]
+    fn a_name_is_its_words() {
+        for name in ["seq_len", "SeqLen", "Seq. len", "SEQ-LEN"] {
+            assert_eq!(words(name), ["seq", "len"]);
+            assert!(is_named(name, "seqlen"));
+        }
+        assert!(is_named("#", "#"));
+        assert!(!is_named("#", "%"));
+    }
+
+    #[test]
+    fn a_name_gives_a_role() {
+        let cases = [
+            ("num_tokens", Role::Length),
+            ("promptLen", Role::SomeLength),
+            ("input_ids", Role::Tokens),
+            ("InputIds", Role::Tokens),
+            ("count_star()", Role::Count),
+            ("Count of length", Role::Count),
+            ("Unnamed: 0", Role::Index),
+            ("", Role::Index),
+            ("lengths of the sequences", Role::Other),
+            ("wavelength", Role::Other),
+        ];
+        for (name, role) in cases {
+            assert_eq!(Role::of(name), role, "{name:?}");
+        }
+    }
 }

@@ -1,115 +1,332 @@
-//! Whole numbers, however they are written. The arithmetic is on the digits, so nothing is rounded.
+//! Whole numbers, however a program or a person writes them: `1200`, `1,200.0`, `1.2e+03`.
+//!
+//! The arithmetic is on the digits, and never on a float. So nothing is rounded: a count over 2^53
+//! is exact, and `12.0000000000000001` is refused as the fraction that it is.
+//!
+//! For example, `1.250,0e-1` is read in these steps:
+//!
+//! 1. The exponent, −1, is split off.
+//! 2. The last mark is a comma, and it comes once, so it is the decimal mark.
+//! 3. The other mark groups thousands, which leaves the digits `12500`, one of them a decimal.
+//! 4. That is 125 with two zeros. The power of ten is 2 − 1 − 1 = 0, so the number is 125. A
+//!    negative power would mean a fraction.
 
-use super::Result;
+use std::fmt;
 
-/// Whether the text is meant as a number, even a wrong one.
-pub(super) fn looks_numeric(text: &str) -> bool {
-    let text = undress(text);
-    let is_placeholder = ["nan", "inf", "-inf", "null", "none", "na", "n/a", "<na>"]
-        .iter()
-        .any(|word| text.eq_ignore_ascii_case(word));
-    let has_words = text.contains(' ') && text.contains(char::is_alphabetic);
-    let is_spreadsheet_error = text.starts_with('#')
-        && (text.ends_with(['!', '?']) || text == "#N/A")
-        && !text.contains(' ');
-    is_placeholder
-        || is_spreadsheet_error
-        || (!has_words
-            && text
-                .trim_start_matches(['-', '+', '.', '(', '−'])
-                .starts_with(|c: char| c.is_ascii_digit()))
+use super::fault::invalid;
+use crate::Result;
+
+/// Free: the most digits that are read with no check for overflow. A `u64` holds any 19.
+const MAX_PLAIN_DIGITS: usize = 18;
+/// Free: the most characters of a bad number that a message quotes.
+const MAX_CHARACTERS_SHOWN: usize = 40;
+
+/// The hyphen, and Unicode's own minus sign.
+const MINUS_SIGNS: [char; 2] = ['-', '−'];
+const DECIMAL_MARKS: [char; 2] = ['.', ','];
+/// Stands for the decimal mark of a number that has none.
+const NO_DECIMAL_MARK: char = '\0';
+/// The last two are spaces that do not break a line.
+const THOUSANDS_MARKS: [char; 8] = ['.', ',', ' ', '\'', '’', '_', '\u{a0}', '\u{202f}'];
+
+/// What programs write for a missing or infinite number.
+const STAND_INS: [&str; 8] = ["nan", "inf", "-inf", "null", "none", "na", "n/a", "<na>"];
+
+/// What a number stands for, which a message has to say.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Quantity {
+    Length,
+    Count,
 }
 
-/// Without the spaces and quotes that a spreadsheet or a person puts around it.
-pub(super) fn undress(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || "\"'=\u{feff}\u{200b}\u{1a}".contains(c))
+impl fmt::Display for Quantity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Quantity::Length => "length",
+            Quantity::Count => "count",
+        })
+    }
 }
 
-/// `what` is `length` or `count`, for the message.
+/// Why a text is not a whole number.
+#[derive(Debug, PartialEq)]
+enum Flaw {
+    NotANumber,
+    Negative,
+    Fraction,
+    TooLarge,
+    /// As in `5 120`.
+    AmbiguousSpace,
+    /// As in `1,200`.
+    AmbiguousMark,
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Flaw::NotANumber => "is not a number",
+            Flaw::Negative => "is negative",
+            Flaw::Fraction => "is not a whole number",
+            Flaw::TooLarge => "is too large",
+            Flaw::AmbiguousSpace => {
+                "could be two columns; name each in the header, or pass --decimal . if the space \
+                 groups thousands"
+            }
+            Flaw::AmbiguousMark => {
+                "could have a decimal mark or a thousands mark; say which mark is decimal with \
+                 --decimal . or --decimal ,"
+            }
+        })
+    }
+}
+
+/// Reads a whole number. Without a `decimal` mark, a text that could mean two numbers is refused.
 #[inline]
-pub(super) fn parse(bytes: &[u8], decimal: Option<char>, what: &str) -> Result<u64> {
-    if (1..19).contains(&bytes.len()) && bytes.iter().all(u8::is_ascii_digit) {
-        return Ok(bytes
-            .iter()
-            .fold(0, |number, digit| number * 10 + u64::from(digit - b'0')));
-    }
-    let text = String::from_utf8_lossy(bytes);
-    match undress(&text) {
-        "" => Err(format!("the {what} is missing")),
-        text => written(text, decimal).map_err(|cause| {
-            format!(
-                "the {what} {:?} {cause}",
-                text.chars().take(40).collect::<String>()
-            )
-        }),
+pub(super) fn parse(text: &[u8], decimal: Option<char>, quantity: Quantity) -> Result<u64> {
+    // Nearly every number is bare digits, and those need no decoding and no allocation.
+    match parse_plain(text) {
+        Some(number) => Ok(number),
+        None => parse_formatted(text, decimal, quantity),
     }
 }
 
-fn written(text: &str, decimal: Option<char>) -> std::result::Result<u64, &'static str> {
-    const NOT_A_NUMBER: &str = "is not a number";
-    let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
-    let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
-        Some((mantissa, exponent)) => (
-            mantissa,
-            Some(exponent.parse::<i16>().map_err(|_| NOT_A_NUMBER)?),
-        ),
-        None => (unsigned, None),
-    };
-    if decimal.is_none() && mantissa.contains(' ') && !mantissa.contains(char::is_alphabetic) {
-        return Err(
-            "could be two columns; name each in the header, or pass --decimal . if the space groups thousands",
-        );
+/// Reads a number that a file stores as one, and not as text. It goes through its text all the
+/// same, so that every format refuses a fraction or a negative number in the same words.
+pub(super) fn from_stored(number: impl fmt::Debug, quantity: Quantity) -> Result<u64> {
+    // `{:?}` gives a huge float an exponent, where `{}` would give it hundreds of digits.
+    parse(format!("{number:?}").as_bytes(), Some('.'), quantity)
+}
+
+/// Whether the text is meant as a number, even a wrong one. A line that holds such a text is data
+/// to be read or refused, and never a title to be skipped.
+pub(super) fn looks_numeric(text: &str) -> bool {
+    let text = trim(text);
+    if STAND_INS.iter().any(|word| text.eq_ignore_ascii_case(word)) {
+        return true;
     }
-    let mark = match (decimal, mantissa.rfind(['.', ','])) {
-        (Some(mark), _) => mark,
-        (None, None) => '.',
-        (None, Some(at)) => {
-            let (last, marks) = (
-                char::from(mantissa.as_bytes()[at]),
-                mantissa.matches(['.', ',']).count(),
-            );
-            if marks == 1
-                && exponent.is_none()
-                && (1..=3).contains(&at)
-                && mantissa.len() == at + 4
-                && !mantissa.starts_with('0')
-            {
-                return Err(
-                    "could have a decimal mark or a thousands mark; say which mark is decimal with --decimal . \
-                     or --decimal ,",
-                );
-            }
-            // A mark that comes twice groups thousands.
-            if mantissa.matches(last).count() == 1 {
-                last
-            } else {
-                '\0'
-            }
+    if is_spreadsheet_error(text) {
+        return true;
+    }
+
+    // "1000 samples" is a title, but "12a" is a slip of the hand.
+    let has_words = text.contains(' ') && text.contains(char::is_alphabetic);
+    // Accountants put a negative number in brackets.
+    let unsigned = text.trim_start_matches(['-', '−', '+', '.', '(']);
+    !has_words && unsigned.starts_with(|character: char| character.is_ascii_digit())
+}
+
+/// As `#VALUE!`, `#NAME?` and `#N/A` are.
+fn is_spreadsheet_error(text: &str) -> bool {
+    let is_one_word_after_hash = text.starts_with('#') && !text.contains(' ');
+    text == "#N/A" || (is_one_word_after_hash && text.ends_with(['!', '?']))
+}
+
+/// The text without what a spreadsheet or a person puts around it.
+pub(super) fn trim(text: &str) -> &str {
+    text.trim_matches(is_wrapping)
+}
+
+fn is_wrapping(character: char) -> bool {
+    match character {
+        // A spreadsheet writes `="12"` or `'12` to keep a number as text.
+        '"' | '\'' | '=' => true,
+        // A byte-order mark where files were joined, a space of no width, and DOS's end of file.
+        '\u{feff}' | '\u{200b}' | '\u{1a}' => true,
+        _ => character.is_whitespace(),
+    }
+}
+
+#[inline]
+fn parse_plain(text: &[u8]) -> Option<u64> {
+    if text.is_empty() || text.len() > MAX_PLAIN_DIGITS {
+        return None;
+    }
+    let mut number = 0;
+    for &byte in text {
+        if !byte.is_ascii_digit() {
+            return None;
         }
+        number = number * 10 + u64::from(byte - b'0');
+    }
+    Some(number)
+}
+
+fn parse_formatted(text: &[u8], decimal: Option<char>, quantity: Quantity) -> Result<u64> {
+    let text = String::from_utf8_lossy(text);
+    let text = trim(&text);
+    if text.is_empty() {
+        return Err(invalid(format!("the {quantity} is missing")));
+    }
+
+    match evaluate(text, decimal) {
+        Ok(number) => Ok(number),
+        Err(flaw) => {
+            let shown: String = text.chars().take(MAX_CHARACTERS_SHOWN).collect();
+            Err(invalid(format!("the {quantity} {shown:?} {flaw}")))
+        }
+    }
+}
+
+/// The steps at the top of this file.
+fn evaluate(text: &str, decimal: Option<char>) -> Result<u64, Flaw> {
+    let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
+    let (mantissa, exponent) = split_exponent(unsigned)?;
+
+    let mark = match decimal {
+        Some(mark) => mark,
+        None => infer_decimal_mark(mantissa, exponent.is_some())?,
     };
     let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
-    let groups: Vec<&str> = whole
-        .split(['.', ',', ' ', '\'', '’', '_', '\u{a0}', '\u{202f}'])
-        .collect();
-    let is_grouped = groups.len() == 1
-        || ((1..=3).contains(&groups[0].len()) && groups[1..].iter().all(|group| group.len() == 3));
-    let digits = groups.concat() + fraction;
-    if !is_grouped || digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(NOT_A_NUMBER);
+
+    let digits = ungroup(whole)? + fraction;
+    if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        return Err(Flaw::NotANumber);
     }
+
+    // Zero comes before the sign, since a float's `-0.0` is a fine length.
     let significant = digits.trim_end_matches('0');
     if significant.is_empty() {
         return Ok(0);
     }
-    if text.starts_with(['-', '−']) {
-        return Err("is negative");
+    if text.starts_with(MINUS_SIGNS) {
+        return Err(Flaw::Negative);
     }
-    let power = i64::from(exponent.unwrap_or(0)) + (digits.len() - significant.len()) as i64
-        - fraction.len() as i64;
-    let power = u32::try_from(power).map_err(|_| "is not a whole number")?;
-    significant
-        .parse::<u64>()
-        .ok()
-        .and_then(|number| number.checked_mul(10u64.checked_pow(power)?))
-        .ok_or("is too large")
+
+    let zeros = digits.len() - significant.len();
+    let power = zeros as i64 - fraction.len() as i64 + i64::from(exponent.unwrap_or(0));
+    let power = u32::try_from(power).map_err(|_| Flaw::Fraction)?;
+    times_power_of_ten(significant, power).ok_or(Flaw::TooLarge)
+}
+
+/// The text before an `e`, and the number after it.
+fn split_exponent(text: &str) -> Result<(&str, Option<i16>), Flaw> {
+    let Some((mantissa, exponent)) = text.split_once(['e', 'E']) else {
+        return Ok((text, None));
+    };
+    let exponent = exponent.parse().map_err(|_| Flaw::NotANumber)?;
+    Ok((mantissa, Some(exponent)))
+}
+
+/// The decimal mark of a number, if the number itself leaves no doubt.
+fn infer_decimal_mark(mantissa: &str, has_exponent: bool) -> Result<char, Flaw> {
+    if mantissa.contains(' ') && !mantissa.contains(char::is_alphabetic) {
+        return Err(Flaw::AmbiguousSpace);
+    }
+    let Some((before, after)) = mantissa.rsplit_once(DECIMAL_MARKS) else {
+        return Ok('.');
+    };
+    let last_mark = char::from(mantissa.as_bytes()[before.len()]);
+
+    // A mark that comes twice groups thousands, as in `1,200,000`.
+    if before.contains(last_mark) {
+        return Ok(NO_DECIMAL_MARK);
+    }
+
+    // Nobody groups thousands as in `0,200`, `1234,567`, `1,20` or `1,200e3`.
+    let is_only_mark = !before.contains(DECIMAL_MARKS);
+    let could_be_first_group = (1..=3).contains(&before.len()) && !before.starts_with('0');
+    if is_only_mark && could_be_first_group && after.len() == 3 && !has_exponent {
+        return Err(Flaw::AmbiguousMark);
+    }
+    Ok(last_mark)
+}
+
+/// The part before the decimal mark, without its thousands marks. They must part it into threes.
+fn ungroup(whole: &str) -> Result<String, Flaw> {
+    let groups: Vec<&str> = whole.split(THOUSANDS_MARKS).collect();
+    if let [first, rest @ ..] = &groups[..]
+        && !rest.is_empty()
+    {
+        let is_in_threes =
+            (1..=3).contains(&first.len()) && rest.iter().all(|group| group.len() == 3);
+        if !is_in_threes {
+            return Err(Flaw::NotANumber);
+        }
+    }
+    Ok(groups.concat())
+}
+
+fn times_power_of_ten(digits: &str, power: u32) -> Option<u64> {
+    let number: u64 = digits.parse().ok()?;
+    number.checked_mul(10u64.checked_pow(power)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use test_support::assert_refused;
+
+    use super::*;
+
+    #[test]
+    fn the_worked_example() {
+        assert_eq!(evaluate("1.250,0e-1", None), Ok(125));
+    }
+
+    #[test]
+    fn a_number_is_the_same_however_it_is_written() {
+        let spellings = [
+            "1200",
+            "01200",
+            "+1200",
+            "1200.",
+            "1200,00",
+            "1,200.0",
+            "1.200,0",
+            "1'200",
+            "1_200",
+            "1\u{a0}200",
+            "1.2e+03",
+            "1.200E3",
+            "12000e-1",
+            " =\"1200\" ",
+        ];
+        for text in spellings {
+            let number = parse(text.as_bytes(), None, Quantity::Length);
+            assert_eq!(number, Ok(1200), "{text:?}");
+        }
+        assert_eq!(evaluate("1,200,000", None), Ok(1_200_000));
+        assert_eq!(evaluate("-0.0", None), Ok(0));
+    }
+
+    #[test]
+    fn nothing_is_rounded() {
+        assert_eq!(evaluate("9007199254740993.0", None), Ok((1 << 53) + 1));
+        assert_eq!(evaluate("12.0000000000000001", None), Err(Flaw::Fraction));
+        assert_eq!(evaluate("18446744073709551615", None), Ok(u64::MAX));
+        assert_eq!(evaluate("18446744073709551616", None), Err(Flaw::TooLarge));
+    }
+
+    #[test]
+    fn an_ambiguous_number_needs_the_decimal_mark() {
+        assert_eq!(evaluate("12,000", None), Err(Flaw::AmbiguousMark));
+        assert_eq!(evaluate("12,000", Some('.')), Ok(12_000));
+        assert_eq!(evaluate("12,000", Some(',')), Ok(12));
+        assert_eq!(evaluate("5 120", None), Err(Flaw::AmbiguousSpace));
+        assert_eq!(evaluate("5 120", Some('.')), Ok(5120));
+    }
+
+    #[test]
+    fn a_refusal_names_the_quantity_and_the_flaw() {
+        let cases = [
+            ("\"\"", "the count is missing"),
+            ("−3", r#"the count "−3" is negative"#),
+            ("0,200", "is not a whole number"),
+            ("1,20,000", "is not a number"),
+            ("1e", "is not a number"),
+            ("1e20", "is too large"),
+        ];
+        for (text, message) in cases {
+            assert_refused(parse(text.as_bytes(), None, Quantity::Count), message);
+        }
+    }
+
+    #[test]
+    fn a_wrong_number_still_looks_like_one() {
+        for text in ["12", "-1.5", "(3)", "12a", "NaN", "<NA>", "#VALUE!", "#N/A"] {
+            assert!(looks_numeric(text), "{text:?}");
+        }
+        for text in ["", "length", "1000 samples", "# really?", "#"] {
+            assert!(!looks_numeric(text), "{text:?}");
+        }
+    }
 }

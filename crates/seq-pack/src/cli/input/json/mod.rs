@@ -1,289 +1,268 @@
-//! Reading a JSON array, or JSON Lines, as a stream. Lists of tokens are counted and never held.
+//! Reading a JSON array, or JSON Lines, as a stream.
+//!
+//! No value is ever built. A list of tokens is counted as it passes, so a tokenized dataset takes
+//! no more memory than its lengths. There are four [levels](Level), from the outside in:
+//!
+//! | Level | In `[5, {"input_ids": [8, 9]}]` | May be |
+//! |---|---|---|
+//! | [`Document`] | all of it | an array of entries, or one object of JSON Lines |
+//! | [`Element`] | `5`, and the object | a length, or an object |
+//! | [`Field`] | `[8, 9]` | a number, or a list of tokens |
+//! | `Token` | `8` and `9` | a number, a string or `null` |
+//!
+//! That file gives the lengths 5 and 2.
 
-use std::fmt;
+mod field;
+mod level;
+mod object;
+
 use std::io::Read;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess};
 use serde_json::error::Category;
 
-use super::names::{Role, is_named, role};
-use super::{Lengths, Reading, number};
+use super::fault::{in_entry, invalid, on_line};
+use super::lengths::{Collector, Entry, Lengths};
+use super::number::Quantity;
+use super::options::ReadOptions;
+use crate::{Error, ErrorKind, Result};
+use field::{Field, count_tokens};
+use level::{At, Level, Scalar};
 
-pub(super) fn read(source: impl Read, reading: &Reading) -> super::Result<Lengths> {
-    let (mut deserializer, mut lengths) = (
-        serde_json::Deserializer::from_reader(source),
-        Lengths::Listed(Vec::new()),
-    );
-    let mut is_first = true;
-    let mut all = || loop {
-        let found = Node {
-            reading,
-            place: Place::Top(&mut lengths),
-        }
-        .deserialize(&mut deserializer)?;
-        match deserializer.end() {
-            Err(error) if error.is_syntax() && !found.is_list => is_first = false,
-            Ok(()) if is_first && found.lists_unknown_things => {
-                return Err(Error::custom(
-                    "the file is one object; if its list holds the lengths, save that list alone",
-                ));
-            }
-            end => return end,
-        }
+pub(super) fn read(source: impl Read, options: &ReadOptions) -> Result<Lengths> {
+    let mut document = Document {
+        options,
+        collector: Collector::new(options),
+        fault_kind: ErrorKind::InvalidInput,
     };
-    all().map_err(|error| {
-        // At column 0 the parser has just looked at the end of the line before.
-        let (line, message) = (
-            error
-                .line()
-                .saturating_sub((error.column() == 0).into())
-                .max(1),
-            error.to_string(),
-        );
-        let message = message
-            .rsplit_once(" at line ")
-            .map_or(&message[..], |(message, _)| message);
-        match error.classify() {
-            Category::Eof => format!("line {line}: the file is truncated: {message}"),
-            Category::Syntax => {
-                format!(
-                    "line {line}: {message} at column {}; JSON has no comments, NaN or code fences",
-                    error.column()
-                )
-            }
-            _ => format!("line {line}: {message}"),
-        }
-    })?;
-    Ok(lengths)
-}
-
-enum Place<'a> {
-    /// An array of rows, or one object of many.
-    Top(&'a mut Lengths),
-    /// A length, a list of tokens, or an object with either.
-    Row,
-    /// A length, a list of tokens or a count.
-    Field(&'static str),
-    /// One token of a list.
-    Token,
-}
-
-struct Node<'a> {
-    reading: &'a Reading,
-    place: Place<'a>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Found {
-    len: u64,
-    count: Option<u64>,
-    is_list: bool,
-    /// An object whose length is that of a list not named as tokens.
-    lists_unknown_things: bool,
-}
-
-impl<'de> DeserializeSeed<'de> for Node<'_> {
-    type Value = Found;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Found, D::Error> {
-        deserializer.deserialize_any(self)
+    match document.read_to_end(source) {
+        Ok(()) => Ok(document.collector.finish()),
+        Err(cause) => Err(explain(&cause, document.fault_kind)),
     }
 }
 
-impl<'a> Node<'a> {
-    fn child(&self, place: Place<'a>) -> Node<'a> {
-        Node {
-            reading: self.reading,
-            place,
-        }
-    }
-
-    fn number<E: Error>(self, text: &str, decimal: Option<char>) -> Result<Found, E> {
-        let what = match self.place {
-            Place::Token => return Ok(Found::default()),
-            Place::Top(_) => {
-                return Err(E::custom(format!(
-                    "expected an object like the lines before, not {text:?}"
-                )));
-            }
-            Place::Field(what) => what,
-            Place::Row => "length",
-        };
-        Ok(Found {
-            len: number::parse(text.as_bytes(), decimal, what).map_err(E::custom)?,
-            ..Found::default()
-        })
-    }
+/// The outermost level, where the entries are gathered.
+struct Document<'a> {
+    options: &'a ReadOptions,
+    collector: Collector,
+    /// serde carries only an error's message back out, so its kind waits here.
+    fault_kind: ErrorKind,
 }
 
-impl<'de> Visitor<'de> for Node<'_> {
-    type Value = Found;
+/// What one of a document's outermost values turned out to be.
+enum Outermost {
+    Array,
+    Object { has_doubtful_list: bool },
+}
 
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if matches!(self.place, Place::Token) {
-            "a token, in a flat list"
-        } else {
-            "a length or a list of tokens"
-        })
-    }
-
-    fn visit_u64<E: Error>(self, len: u64) -> Result<Found, E> {
-        if matches!(self.place, Place::Top(_)) {
-            self.number(&len.to_string(), None)
-        } else {
-            Ok(Found {
-                len,
-                ..Found::default()
-            })
-        }
-    }
-
-    fn visit_i64<E: Error>(self, value: i64) -> Result<Found, E> {
-        self.number(&value.to_string(), None)
-    }
-
-    fn visit_f64<E: Error>(self, value: f64) -> Result<Found, E> {
-        self.number(&format!("{value:?}"), Some('.'))
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<Found, E> {
-        let decimal = self.reading.decimal;
-        self.number(text, decimal)
-    }
-
-    fn visit_unit<E: Error>(self) -> Result<Found, E> {
-        self.number("", None)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Found, A::Error> {
-        let (reading, mut found) = (
-            self.reading,
-            Found {
-                is_list: true,
-                ..Found::default()
-            },
-        );
-        match &mut self.place {
-            Place::Token => return Err(Error::invalid_type(serde::de::Unexpected::Seq, &self)),
-            Place::Top(lengths) => {
-                while let Some(row) = items.next_element_seed(Node {
-                    reading,
-                    place: Place::Row,
-                })? {
-                    // A short list here is more likely a pair of a length and a count than the tokens of a sequence.
-                    let pushed = if row.is_list {
-                        Err("it is a list; put tokens under `input_ids` in an object".into())
-                    } else {
-                        lengths.push(row.len, row.count, reading)
-                    };
-                    pushed.map_err(|cause: String| {
-                        Error::custom(format!("entry {}: {cause}", found.len))
-                    })?;
-                    found.len += 1;
-                }
-            }
-            _ => {
-                while items
-                    .next_element_seed(Node {
-                        reading,
-                        place: Place::Token,
-                    })?
-                    .is_some()
-                {
-                    found.len += 1;
-                }
-            }
-        }
-        Ok(found)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Found, A::Error> {
-        if matches!(self.place, Place::Field(_) | Place::Token) {
-            return Err(Error::invalid_type(serde::de::Unexpected::Map, &self));
-        }
-        let Reading {
-            column,
-            count_column,
-            no_counts,
-            ..
-        } = self.reading;
-        let (mut length, mut count, mut others) = (None::<(String, u64)>, None, Vec::new());
-        let mut lists_unknown_things = false;
-        while let Some(name) = fields.next_key::<String>()? {
-            let role = if name == "input_ids" {
-                Role::Tokens
-            } else {
-                role(&name)
+impl Document<'_> {
+    fn read_to_end(&mut self, source: impl Read) -> serde_json::Result<()> {
+        let mut parser = serde_json::Deserializer::from_reader(source);
+        let mut is_first = true;
+        loop {
+            let value = At(&mut *self).deserialize(&mut parser)?;
+            let Outermost::Object { has_doubtful_list } = value else {
+                // Nothing may follow an array.
+                return parser.end();
             };
-            if count_column
-                .as_ref()
-                .map_or(role == Role::Count && !no_counts, |wanted| {
-                    is_named(&name, wanted)
-                })
-            {
-                count = Some(
-                    fields
-                        .next_value_seed(self.child(Place::Field("count")))?
-                        .len,
-                );
-            } else if column
-                .as_ref()
-                .map_or(role.is_length() || role == Role::Tokens, |wanted| {
-                    is_named(&name, wanted)
-                })
-            {
-                let Found { len, is_list, .. } =
-                    fields.next_value_seed(self.child(Place::Field("length")))?;
-                if is_list && role.is_length() {
-                    return Err(Error::custom(format!(
-                        "the field {name:?} is a list; save that list alone, as a JSON array"
-                    )));
+
+            // If more follows, `end` calls that a syntax error, and leaves it to be read.
+            match parser.end() {
+                Err(error) if error.is_syntax() => is_first = false,
+                // A lone `{"sizes": [5, 7]}` is more likely all the lengths than one sequence.
+                Ok(()) if is_first && has_doubtful_list => {
+                    return Err(de::Error::custom(
+                        "the file is one object; if its list holds the lengths, save that list \
+                         alone",
+                    ));
                 }
-                lists_unknown_things |= is_list && role != Role::Tokens;
-                if let Some((other, earlier)) = length
-                    .replace((name.clone(), len))
-                    .filter(|(_, earlier)| *earlier != len)
-                {
-                    return Err(Error::custom(format!(
-                        "{other:?} gives the length {earlier}, but {name:?} gives {len}; choose one with --field"
-                    )));
-                }
-            } else {
-                fields.next_value::<IgnoredAny>()?;
-                others.extend((role != Role::Index && others.len() < 20).then_some(name));
+                end => return end,
             }
         }
-        let wanted = column
-            .as_ref()
-            .map_or("`length` or `input_ids`".into(), |wanted| {
-                format!("{wanted:?}")
-            });
-        let (_, len) = length.ok_or_else(|| {
-            Error::custom(format!(
-                "the length is missing: there is no {wanted} among {others:?}; choose a field with --field"
-            ))
-        })?;
-        match (count, count_column) {
-            (Some(_), None) if !others.is_empty() => {
-                return Err(Error::custom(
-                    "a count could make this a histogram; pass --count-column or --no-counts",
-                ));
+    }
+
+    fn refuse<E: de::Error>(&mut self, error: Error) -> E {
+        self.fault_kind = error.kind();
+        E::custom(error)
+    }
+}
+
+impl Level for &mut Document<'_> {
+    type Output = Outermost;
+
+    /// A file that starts with a scalar is read as a table, so this one follows an object.
+    fn scalar<E: de::Error>(self, scalar: Scalar<'_>) -> Result<Outermost, E> {
+        let text = match scalar {
+            Scalar::Natural(number) => number.to_string(),
+            Scalar::Negative(number) => number.to_string(),
+            Scalar::Float(number) => format!("{number:?}"),
+            Scalar::Text(text) => text.to_owned(),
+            Scalar::Null => String::new(),
+        };
+        Err(E::custom(format!(
+            "expected an object like the lines before, not {text:?}"
+        )))
+    }
+
+    fn list<'de, A: SeqAccess<'de>>(self, mut elements: A) -> Result<Outermost, A::Error> {
+        let options = self.options;
+        let mut index = 0;
+        while let Some(element) = elements.next_element_seed(At(Element { options }))? {
+            let pushed = match element {
+                Some(entry) => self.collector.push(entry),
+                None => Err(invalid(
+                    "it is a list; put tokens under `input_ids` in an object",
+                )),
+            };
+            if let Err(error) = pushed {
+                return Err(self.refuse(in_entry(index, error)));
             }
-            (None, Some(wanted)) => {
-                return Err(Error::custom(format!("the count {wanted:?} is missing")));
-            }
-            _ => {}
+            index += 1;
         }
-        if let Place::Top(lengths) = self.place {
-            lengths
-                .push(len, count, self.reading)
-                .map_err(Error::custom)?;
+        Ok(Outermost::Array)
+    }
+
+    fn object<'de, A: MapAccess<'de>>(self, fields: A) -> Result<Outermost, A::Error> {
+        let object = object::read(fields, self.options)?;
+        if let Err(error) = self.collector.push(object.entry) {
+            return Err(self.refuse(error));
         }
-        Ok(Found {
-            len,
-            count,
-            is_list: false,
-            lists_unknown_things,
+        Ok(Outermost::Object {
+            has_doubtful_list: object.has_doubtful_list,
         })
+    }
+}
+
+/// One element of the outermost array.
+struct Element<'a> {
+    options: &'a ReadOptions,
+}
+
+impl Level for Element<'_> {
+    /// `None` for a bare list. `[512, 3]` could be a length and its count as well as two tokens.
+    type Output = Option<Entry>;
+
+    #[inline]
+    fn scalar<E: de::Error>(self, scalar: Scalar<'_>) -> Result<Option<Entry>, E> {
+        let field = Field {
+            quantity: Quantity::Length,
+            decimal: self.options.decimal,
+        };
+        let len = field.scalar(scalar)?.number;
+        Ok(Some(Entry { len, count: None }))
+    }
+
+    fn list<'de, A: SeqAccess<'de>>(self, items: A) -> Result<Option<Entry>, A::Error> {
+        // serde needs the list read to its end before the array can go on, or refuse it.
+        count_tokens(items)?;
+        Ok(None)
+    }
+
+    fn object<'de, A: MapAccess<'de>>(self, fields: A) -> Result<Option<Entry>, A::Error> {
+        Ok(Some(object::read(fields, self.options)?.entry))
+    }
+}
+
+/// serde_json's error as the other readers word theirs, with the line first.
+fn explain(cause: &serde_json::Error, kind: ErrorKind) -> Error {
+    let with_location = cause.to_string();
+    let fault = match with_location.rsplit_once(" at line ") {
+        Some((fault, _)) => fault,
+        None => &with_location,
+    };
+    let message = match cause.classify() {
+        Category::Eof => format!("the file is truncated: {fault}"),
+        Category::Syntax => format!(
+            "{fault} at column {}; JSON has no comments, NaN or code fences",
+            cause.column()
+        ),
+        Category::Data | Category::Io => fault.to_owned(),
+    };
+
+    // At column 0 the parser has just looked at the end of the line before. An error that it gave
+    // no location is at line 0.
+    let line = match cause.column() {
+        0 => cause.line().saturating_sub(1),
+        _ => cause.line(),
+    };
+    on_line(line.max(1) as u64, Error::new(kind, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use test_support::assert_refused;
+
+    use super::*;
+
+    fn lens_with(options: ReadOptions, text: &str) -> Result<Vec<u32>> {
+        read(text.as_bytes(), &options)?.expand()
+    }
+
+    fn lens(text: &str) -> Result<Vec<u32>> {
+        lens_with(ReadOptions::new(), text)
+    }
+
+    #[test]
+    fn the_worked_example() {
+        assert_eq!(lens(r#"[5, {"input_ids": [8, 9]}]"#).unwrap(), [5, 2]);
+    }
+
+    #[test]
+    fn each_object_is_judged_alone() {
+        let file = r#"
+            {"id": 1, "length": 5.0}
+            {"tokens": ["a", null, -100], "meta": {"length": 99}}
+            {"input_ids": [8, 9], "seq_len": "2"}
+        "#;
+        assert_eq!(lens(file).unwrap(), [5, 3, 2]);
+    }
+
+    #[test]
+    fn the_decimal_mark_is_only_for_numbers_in_quotes() {
+        let options = ReadOptions::new().decimal(',');
+        assert_eq!(
+            lens_with(options, r#"[2.000, "2.000"]"#).unwrap(),
+            [2, 2000]
+        );
+    }
+
+    #[test]
+    fn a_count_beside_other_data_needs_an_option() {
+        assert_eq!(lens(r#"{"id": 1, "len": 5, "n": 2}"#).unwrap(), [5, 5]);
+
+        let file = r#"{"text": "a", "len": 5, "n": 2}"#;
+        assert_refused(lens(file), "could make this a histogram");
+
+        let counted = ReadOptions::new().count_column("N");
+        assert_eq!(lens_with(counted, file).unwrap(), [5, 5]);
+        let uncounted = ReadOptions::new().no_counts();
+        assert_eq!(lens_with(uncounted, file).unwrap(), [5]);
+        let mistaken = ReadOptions::new().count_column("docs");
+        assert_refused(lens_with(mistaken, file), r#"the count "docs" is missing"#);
+    }
+
+    #[test]
+    fn a_list_of_unknown_things_is_tokens_only_if_there_are_several() {
+        let options = ReadOptions::new().column("sizes");
+        let line = "{\"sizes\": [5, 7]}\n";
+        assert_refused(lens_with(options.clone(), line), "the file is one object");
+        assert_eq!(lens_with(options, &line.repeat(2)).unwrap(), [2, 2]);
+    }
+
+    #[test]
+    fn a_refusal_names_its_line() {
+        let cases = [
+            ("[5,\n[512, 3]]", "line 2: entry 1: it is a list"),
+            ("[5,\n-1\n]", "line 2: the length \"-1\" is negative"),
+            ("[5,\ntrue]", "line 2: invalid type: boolean"),
+            ("[5]\n[7]", "line 2: trailing characters"),
+            ("{\"len\": 5}\n7\n", "line 2: expected an object"),
+            ("{\"len\": 5}\n{\"len\":", "line 2: the file is truncated"),
+            ("{\"len\": {}}", "line 1: invalid type: map"),
+            ("{\"tokens\": [[5, 7]]}", "expected a token, in a flat list"),
+        ];
+        for (text, message) in cases {
+            assert_refused(lens(text), message);
+        }
     }
 }

@@ -1,110 +1,201 @@
-//! Reading numpy's `.npy`: a vector of any integer type, or of floats that are whole, in either byte order.
+//! Reading numpy's `.npy`: a vector of any integer type, or of floats that are whole, in either
+//! byte order.
+//!
+//! The elements are streamed, and nothing is reserved for the number that the header claims. So a
+//! false claim costs no memory, and shows as a truncated file.
+
+mod header;
 
 use std::io::{self, Read};
 
-use super::{Lengths, Reading, Result, number};
+use npyz::{DType, Deserialize, NpyFile, NpyHeader, TypeChar};
 
-pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
-/// numpy itself reads no longer header by default.
-const MAX_HEADER_LEN: u32 = 1 << 16;
+use super::fault::{in_entry, invalid};
+use super::lengths::{Collector, Entry, Lengths};
+use super::number::{self, Quantity};
+use super::options::{CountColumn, ReadOptions};
+use crate::{Error, Result};
+pub(super) use header::MAGIC;
 
-fn take<const N: usize>(source: &mut impl Read) -> io::Result<[u8; N]> {
-    let mut bytes = [0; N];
-    source.read_exact(&mut bytes).map(|()| bytes)
-}
+pub(super) fn read(mut source: impl Read, options: &ReadOptions) -> Result<Lengths> {
+    let header = header::read(&mut source)?;
+    let DType::Plain(dtype) = header.dtype() else {
+        return Err(not_integers(&header.dtype().descr()));
+    };
 
-fn explain(cause: io::Error, place: String) -> String {
-    if cause.kind() == io::ErrorKind::UnexpectedEof {
-        format!("the file is truncated {place}")
-    } else {
-        cause.to_string()
+    match (dtype.type_char(), dtype.size_field()) {
+        (TypeChar::Uint, 1) => read_vector::<u8>(header, source, options),
+        (TypeChar::Uint, 2) => read_vector::<u16>(header, source, options),
+        (TypeChar::Uint, 4) => read_vector::<u32>(header, source, options),
+        (TypeChar::Uint, 8) => read_vector::<u64>(header, source, options),
+        (TypeChar::Int, 1) => read_vector::<i8>(header, source, options),
+        (TypeChar::Int, 2) => read_vector::<i16>(header, source, options),
+        (TypeChar::Int, 4) => read_vector::<i32>(header, source, options),
+        (TypeChar::Int, 8) => read_vector::<i64>(header, source, options),
+        (TypeChar::Float, 4) => read_vector::<f32>(header, source, options),
+        (TypeChar::Float, 8) => read_vector::<f64>(header, source, options),
+        _ => Err(not_integers(&dtype.to_string())),
     }
 }
 
-/// The header, which is a Python dictionary, with no spaces and one kind of quote.
-fn header(source: &mut impl Read) -> Result<String> {
-    let in_header = |cause| explain(cause, "in its .npy header".into());
-    let start: [u8; 8] = take(source).map_err(in_header)?;
-    let len = match start.strip_prefix(MAGIC) {
-        Some([1, _]) => u16::from_le_bytes(take(source).map_err(in_header)?).into(),
-        Some([2 | 3, _]) => u32::from_le_bytes(take(source).map_err(in_header)?),
-        _ => return Err("it does not start as a .npy file of version 1, 2 or 3 does".into()),
-    };
-    if len > MAX_HEADER_LEN {
-        return Err(format!("its .npy header claims {len} bytes"));
-    }
-    let mut text = vec![0; len as usize];
-    source.read_exact(&mut text).map_err(in_header)?;
-    Ok(String::from_utf8_lossy(&text)
-        .replace(char::is_whitespace, "")
-        .replace('"', "'"))
+fn not_integers(dtype: &str) -> Error {
+    invalid(format!("it holds the dtype {dtype:?}, and not integers"))
 }
 
-pub(super) fn read(mut source: impl Read, reading: &Reading) -> Result<Lengths> {
-    let header = header(&mut source)?;
-    let entry = |start: &str, end: char| {
-        header
-            .split_once(start)
-            .and_then(|(_, rest)| rest.split_once(end))
-            .map(|(entry, _)| entry)
-    };
-    let (dtype, shape) = entry("'descr':'", '\'')
-        .zip(entry("'shape':(", ')'))
-        .ok_or(format!(
-            "its .npy header {header:.80} has no plain dtype and shape"
-        ))?;
-    let (is_big_endian, kind, size) = match *dtype.as_bytes() {
-        [
-            order @ (b'<' | b'>' | b'|' | b'='),
-            kind @ (b'i' | b'u'),
-            size @ (b'1' | b'2' | b'4' | b'8'),
-        ]
-        | [order @ (b'<' | b'>'), kind @ b'f', size @ (b'4' | b'8')] => {
-            (order == b'>', kind, usize::from(size - b'0'))
+/// Reads all that follows the header, whose dtype is `T`.
+fn read_vector<T: Element>(
+    header: NpyHeader,
+    mut source: impl Read,
+    options: &ReadOptions,
+) -> Result<Lengths> {
+    // A column or a single line of a matrix is a vector too, and the same in either memory order.
+    let long_axes = header.shape().iter().filter(|&&size| size != 1).count();
+    if long_axes > 1 {
+        return Err(header::not_a_vector(header.shape()));
+    }
+    refuse_columns(options)?;
+
+    let total = header.len();
+    let elements = NpyFile::with_header(header, &mut source)
+        .data::<T>()
+        .map_err(|cause| invalid(cause.to_string()))?;
+
+    let mut collector = Collector::new(options);
+    for (index, element) in (0..total).zip(elements) {
+        let element = element.map_err(|cause| missing_entry(index, total, cause))?;
+        let len = element.to_len().map_err(|error| in_entry(index, error))?;
+        collector
+            .push(Entry { len, count: None })
+            .map_err(|error| in_entry(index, error))?;
+    }
+
+    // Saving twice to one open file puts a second array here, whose rows would go missing.
+    if source.read_exact(&mut [0]).is_ok() {
+        return Err(invalid(format!("more data follows its {total} entries")));
+    }
+    Ok(collector.finish())
+}
+
+/// A caller who names a column has some other file in mind.
+fn refuse_columns(options: &ReadOptions) -> Result<()> {
+    match (&options.column, &options.count_column) {
+        (Some(name), _) | (None, CountColumn::Given(name)) => {
+            Err(invalid(format!("a .npy vector has no column {name:?}")))
         }
-        _ => return Err(format!("it holds the dtype {dtype:?}, and not integers")),
-    };
-    let sizes: Option<Vec<u64>> = shape
-        .split_terminator(',')
-        .map(|size| size.trim_end_matches('L').parse().ok())
-        .collect();
-    let sizes = sizes.filter(|sizes| sizes.iter().filter(|&&size| size != 1).count() <= 1);
-    let len: u64 = sizes
-        .ok_or(format!(
-            "it has the shape ({shape}), but should be one length for each sequence"
-        ))?
-        .into_iter()
-        .product();
-    if let Some(column) = reading.column.as_ref().or(reading.count_column.as_ref()) {
-        return Err(format!("a .npy vector has no column {column:?}"));
+        _ => Ok(()),
     }
+}
 
-    let mut lengths = Lengths::Listed(Vec::new());
-    for index in 0..len {
-        let mut bytes = [0; 8];
-        source
-            .read_exact(&mut bytes[..size])
-            .map_err(|cause| explain(cause, format!("at entry {index} of {len}")))?;
-        if is_big_endian {
-            bytes[..size].reverse();
-        }
-        let (bits, unused) = (u64::from_le_bytes(bytes), 64 - 8 * size);
-        let written = |text: String| number::parse(text.as_bytes(), Some('.'), "length");
-        let value = match (kind, (bits << unused) as i64 >> unused) {
-            (b'f', _) if size == 4 => {
-                written(format!("{:?}", f64::from(f32::from_bits(bits as u32))))
+fn missing_entry(index: u64, total: u64, cause: io::Error) -> Error {
+    header::read_failure(cause, &format!("at entry {index} of {total}"))
+}
+
+/// A type in which lengths can be stored.
+trait Element: Deserialize {
+    fn to_len(self) -> Result<u64>;
+}
+
+macro_rules! integer_elements {
+    ($($integer:ty),*) => {$(
+        impl Element for $integer {
+            #[inline]
+            fn to_len(self) -> Result<u64> {
+                match u64::try_from(self) {
+                    Ok(len) => Ok(len),
+                    // It is negative, and this words the refusal.
+                    Err(_) => number::from_stored(self, Quantity::Length),
+                }
             }
-            (b'f', _) => written(format!("{:?}", f64::from_bits(bits))),
-            (b'i', negative @ ..0) => written(negative.to_string()),
-            _ => Ok(bits),
-        };
-        value
-            .and_then(|value| lengths.push(value, None, reading))
-            .map_err(|cause| format!("entry {index}: {cause}"))?;
+        }
+    )*};
+}
+integer_elements!(u8, u16, u32, u64, i8, i16, i32, i64);
+
+impl Element for f32 {
+    fn to_len(self) -> Result<u64> {
+        // A large `f32` prints as a rounder number than it is, and as an `f64` it does not.
+        f64::from(self).to_len()
     }
-    if take::<1>(&mut source).is_ok() {
-        Err(format!("more data follows its {len} entries"))
-    } else {
-        Ok(lengths)
+}
+
+impl Element for f64 {
+    fn to_len(self) -> Result<u64> {
+        number::from_stored(self, Quantity::Length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use test_support::assert_refused;
+
+    use super::header::tests::with_header;
+    use super::*;
+
+    fn file(dtype: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+        let header = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}}}\n");
+        [&with_header(&header), data].concat()
+    }
+
+    fn lens(dtype: &str, shape: &str, data: &[u8]) -> Result<Vec<u32>> {
+        read(&file(dtype, shape, data)[..], &ReadOptions::new())?.expand()
+    }
+
+    #[test]
+    fn every_integer_type_in_either_byte_order() {
+        for kind in ['i', 'u'] {
+            for size in [1, 2, 4, 8] {
+                let mut data = vec![0; size];
+                data[0] = 7;
+                assert_eq!(lens(&format!("<{kind}{size}"), "(1,)", &data).unwrap(), [7]);
+                data.reverse();
+                assert_eq!(lens(&format!(">{kind}{size}"), "(1,)", &data).unwrap(), [7]);
+            }
+        }
+    }
+
+    #[test]
+    fn a_float_must_be_whole() {
+        assert_eq!(lens(">f8", "(1,)", &7f64.to_be_bytes()).unwrap(), [7]);
+        let large = ((1 << 30) as f32).to_le_bytes();
+        assert_eq!(lens("<f4", "(1,)", &large).unwrap(), [1 << 30]);
+        assert_refused(
+            lens("<f4", "(1,)", &2.5f32.to_le_bytes()),
+            r#"entry 0: the length "2.5" is not a whole number"#,
+        );
+        assert_refused(lens("<f8", "(1,)", &f64::NAN.to_le_bytes()), "not a number");
+    }
+
+    #[test]
+    fn at_most_one_axis_is_long() {
+        assert_eq!(lens("|u1", "()", &[5]).unwrap(), [5]);
+        assert_eq!(lens("|u1", "(1, 2, 1)", &[5, 7]).unwrap(), [5, 7]);
+        assert!(lens("|u1", "(0,)", &[]).unwrap().is_empty());
+        assert_refused(lens("|u1", "(2, 2)", &[5; 4]), "it has the shape (2,2)");
+    }
+
+    #[test]
+    fn other_dtypes_are_named() {
+        for dtype in ["|b1", "<f2", "<c8", "<U3", "|O", "<m8[s]"] {
+            let message = format!("it holds the dtype {dtype:?}");
+            assert_refused(lens(dtype, "(0,)", &[]), &message);
+        }
+    }
+
+    #[test]
+    fn the_data_must_be_as_long_as_the_header_says() {
+        assert_refused(lens("|u1", "(1,)", &[5, 7]), "more data follows its 1");
+        assert_refused(
+            lens("<u2", "(18446744073709551615,)", &[5, 0, 7]),
+            "truncated at entry 1 of 18446744073709551615",
+        );
+    }
+
+    #[test]
+    fn a_vector_has_no_columns() {
+        let vector = file("|u1", "(1,)", &[5]);
+        let options = ReadOptions::new();
+        for options in [options.clone().column("a"), options.count_column("a")] {
+            assert_refused(read(&vector[..], &options), r#"has no column "a""#);
+        }
     }
 }

@@ -1,209 +1,308 @@
-//! Choosing a table's columns of lengths and of counts, or naming the flag that would.
+//! Choosing a table's column of lengths, and any column of counts.
+//!
+//! The caller's word comes first, and then the names in the header. Where two readings are
+//! plausible, the table is refused with the flag that would settle it: the wrong column would give
+//! a plan that looks as good as the right one.
 
-use super::records::Record;
-use super::sample::Sample;
-use crate::cli::input::names::{Role, is_named, role};
-use crate::cli::input::{Reading, Result};
+use super::outline::Outline;
+use super::preview::{has_numbers, rises};
+use super::record::Record;
+use crate::Result;
+use crate::cli::input::fault::invalid;
+use crate::cli::input::names::{MAX_NAMES_SHOWN, Role, is_named};
+use crate::cli::input::options::{CountColumn, ReadOptions};
 
-pub(crate) struct Columns {
-    pub(super) delimiter: Option<u8>,
-    pub(super) header: Option<Record>,
-    /// Rows before this line are titles or the header.
-    pub(super) first_line: u64,
-    pub(super) width: usize,
+/// The columns to read, from 0.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Columns {
     pub(super) length: usize,
     pub(super) count: Option<usize>,
-    /// Whether the first column holds numbers, so that a word there is out of place.
-    pub(super) has_numbered_rows: bool,
 }
 
-pub(crate) fn find(text: &[u8], is_whole: bool, reading: &Reading) -> Result<Columns> {
-    let sample = Sample::new(text, is_whole, reading);
-    let (header, first_row) = (sample.header.as_ref(), sample.split.rows.get(sample.start));
-    let width = header.or(first_row).map_or(1, Record::len);
-    let first_line = first_row.map_or(header.map_or(1, |header| header.line + 1), |row| row.line);
-    let names = (0..width)
-        .map(|column| header.map_or(String::new(), |header| header.text(column)))
-        .collect();
-    let (length, count) = Choice {
-        sample: &sample,
-        reading,
-        names,
-    }
-    .both()
-    .map_err(|cause| {
-        format!(
-            "line {}: {cause}",
-            header.map_or(first_line, |header| header.line)
-        )
-    })?;
-    let (delimiter, has_numbered_rows) = (
-        sample.split.delimiter,
-        sample.split.is_numbered(sample.start),
-    );
-    Ok(Columns {
-        delimiter,
-        header: sample.header,
-        first_line,
-        width,
-        length,
-        count,
-        has_numbered_rows,
-    })
-}
+impl Columns {
+    pub(super) fn choose(outline: &Outline, options: &ReadOptions) -> Result<Columns> {
+        let table = Table::new(outline);
 
-struct Choice<'a> {
-    sample: &'a Sample,
-    reading: &'a Reading,
-    /// Empty ones where there is no header.
-    names: Vec<String>,
-}
-
-impl Choice<'_> {
-    fn both(&self) -> Result<(usize, Option<usize>)> {
-        let given_count = self
-            .reading
-            .count_column
-            .as_deref()
-            .map(|wanted| self.by_flag(wanted))
-            .transpose()?;
-        let has_header = self.sample.header.is_some();
-        let is_data = |column| {
-            if has_header {
-                self.role(column) != Role::Index
-            } else {
-                self.is_numeric(column)
-            }
+        let given_count = match &options.count_column {
+            CountColumn::Given(wanted) => Some(table.find(wanted)?),
+            CountColumn::Detected | CountColumn::Absent => None,
         };
-        let data = self.those(|column| Some(column) != given_count && is_data(column));
-        let length = self
-            .reading
-            .column
-            .as_deref()
-            .map_or_else(|| self.length(&data), |wanted| self.by_flag(wanted))?;
-        match given_count {
-            Some(count) if count == length => {
-                Err("--column and --count-column name the same column".into())
-            }
-            None if !self.reading.no_counts => Ok((length, self.count(length, &data)?)),
-            _ => Ok((length, given_count)),
+        let candidates =
+            table.columns_where(|column| Some(column) != given_count && table.holds_data(column));
+
+        let length = match &options.column {
+            Some(wanted) => table.find(wanted)?,
+            None => table.detect_length(&candidates)?,
+        };
+        if given_count == Some(length) {
+            return Err(invalid("--column and --count-column name the same column"));
+        }
+
+        let count = match options.count_column {
+            CountColumn::Detected => table.detect_count(length, &candidates, options)?,
+            CountColumn::Given(_) | CountColumn::Absent => given_count,
+        };
+        Ok(Columns { length, count })
+    }
+}
+
+/// The start of a table, seen column by column.
+struct Table<'a> {
+    has_header: bool,
+    /// One for each column. They are empty if there is no header.
+    names: Vec<String>,
+    data: &'a [Record],
+}
+
+impl Table<'_> {
+    fn new(outline: &Outline) -> Table<'_> {
+        let width = outline.width();
+        let names = match &outline.header {
+            Some(header) => (0..width).map(|column| header.text(column)).collect(),
+            None => vec![String::new(); width],
+        };
+        Table {
+            has_header: outline.header.is_some(),
+            names,
+            data: &outline.data,
         }
     }
 
-    fn by_flag(&self, wanted: &str) -> Result<usize> {
-        let (exact, width) = (
-            self.those(|column| self.names[column] == wanted),
-            self.names.len(),
-        );
-        let named = if exact.is_empty() {
-            self.those(|column| is_named(&self.names[column], wanted))
-        } else {
-            exact
-        };
-        match (wanted.parse::<usize>(), &named[..]) {
-            (Ok(number), _) if (1..=width).contains(&number) => Ok(number - 1),
-            (_, &[column]) => Ok(column),
-            (_, []) => Err(format!(
+    /// The column that the caller gave, by its number from 1 or else by its name.
+    fn find(&self, wanted: &str) -> Result<usize> {
+        let width = self.names.len();
+        if let Ok(number) = wanted.parse::<usize>()
+            && (1..=width).contains(&number)
+        {
+            return Ok(number - 1);
+        }
+
+        // The exact spelling comes first, so that `Len` and `len` can be told apart.
+        let mut named = self.columns_where(|column| self.names[column] == wanted);
+        if named.is_empty() {
+            named = self.columns_where(|column| is_named(&self.names[column], wanted));
+        }
+        match named[..] {
+            [column] => Ok(column),
+            [] => Err(invalid(format!(
                 "there is no column {wanted:?} among the {width} here: {:?}",
-                self.shown()
-            )),
-            _ => Err(format!(
+                self.shown_names()
+            ))),
+            _ => Err(invalid(format!(
                 "{} columns are named {wanted:?}; give one's number, from 1, with --column",
                 named.len()
-            )),
+            ))),
         }
     }
 
-    /// `data` are the columns that are neither an index nor the given count.
-    fn length(&self, data: &[usize]) -> Result<usize> {
-        let (names, shown, has_header) = (&self.names, self.shown(), self.sample.header.is_some());
-        let is_length = |column| {
-            self.role(column).is_length()
-                || (self.role(column) == Role::Tokens && self.is_numeric(column))
-        };
-        let is_rival = |column| {
-            self.role(column) == Role::Tokens
-                || (self.role(column) != Role::Count && self.is_numeric(column))
-        };
-        let is_doubtful = |column| {
-            self.role(column) == Role::SomeLength
-                && data.iter().any(|&other| other != column && is_rival(other))
-        };
-        let named = Vec::from_iter(data.iter().copied().filter(|&column| is_length(column)));
-        Err(match (&named[..], data) {
-            (&[column], _) if is_doubtful(column) => {
-                format!(
-                    "{:?} may not be the length to pack; choose among {shown:?} with --column",
-                    names[column]
-                )
-            }
-            (&[column], _) => return Ok(column),
-            // One column of numbers with no name, or the name that pandas gives a series.
-            ([], &[column]) if !has_header || names[column] == "0" => return Ok(column),
-            _ if names.len() == 1 => return Ok(0),
-            ([], _) if has_header => {
-                format!(
-                    "none of the columns {shown:?} is named as a length; choose one with --column"
-                )
-            }
-            ([], _) => format!(
-                "there are {} columns and no header; choose one with --column 1, add --count-column 2 for a histogram, \
-                 or say with --decimal . that 1,200 is one number",
-                names.len()
-            ),
+    /// The one of the `candidates` that holds the lengths.
+    fn detect_length(&self, candidates: &[usize]) -> Result<usize> {
+        let mut named = candidates.to_vec();
+        named.retain(|&column| self.is_named_as_length(column));
+
+        match named[..] {
+            [] => self.detect_unnamed_length(candidates),
+            [column] if self.has_rival(column, candidates) => Err(invalid(format!(
+                "{:?} may not be the length to pack; choose among {:?} with --column",
+                self.names[column],
+                self.shown_names()
+            ))),
+            [column] => Ok(column),
             _ => {
-                let rivals = Vec::from_iter(named.iter().map(|&column| &names[column]));
-                format!("each of {rivals:?} could be the length; choose one with --column")
+                let names: Vec<&String> = named.iter().map(|&column| &self.names[column]).collect();
+                Err(invalid(format!(
+                    "each of {names:?} could be the length; choose one with --column"
+                )))
             }
-        })
-    }
-
-    fn count(&self, length: usize, data: &[usize]) -> Result<Option<usize>> {
-        // A histogram lists each length once, and mostly in order.
-        let rises = self.sample.split.rises(self.sample.start, length);
-        match (
-            &self.those(|column| column != length && self.role(column) == Role::Count)[..],
-            data,
-        ) {
-            ([], &[a, b])
-                if rises
-                    && self.is_numeric(a)
-                    && self.is_numeric(b)
-                    && self.reading.column.is_none() =>
-            {
-                Err(format!(
-                    "{:?} list each length once, as a histogram does; pass --count-column NAME or --no-counts",
-                    self.shown()
-                ))
-            }
-            ([], _) => Ok(None),
-            (&[count], _)
-                if rises || data.iter().all(|column| [length, count].contains(column)) =>
-            {
-                Ok(Some(count))
-            }
-            (&[count, ..], _) => Err(format!(
-                "the column {:?} could make this a histogram; pass --count-column {0:?} or --no-counts",
-                self.names[count]
-            )),
         }
     }
 
-    fn those(&self, keep: impl Fn(usize) -> bool) -> Vec<usize> {
+    fn is_named_as_length(&self, column: usize) -> bool {
+        match self.role(column) {
+            Role::Length | Role::SomeLength => true,
+            // The column may hold the tokens themselves, and not their number.
+            Role::Tokens => self.has_numbers(column),
+            Role::Count | Role::Index | Role::Other => false,
+        }
+    }
+
+    /// Whether `column` is only the length of something, such as `prompt_len`, and another could
+    /// be that of the sequence.
+    fn has_rival(&self, column: usize, candidates: &[usize]) -> bool {
+        self.role(column) == Role::SomeLength
+            && candidates
+                .iter()
+                .any(|&other| other != column && self.could_be_rival(other))
+    }
+
+    fn could_be_rival(&self, column: usize) -> bool {
+        match self.role(column) {
+            Role::Tokens => true,
+            Role::Count => false,
+            _ => self.has_numbers(column),
+        }
+    }
+
+    /// With no column named as a length, there has to be just one that it could be.
+    fn detect_unnamed_length(&self, candidates: &[usize]) -> Result<usize> {
+        // `0` is what pandas calls a series that has no name.
+        if let &[column] = candidates
+            && (!self.has_header || self.names[column] == "0")
+        {
+            return Ok(column);
+        }
+        let width = self.names.len();
+        if width == 1 {
+            return Ok(0);
+        }
+
+        if self.has_header {
+            return Err(invalid(format!(
+                "none of the columns {:?} is named as a length; choose one with --column",
+                self.shown_names()
+            )));
+        }
+        Err(invalid(format!(
+            "there are {width} columns and no header; choose one with --column 1, add \
+             --count-column 2 for a histogram, or say with --decimal . that 1,200 is one number"
+        )))
+    }
+
+    /// The column that makes the table a histogram of the `length` column, if there is one.
+    fn detect_count(
+        &self,
+        length: usize,
+        candidates: &[usize],
+        options: &ReadOptions,
+    ) -> Result<Option<usize>> {
+        let lengths_rise = rises(self.data, length);
+        let named =
+            self.columns_where(|column| column != length && self.role(column) == Role::Count);
+
+        let Some(&count) = named.first() else {
+            // Rising lengths beside one more column of numbers may be counts under another name.
+            let is_pair_of_numbers =
+                candidates.len() == 2 && candidates.iter().all(|&column| self.has_numbers(column));
+            if lengths_rise && is_pair_of_numbers && options.column.is_none() {
+                return Err(invalid(format!(
+                    "{:?} list each length once, as a histogram does; pass --count-column NAME or \
+                     --no-counts",
+                    self.shown_names()
+                )));
+            }
+            return Ok(None);
+        };
+
+        // Beside other data, a column named like a count may count something else, such as words.
+        let has_other_data = candidates
+            .iter()
+            .any(|&column| column != length && column != count);
+        if named.len() == 1 && (lengths_rise || !has_other_data) {
+            return Ok(Some(count));
+        }
+        let name = &self.names[count];
+        Err(invalid(format!(
+            "the column {name:?} could make this a histogram; pass --count-column {name:?} or \
+             --no-counts"
+        )))
+    }
+
+    /// Under a header, any column but an index holds data. Without one, only numbers do.
+    fn holds_data(&self, column: usize) -> bool {
+        if self.has_header {
+            self.role(column) != Role::Index
+        } else {
+            self.has_numbers(column)
+        }
+    }
+
+    fn columns_where(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<usize> {
         (0..self.names.len())
-            .filter(|&column| keep(column))
+            .filter(|&column| is_wanted(column))
             .collect()
     }
 
     fn role(&self, column: usize) -> Role {
-        role(&self.names[column])
+        Role::of(&self.names[column])
     }
 
-    fn is_numeric(&self, column: usize) -> bool {
-        self.sample.split.fit(self.sample.start, column, usize::MAX) > 0.0
+    fn has_numbers(&self, column: usize) -> bool {
+        has_numbers(self.data, column)
     }
 
-    fn shown(&self) -> &[String] {
-        &self.names[..self.names.len().min(20)]
+    fn shown_names(&self) -> &[String] {
+        &self.names[..self.names.len().min(MAX_NAMES_SHOWN)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use test_support::assert_refused;
+
+    use super::*;
+    use crate::cli::input::format::Head;
+
+    fn choose(text: &str, options: &ReadOptions) -> Result<Columns> {
+        let head = Head::read(&mut text.as_bytes())?;
+        Columns::choose(&Outline::find(&head, options), options)
+    }
+
+    /// The header over eight records. Their first cells rise, and `rest` follows in each.
+    fn rising(header: &str, rest: &str) -> String {
+        let records: String = (1..=8).map(|len| format!("{len},{rest}\n")).collect();
+        format!("{header}\n{records}")
+    }
+
+    #[test]
+    fn a_clear_table_needs_no_options() {
+        let cases = [
+            ("id,text,seq_len\n1,a,5\n", 2, None),
+            ("text,prompt_len\na,5\n", 1, None),
+            ("tokens,length\na b,2\n", 1, None),
+            ("a.txt,5\nb.txt,7\n", 1, None),
+            ("id,count,length\n1,120,5\n", 2, Some(1)),
+            (&rising("length,count,share", "5,12%"), 0, Some(1)),
+        ];
+        for (text, length, count) in cases {
+            let columns = choose(text, &ReadOptions::new());
+            assert_eq!(columns, Ok(Columns { length, count }), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_doubtful_table_is_refused() {
+        let cases = [
+            ("length,tokens\n5,7\n", "could be the length"),
+            ("prompt_len,total\n5,7\n", "may not be the length to pack"),
+            ("a,b\n5,7\n", "none of the columns"),
+            ("5,7\n", "2 columns and no header"),
+            ("length,n,text\n5,7,a\n", "could make this a histogram"),
+            (&rising("length,n,freq", "5,5"), "could make this a"),
+            (&rising("length,docs", "5"), "list each length once"),
+        ];
+        for (text, message) in cases {
+            assert_refused(choose(text, &ReadOptions::new()), message);
+        }
+    }
+
+    #[test]
+    fn a_column_is_given_by_its_number_or_its_name() {
+        let text = "Len,len,my size\n5,6,7\n";
+        for (wanted, length) in [("1", 0), ("len", 1), ("MySize", 2)] {
+            let columns = choose(text, &ReadOptions::new().column(wanted));
+            assert_eq!(columns.unwrap().length, length, "{wanted}");
+        }
+
+        let refusals = [
+            (ReadOptions::new().column("LEN"), "2 columns are named"),
+            (ReadOptions::new().column("4"), "there is no column \"4\""),
+            (
+                ReadOptions::new().column("1").count_column("Len"),
+                "name the same column",
+            ),
+        ];
+        for (options, message) in refusals {
+            assert_refused(choose(text, &options), message);
+        }
     }
 }

@@ -1,97 +1,204 @@
-//! Reading a table, or one length on a line, once its columns are known.
+//! Reading a table: delimited text, or one length on a line.
+//!
+//! The delimiter, the header and the columns are settled once, from the head of the file, by
+//! [`Schema::propose`]. Then [`read`] goes through the whole file by that schema. Below the header,
+//! each record gives an entry or an error. Only blank records, comments and copies of the header
+//! are skipped.
 
-pub(super) mod columns;
+mod columns;
+mod outline;
+mod preview;
+mod record;
 mod records;
-mod sample;
+mod schema;
 
 use std::io::BufRead;
 
-use super::{Lengths, Reading, Result, number};
-use columns::Columns;
-use records::{Record, Records};
+use super::fault::{invalid, on_line};
+use super::lengths::{Collector, Entry, Lengths};
+use super::number::{self, Quantity};
+use super::options::ReadOptions;
+use crate::Result;
+use record::Record;
+use records::Records;
+pub(super) use schema::Schema;
 
-pub(super) fn read(source: impl BufRead, columns: &Columns, reading: &Reading) -> Result<Lengths> {
-    let (mut records, mut record, mut lengths) = (
-        Records::new(source, columns.delimiter),
-        Record::default(),
-        Lengths::Listed(Vec::new()),
-    );
-    let mut sum = 0u64;
-    while records.next(&mut record)? {
-        if record.line < columns.first_line {
+/// What a spreadsheet's user calls a record that sums up the others.
+const TOTAL_LABELS: [&str; 6] = ["total", "totals", "sum", "grand total", "mean", "average"];
+
+pub(super) fn read(
+    source: impl BufRead,
+    schema: &Schema,
+    options: &ReadOptions,
+) -> Result<Lengths> {
+    let mut records = Records::new(source, schema.delimiter);
+    let mut record = Record::default();
+    let mut collector = Collector::new(options);
+    let mut sum_so_far = 0u64;
+
+    while records.read_next(&mut record)? {
+        if record.line < schema.first_data_line {
             continue;
         }
-        match row(&record, columns, reading) {
-            Ok((len, _)) if is_total(&record, columns, len == sum) => {
-                Err("it is a row of totals; remove it".into())
-            }
-            Ok((len, count)) => {
-                sum = sum.wrapping_add(len);
-                lengths.push(len, count, reading)
-            }
-            Err(_) if is_aside(&record, columns) => Ok(()),
-            Err(cause) => Err(cause),
+
+        let entry = match parse_entry(&record, schema, options.decimal) {
+            Ok(entry) => entry,
+            // These are asked only of a record that does not parse, so data pays nothing for them.
+            Err(_) if is_comment(&record, schema) || repeats_header(&record, schema) => continue,
+            Err(error) => return Err(on_line(record.line, error)),
+        };
+
+        if is_total(&record, schema, entry.len == sum_so_far) {
+            let error = invalid("it is a row of totals; remove it");
+            return Err(on_line(record.line, error));
         }
-        .map_err(|cause| format!("line {}: {cause}", record.line))?;
+        sum_so_far = sum_so_far.wrapping_add(entry.len);
+
+        if let Err(error) = collector.push(entry) {
+            return Err(on_line(record.line, error));
+        }
     }
-    Ok(lengths)
+    Ok(collector.finish())
 }
 
 #[inline]
-fn row(record: &Record, columns: &Columns, reading: &Reading) -> Result<(u64, Option<u64>)> {
-    let Columns {
-        width,
-        length,
-        count,
-        ..
-    } = *columns;
-    if record.len() > width && record.width() > width {
-        return Err(format!(
-            "it has {} cells, not {width}; a cell that holds the delimiter, such as 1,200, needs quotes",
-            record.width()
-        ));
+fn parse_entry(record: &Record, schema: &Schema, decimal: Option<char>) -> Result<Entry> {
+    // A cell too many may have pushed the length into another column. Blank ones do no harm.
+    let width = schema.width;
+    if record.width() > width && record.filled_width() > width {
+        return Err(invalid(format!(
+            "it has {} cells, not {width}; a cell that holds the delimiter, such as 1,200, needs \
+             quotes",
+            record.filled_width()
+        )));
     }
-    let len = number::parse(record.cell(length), reading.decimal, "length")?;
-    let count = count
-        .map(|column| number::parse(record.cell(column), reading.decimal, "count"))
-        .transpose()?;
-    if record.len() < width
-        && columns
-            .header
-            .as_ref()
-            .is_none_or(|header| record.len() < header.width())
-    {
-        return Err(format!(
+
+    let columns = schema.columns;
+    let len = number::parse(record.cell(columns.length), decimal, Quantity::Length)?;
+    let mut count = None;
+    if let Some(column) = columns.count {
+        count = Some(number::parse(
+            record.cell(column),
+            decimal,
+            Quantity::Count,
+        )?);
+    }
+
+    if is_truncated(record, schema) {
+        return Err(invalid(format!(
             "it has {} cells, not {width}; the row is truncated",
-            record.len()
-        ));
+            record.width()
+        )));
     }
-    Ok((len, count))
+    Ok(Entry { len, count })
 }
 
-/// A text may be the word "total" too, so the word alone is not enough.
+/// Whether the record lacks cells. A length in it could then have lost digits.
 #[inline]
-fn is_total(record: &Record, columns: &Columns, is_the_sum: bool) -> bool {
-    let is_labelled = || {
-        let label = record.cell(0).strip_suffix(b":").unwrap_or(record.cell(0));
-        let words = ["total", "totals", "sum", "grand total", "mean", "average"];
-        words
-            .iter()
-            .any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
-            || (label.is_empty() && is_the_sum && columns.has_numbered_rows)
-    };
-    columns.length > 0 && (is_the_sum || columns.has_numbered_rows) && is_labelled()
+fn is_truncated(record: &Record, schema: &Schema) -> bool {
+    if record.width() >= schema.width {
+        return false;
+    }
+    match &schema.header {
+        // A header may end in blank cells that the data does without.
+        Some(header) => record.width() < header.filled_width(),
+        None => true,
+    }
 }
 
-/// A comment, or the header again, as in files that were joined.
-fn is_aside(record: &Record, columns: &Columns) -> bool {
-    let is_comment = match columns.delimiter {
-        Some(b' ') => record.cell(0) == b"#",
-        _ => record.cell(0).starts_with(b"# ") && record.len() < columns.width.max(2),
+/// Whether the record sums up the others. `is_the_sum` says whether its length is their sum.
+///
+/// A text may be the word "total" too, so a label alone is not enough. The length has to be the
+/// sum, or the label has to stand where the other records have numbers. A record with no label
+/// needs both.
+#[inline]
+fn is_total(record: &Record, schema: &Schema, is_the_sum: bool) -> bool {
+    let has_column_for_label = schema.columns.length > 0;
+    if !has_column_for_label || !(is_the_sum || schema.is_numbered) {
+        return false;
+    }
+
+    let first_cell = record.cell(0);
+    let label = first_cell.strip_suffix(b":").unwrap_or(first_cell);
+    if label.is_empty() {
+        return is_the_sum && schema.is_numbered;
+    }
+    TOTAL_LABELS
+        .iter()
+        .any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+fn is_comment(record: &Record, schema: &Schema) -> bool {
+    if schema.delimiter == Some(b' ') {
+        return record.starts_with_hash();
+    }
+    // With all its cells it is data whose text starts with `# `, as Markdown's can.
+    let lacks_cells = record.width() == 1 || record.width() < schema.width;
+    lacks_cells && record.cell(0).starts_with(b"# ")
+}
+
+/// Files that were joined have their header again and again.
+fn repeats_header(record: &Record, schema: &Schema) -> bool {
+    let Some(header) = &schema.header else {
+        return false;
     };
-    let is_header = |header: &Record| {
-        (0..header.len().max(record.len()))
-            .all(|cell| header.text(cell).eq_ignore_ascii_case(&record.text(cell)))
-    };
-    is_comment || columns.header.as_ref().is_some_and(is_header)
+    let mut columns = 0..header.width().max(record.width());
+    columns.all(|column| {
+        let name = header.text(column);
+        name.eq_ignore_ascii_case(&record.text(column))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use test_support::assert_refused;
+
+    use super::*;
+    use crate::cli::input::format::Head;
+
+    fn lens(text: &str) -> Result<Vec<u32>> {
+        let options = ReadOptions::new();
+        let schema = Schema::propose(&Head::read(&mut text.as_bytes())?, &options)?;
+        read(text.as_bytes(), &schema, &options)?.expand()
+    }
+
+    #[test]
+    fn titles_comments_and_copies_of_the_header_are_skipped() {
+        let text = "An export\nid,length\n1,5\n# second file\nID,Length\n2,7\n";
+        assert_eq!(lens(text).unwrap(), [5, 7]);
+    }
+
+    #[test]
+    fn a_text_that_starts_like_a_comment_is_data() {
+        assert_eq!(lens("text,length\n# Title,5\n").unwrap(), [5]);
+        assert_refused(lens("text,length\na,5\n# Title,\n"), "line 3: the length");
+    }
+
+    #[test]
+    fn only_blank_cells_may_be_added_or_left_out() {
+        assert_eq!(lens("length,text,,\n5,a\n7,b,,,,\n").unwrap(), [5, 7]);
+        assert_refused(lens("length,text\n5,a\n7"), "line 3: it has 1 cells");
+        assert_refused(lens("length,text\n5,a\n7,b,c"), "line 3: it has 3 cells");
+    }
+
+    #[test]
+    fn a_total_needs_more_than_a_label() {
+        assert_eq!(lens("text,length\na,5\ntotal,7\n").unwrap(), [5, 7]);
+        assert_eq!(lens("text,length\na,5\n,5\n").unwrap(), [5, 5]);
+        assert_eq!(lens("id,length\n1,5\n,7\n").unwrap(), [5, 7]);
+
+        let totals = [
+            "text,length\na,5\nTotal,5\n",
+            "id,length\n1,5\nAverage:,7\n",
+            "id,length\n1,5\n,5\n",
+        ];
+        for text in totals {
+            assert_refused(lens(text), "line 3: it is a row of totals");
+        }
+    }
+
+    #[test]
+    fn a_doubt_about_the_columns_names_the_header() {
+        assert_refused(lens("Sizes\n\na,b\n5,7\n"), "line 3: none of the columns");
+    }
 }

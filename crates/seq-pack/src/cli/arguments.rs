@@ -1,0 +1,165 @@
+//! The command line, and the settings that it gives the reader and the packer.
+//!
+//! clap prints the doc comments on `Arguments`, its fields and their values as `--help`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::RangedU64ValueParser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, ValueEnum};
+
+use super::input::ReadOptions;
+use crate::{Key, MAX_TOKENS, Oversize, Packer, Strategy};
+
+/// Packs sequences into as few packs of one capacity as it can, given their lengths.
+#[derive(Parser)]
+#[command(name = "seq-pack", version)]
+pub(super) struct Arguments {
+    /// The lengths: one on a line, CSV or TSV, a length,count histogram, JSON, JSON Lines or
+    /// .npy; - for standard input
+    pub(super) file: PathBuf,
+
+    /// The tokens in one pack
+    #[arg(long, value_name = "N", value_parser = positive())]
+    pub(super) capacity: usize,
+
+    /// How hard to try
+    #[arg(long, value_enum, default_value = "best-fit")]
+    strategy: StrategyName,
+
+    /// Write the packs here as JSON Lines of row numbers, from 0; - for standard output
+    #[arg(long, value_name = "PLAN")]
+    pub(super) output: Option<PathBuf>,
+
+    /// Print one JSON object in place of the report
+    #[arg(long)]
+    pub(super) json: bool,
+
+    /// The most sequences in one pack
+    #[arg(long, value_name = "N", value_parser = positive())]
+    max_sequences: Option<usize>,
+
+    /// Count each length as the next multiple of this
+    #[arg(long, value_name = "N", value_parser = positive(), default_value_t = 1)]
+    align: usize,
+
+    /// What to do with a sequence over the capacity
+    #[arg(long, value_enum, default_value = "error")]
+    oversize: OversizeName,
+
+    /// Shuffle the packs of the plan with this seed; otherwise the longest sequences come first
+    #[arg(long, value_name = "SEED", requires = "output")]
+    shuffle: Option<u64>,
+
+    /// The column or JSON field that holds the lengths; a column may be given by its number, from 1
+    #[arg(long, visible_alias = "field", value_name = "NAME")]
+    column: Option<String>,
+
+    /// The column or field that says how many sequences have each length
+    #[arg(long, value_name = "NAME")]
+    count_column: Option<String>,
+
+    /// Take each row as one sequence, although there is a column named like a count
+    #[arg(long, conflicts_with = "count_column")]
+    no_counts: bool,
+
+    /// The decimal mark, for numbers such as 1,200 or 1.200; the other mark then groups thousands
+    #[arg(long, value_name = "MARK", value_parser = [".", ","])]
+    decimal: Option<String>,
+}
+
+// These two mirror `Strategy` and `Oversize`, which would otherwise carry a trait of clap's into
+// the public API.
+
+#[derive(Clone, Copy, ValueEnum)]
+enum StrategyName {
+    /// Best-fit decreasing: the same packs in every release
+    BestFit,
+    /// Usually within a pack or two of the optimum, in a few seconds at most
+    Tight,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum OversizeName {
+    /// Stop, naming its line
+    Error,
+    /// Cut it into pieces
+    Cut,
+    /// Keep as much of its start as fits
+    Truncate,
+    /// Leave it out
+    Drop,
+}
+
+fn positive() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=MAX_TOKENS as u64)
+}
+
+impl Arguments {
+    /// Parses a command line that starts with the program's name. To clap, `--help` and
+    /// `--version` are errors too.
+    pub(super) fn from_command_line(
+        words: impl Iterator<Item = OsString>,
+    ) -> Result<Arguments, clap::Error> {
+        let arguments = Arguments::try_parse_from(words)?;
+
+        if arguments.align > arguments.capacity {
+            let message = format!(
+                "no sequence aligned to {} fits --capacity {}",
+                arguments.align, arguments.capacity
+            );
+            return Err(Arguments::command().error(ErrorKind::ArgumentConflict, message));
+        }
+        Ok(arguments)
+    }
+
+    pub(super) fn read_options(&self) -> ReadOptions {
+        let mut options = ReadOptions::new();
+        if let Some(extension) = self.file.extension() {
+            options = options.extension(&extension.to_string_lossy());
+        }
+        if let Some(name) = &self.column {
+            options = options.column(name);
+        }
+        if let Some(name) = &self.count_column {
+            options = options.count_column(name);
+        }
+        if self.no_counts {
+            options = options.no_counts();
+        }
+        if let Some(mark) = &self.decimal {
+            options = options.decimal(if mark == "," { ',' } else { '.' });
+        }
+        // The packer would refuse a long sequence too, but only the reader knows its line.
+        if self.oversize == OversizeName::Error {
+            options = options.capacity(self.capacity).align(self.align);
+        }
+        options
+    }
+
+    pub(super) fn packer(&self) -> Packer {
+        let strategy = match self.strategy {
+            StrategyName::BestFit => Strategy::BestFit,
+            StrategyName::Tight => Strategy::Tight,
+        };
+        let oversize = match self.oversize {
+            OversizeName::Error => Oversize::Error,
+            OversizeName::Cut => Oversize::Cut,
+            OversizeName::Truncate => Oversize::Truncate,
+            OversizeName::Drop => Oversize::Drop,
+        };
+
+        let mut packer = Packer::new(self.capacity)
+            .strategy(strategy)
+            .align(self.align)
+            .oversize(oversize);
+        if let Some(max_sequences) = self.max_sequences {
+            packer = packer.max_sequences(max_sequences);
+        }
+        if let Some(seed) = self.shuffle {
+            packer = packer.shuffle_with(Key::new(seed));
+        }
+        packer
+    }
+}

@@ -1,0 +1,213 @@
+//! The lengths that a file holds, and the limits that they meet in every format.
+
+use std::collections::TryReserveError;
+use std::iter;
+
+use super::fault::invalid;
+use super::options::ReadOptions;
+use crate::{Error, ErrorKind, MAX_TOKENS, Result};
+
+/// The most sequences in one packing, whose rows are numbered by a `u32`.
+const MAX_ROWS: u32 = u32::MAX;
+
+/// The lengths of a dataset's sequences, in the form that its file has.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Lengths {
+    /// The length of each row, for [`Packer::pack`](crate::Packer::pack). A file with no sequences
+    /// gives this too.
+    Listed(Vec<u32>),
+    /// Pairs of a length and how many rows have it, for
+    /// [`Packer::pack_histogram`](crate::Packer::pack_histogram). A length may come again, and no
+    /// count is 0.
+    Counted(Vec<(u32, u64)>),
+}
+
+impl Lengths {
+    /// The length of each row. A histogram's rows are numbered in the file's order.
+    ///
+    /// ```
+    /// use seq_pack::cli::Lengths;
+    ///
+    /// let histogram = Lengths::Counted(vec![(7, 2), (5, 1)]);
+    /// assert_eq!(histogram.expand()?, [7, 7, 5]);
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::TooLarge`] if a histogram has over 2^32 − 1 rows, or they do not fit in memory.
+    pub fn expand(self) -> Result<Vec<u32>> {
+        let histogram = match self {
+            Lengths::Listed(lens) => return Ok(lens),
+            Lengths::Counted(histogram) => histogram,
+        };
+
+        let rows: u128 = histogram.iter().map(|&(_, count)| u128::from(count)).sum();
+        let mut lens = Vec::new();
+        if rows > u128::from(MAX_ROWS) || lens.try_reserve_exact(rows as usize).is_err() {
+            let message = format!(
+                "a plan for {rows} sequences is over the limit of {MAX_ROWS} or does not fit in \
+                 memory; leave out --output"
+            );
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
+
+        for (len, count) in histogram {
+            lens.extend(iter::repeat_n(len, count as usize));
+        }
+        Ok(lens)
+    }
+}
+
+/// What one record, object or element of a file says, before any limit is checked.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) len: u64,
+    /// How many sequences have that length, if the file is a histogram.
+    pub(super) count: Option<u64>,
+}
+
+/// Checks a file's entries as they are read, and gathers them into [`Lengths`].
+pub(super) struct Collector {
+    lengths: Lengths,
+    /// The longest length that is accepted. It is at most `MAX_TOKENS`, so it fits in a `u32`.
+    longest: u64,
+    capacity: usize,
+    align: usize,
+}
+
+impl Collector {
+    pub(super) fn new(options: &ReadOptions) -> Collector {
+        let align = options.align;
+        let capacity = options.capacity.unwrap_or(usize::MAX);
+        let longest = match options.capacity {
+            // Anything longer would be rounded up past the capacity.
+            Some(capacity) => MAX_TOKENS.min(capacity - capacity % align),
+            None => MAX_TOKENS,
+        };
+        Collector {
+            lengths: Lengths::Listed(Vec::new()),
+            longest: longest as u64,
+            capacity,
+            align,
+        }
+    }
+
+    /// Takes the next entry. Either every entry of a file has a count, or none has.
+    #[inline]
+    pub(super) fn push(&mut self, entry: Entry) -> Result<()> {
+        // A histogram may list lengths that no sequence has, and those cannot be too long.
+        if entry.count == Some(0) {
+            return Ok(());
+        }
+        if entry.len > self.longest {
+            return Err(self.too_long(entry.len));
+        }
+        let len = entry.len as u32;
+
+        match (&mut self.lengths, entry.count) {
+            (Lengths::Listed(lens), None) => try_push(lens, len),
+            (Lengths::Counted(histogram), Some(count)) => try_push(histogram, (len, count)),
+            // The first entry decides which kind of file this is.
+            (Lengths::Listed(lens), Some(count)) if lens.is_empty() => {
+                self.lengths = Lengths::Counted(vec![(len, count)]);
+                Ok(())
+            }
+            _ => Err(invalid(
+                "some rows have a count and others do not; pass --no-counts",
+            )),
+        }
+    }
+
+    pub(super) fn finish(self) -> Lengths {
+        self.lengths
+    }
+
+    #[cold]
+    fn too_long(&self, len: u64) -> Error {
+        if len > MAX_TOKENS as u64 {
+            let message = format!("the length {len} is over the limit of {MAX_TOKENS}");
+            return Error::new(ErrorKind::TooLarge, message);
+        }
+
+        let aligned = match self.align {
+            1 => String::new(),
+            align => format!(", aligned to {align},"),
+        };
+        let message = format!(
+            "the length {len}{aligned} is over the capacity of {}; pass --oversize cut, truncate \
+             or drop",
+            self.capacity
+        );
+        Error::new(ErrorKind::TooLong, message)
+    }
+}
+
+/// Fails where `Vec::push` would abort the process.
+#[inline]
+fn try_push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
+    values.try_reserve(1).map_err(out_of_memory)?;
+    values.push(value);
+    Ok(())
+}
+
+#[cold]
+fn out_of_memory(_: TryReserveError) -> Error {
+    Error::new(ErrorKind::TooLarge, "the lengths do not fit in memory")
+}
+
+#[cfg(test)]
+mod tests {
+    use test_support::assert_refused;
+
+    use super::*;
+
+    fn collect(options: &ReadOptions, entries: &[(u64, Option<u64>)]) -> Result<Lengths> {
+        let mut collector = Collector::new(options);
+        for &(len, count) in entries {
+            collector.push(Entry { len, count })?;
+        }
+        Ok(collector.finish())
+    }
+
+    #[test]
+    fn a_length_must_fit_once_it_is_aligned() {
+        let options = ReadOptions::new().capacity(10).align(4);
+        let fitting = collect(&options, &[(8, None)]);
+        assert_eq!(fitting, Ok(Lengths::Listed(vec![8])));
+        assert_refused(
+            collect(&options, &[(9, None)]),
+            "the length 9, aligned to 4, is over the capacity of 10",
+        );
+    }
+
+    #[test]
+    fn no_capacity_lifts_the_limit_on_a_length() {
+        let limit = MAX_TOKENS as u64;
+        for options in [ReadOptions::new(), ReadOptions::new().capacity(usize::MAX)] {
+            assert!(collect(&options, &[(limit, None)]).is_ok());
+            assert_refused(collect(&options, &[(limit + 1, None)]), "over the limit");
+        }
+    }
+
+    #[test]
+    fn a_length_that_no_sequence_has_is_skipped() {
+        let options = ReadOptions::new().capacity(10);
+        let lengths = collect(&options, &[(99, Some(0)), (5, Some(2))]);
+        assert_eq!(lengths, Ok(Lengths::Counted(vec![(5, 2)])));
+    }
+
+    #[test]
+    fn every_entry_has_a_count_or_none_has() {
+        for entries in [[(5, None), (7, Some(2))], [(7, Some(2)), (5, None)]] {
+            assert_refused(collect(&ReadOptions::new(), &entries), "--no-counts");
+        }
+    }
+
+    #[test]
+    fn a_histogram_with_too_many_rows_is_not_expanded() {
+        let histogram = Lengths::Counted(vec![(5, u64::MAX), (7, 1)]);
+        assert_refused(histogram.expand(), "18446744073709551616 sequences");
+    }
+}
