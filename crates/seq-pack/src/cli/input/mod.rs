@@ -65,8 +65,8 @@ pub struct Contents {
 /// settles it. The kind is:
 ///
 /// - [`TooLong`](crate::ErrorKind::TooLong) for a length over [`ReadOptions::capacity`];
-/// - [`TooLarge`](crate::ErrorKind::TooLarge) for a 64-bit length over
-///   [`MAX_TOKENS`](crate::MAX_TOKENS), or more lengths than fit in memory;
+/// - [`TooLarge`](crate::ErrorKind::TooLarge) for a length that fits a `u64` but is over
+///   [`MAX_TOKENS`](crate::MAX_TOKENS), or for more lengths than fit in memory;
 /// - [`InvalidInput`](crate::ErrorKind::InvalidInput) for any other fault in the file or the
 ///   options, and for a failure of `source`.
 pub fn read_lengths(mut source: impl Read, options: &ReadOptions) -> Result<Contents> {

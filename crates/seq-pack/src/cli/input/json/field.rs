@@ -54,8 +54,8 @@ pub(super) fn count_tokens<'de, A: SeqAccess<'de>>(mut tokens: A) -> Result<u64,
     Ok(count)
 }
 
-/// One token, whose value does not matter. It may not be a list: a batch of one sequence, `[[5,
-/// 7]]`, would count as one token.
+/// One token, whose value does not matter. It may not be a list, or a batch of one sequence such as
+/// `[[5, 7]]` would count as one token.
 struct Token;
 
 impl Level for Token {

@@ -153,7 +153,7 @@ impl Level for Element<'_> {
     }
 
     fn list<'de, A: SeqAccess<'de>>(self, items: A) -> Result<Option<Entry>, A::Error> {
-        // serde needs the list read to its end before the array can go on, or refuse it.
+        // serde_json would call a list that is left unread a syntax error.
         count_tokens(items)?;
         Ok(None)
     }

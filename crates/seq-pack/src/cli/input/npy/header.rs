@@ -6,9 +6,10 @@
 //! {'descr': '<i4', 'fortran_order': False, 'shape': (5,), }
 //! ```
 //!
-//! npyz parses it, but trusts it. It allocates whatever length is claimed, takes twice as long or
-//! more for each level of brackets, and multiplies the shape with no check for overflow. So the
-//! text is taken out and checked for those three first.
+//! npyz parses it, but trusts it. It allocates whatever length is claimed, takes at least twice as
+//! long for each level of brackets, and multiplies the shape with no check for overflow. So the
+//! text is taken out and checked for those three first. It is also respelled, since npyz refuses
+//! some forms that other writers use.
 
 use std::fmt::Display;
 use std::io::{self, Read};
@@ -23,6 +24,10 @@ pub(in crate::cli::input) const MAGIC: &[u8] = b"\x93NUMPY";
 /// Free: the longest header. By default numpy itself reads none so long.
 const MAX_HEADER_LEN: u32 = 1 << 16;
 
+/// Free: the longest header once its spaces are gone. One with 64 axes, which is numpy's most, is
+/// far shorter.
+const MAX_TEXT_LEN: usize = 1 << 10;
+
 /// Free: the most brackets that a header may open. A vector's opens two, for the dictionary and
 /// the shape, and a unit of time in the dtype takes one more.
 const MAX_BRACKETS: usize = 3;
@@ -32,7 +37,7 @@ const MAX_CHARACTERS_SHOWN: usize = 80;
 
 /// Frozen: spellings that are read although npyz does not take them, each beside one that it
 /// takes. They apply in this order.
-const RESPELLINGS: [(&str, &str); 9] = [
+const RESPELLINGS: [(&str, &str); 8] = [
     // Python 2 marks a long integer, as in `(5L,)`.
     ("L,", ","),
     ("L)", ")"),
@@ -44,8 +49,6 @@ const RESPELLINGS: [(&str, &str); 9] = [
     ("'=u", "'<u"),
     ("'|i", "'<i"),
     ("'|u", "'<u"),
-    // A vector needs no memory order. If the header gives one, that comes later and wins.
-    ("{", "{'fortran_order':False,"),
 ];
 
 /// Reads the header, and leaves `source` at the first element.
@@ -54,7 +57,8 @@ pub(super) fn read(source: &mut impl Read) -> Result<NpyHeader> {
     let no_plain_header =
         format!("its .npy header {text:.MAX_CHARACTERS_SHOWN$} has no plain dtype and shape");
 
-    if text.matches(['{', '(', '[']).count() > MAX_BRACKETS {
+    let brackets = text.matches(['{', '(', '[']).count();
+    if text.len() > MAX_TEXT_LEN || brackets > MAX_BRACKETS {
         return Err(invalid(no_plain_header));
     }
     let dictionary = respell(&text);
@@ -107,7 +111,10 @@ fn respell(text: &str) -> String {
     for (refused, taken) in RESPELLINGS {
         dictionary = dictionary.replace(refused, taken);
     }
-    dictionary
+
+    // npyz insists on a memory order, which a vector does not need. If the header gives one, that
+    // comes later and wins.
+    dictionary.replacen('{', "{'fortran_order':False,", 1)
 }
 
 /// Refuses a shape whose sizes npyz could not multiply. They are a header's only bare numbers.
@@ -196,10 +203,13 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn deep_brackets_are_refused_before_they_are_parsed() {
+    fn a_deep_or_long_header_is_refused_before_it_is_parsed() {
         for bracket in ["{", "(", "["] {
-            assert_refused(header(&bracket.repeat(60_000)), "no plain dtype and shape");
+            assert_refused(header(&bracket.repeat(100)), "no plain dtype and shape");
         }
+
+        let many_axes = format!("{{'descr': '<i4', 'shape': ({})}}", "1,".repeat(30_000));
+        assert_refused(header(&many_axes), "no plain dtype and shape");
     }
 
     #[test]

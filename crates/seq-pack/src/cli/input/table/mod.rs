@@ -9,7 +9,7 @@ mod columns;
 mod outline;
 mod preview;
 mod record;
-mod records;
+mod scanner;
 mod schema;
 
 use std::io::BufRead;
@@ -20,7 +20,7 @@ use super::number::{self, Quantity};
 use super::options::ReadOptions;
 use crate::Result;
 use record::Record;
-use records::Records;
+use scanner::Records;
 pub(super) use schema::Schema;
 
 /// What a spreadsheet's user calls a record that sums up the others.

@@ -1,7 +1,7 @@
 //! A table's first records as one delimiter splits them, and what can be measured on them.
 
 use super::record::Record;
-use super::records::Records;
+use super::scanner::Records;
 use crate::cli::input::format::Head;
 
 /// Frozen: the most records from which a table's schema is told.
@@ -27,8 +27,8 @@ impl Preview {
             records.push(record.clone());
         }
 
-        // The head may end inside the last record. A header and one record below it are still
-        // better kept.
+        // The head may end inside the last record. The first two stay all the same, since a header
+        // is judged by the record below it.
         if !head.is_whole_file() && records.len() > 2 {
             records.pop();
         }
