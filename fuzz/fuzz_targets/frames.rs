@@ -1,4 +1,7 @@
-//! Saved state of every kind, as it comes and with its checksums made right. What loads has to be usable.
+//! Saved state of every kind. What loads has to be usable, and to survive being saved again.
+//!
+//! Nearly every mutation breaks a checksum, and would get no further. So the input is tried as it
+//! comes, and then its body is tried in a sound frame of each kind.
 
 #![no_main]
 
@@ -11,138 +14,182 @@ use replica_group::{Grouping, Mesh};
 use seq_pack::StreamPacker;
 use tensor_fuzz::{Description, Fuzzer, TensorSpec};
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    load(bytes);
-    if let Some(body) = bytes.get(22..bytes.len().saturating_sub(4)) {
-        KINDS.iter().for_each(|kind| load(&framed(kind, body)));
-        resume(body);
-    }
-});
-
 const KINDS: [&str; 8] = [
     "key", "stream", "sys-rng", "cursor", "packer", "grouping", "mesh", "case",
 ];
 
-static FUZZER: LazyLock<Fuzzer> = LazyLock::new(|| {
-    let x = TensorSpec::new("x", ["n", "n"])
+/// The bytes of a frame before its body. `det_rng::frame` lists them.
+const HEADER_LEN: usize = 22;
+/// The bytes of a frame after its body.
+const CHECKSUM_LEN: usize = 4;
+/// The bytes that end the body of a sampler's first cursor: four counters, all 0.
+const FIRST_POSITION_LEN: usize = 4;
+
+const SHARDS: usize = 3;
+
+/// The fuzzer that is given replay tokens.
+static FUZZER: LazyLock<Fuzzer> = LazyLock::new(small_fuzzer);
+
+/// The samplers that are given cursors: one for each way of sizing a batch.
+static SAMPLERS: LazyLock<[Sampler; 3]> = LazyLock::new(samplers);
+
+fn small_fuzzer() -> Fuzzer {
+    let tensor = TensorSpec::new("x", ["n", "n"])
         .rank("rank")
         .awkward()
         .probability_broadcastable(0.5);
-    Fuzzer::new(
-        Key::new(0),
-        Description::new().sizes(["n", "rank"], 0..=2).tensor(x),
-    )
-    .unwrap()
-});
+    let description = Description::new()
+        .sizes(["n", "rank"], 0..=2)
+        .tensor(tensor);
+    Fuzzer::new(Key::new(0), description).unwrap()
+}
 
-static SAMPLERS: LazyLock<Vec<Sampler>> = LazyLock::new(|| {
-    let budget = Sizing::padded_budget(&Vec::from_iter(0..50), 99);
-    let sizings = [
-        (9, Sizing::fixed(4)),
-        (1 << 63, Sizing::by_feature([1, 7])),
-        (50, budget),
-    ];
-    let build = |(len, sizing)| {
-        Sampler::builder(Key::new(0), len, sizing)
-            .shards(3)
-            .tail(Tail::Fill)
-            .build()
-            .unwrap()
-    };
-    sizings.map(build).into()
-});
-
-fn framed(kind: &str, body: &[u8]) -> Vec<u8> {
-    let checksum = |bytes| crc32fast::hash(bytes).to_le_bytes();
-    let header = [
-        format!("SMST{kind:\0<8}\x01\0").as_bytes(),
-        &(body.len() as u32).to_le_bytes(),
+fn samplers() -> [Sampler; 3] {
+    let lens = Vec::from_iter(0..50);
+    [
+        sampler(9, Sizing::fixed(4)),
+        sampler(1 << 63, Sizing::by_feature([1, 7])),
+        sampler(50, Sizing::padded_budget(&lens, 99)),
     ]
-    .concat();
-    [&header[..], &checksum(&header), body, &checksum(body)].concat()
 }
 
-/// The value if it loads, once it is known to survive being saved again.
-macro_rules! loaded {
-    ($type:ty, $bytes:expr) => {
-        <$type>::from_bytes($bytes).inspect(|value| {
-            assert_eq!(
-                <$type>::from_bytes(&value.to_bytes()).unwrap().to_bytes(),
-                value.to_bytes()
-            );
-        })
+fn sampler(samples: usize, sizing: Sizing) -> Sampler {
+    Sampler::builder(Key::new(0), samples, sizing)
+        .shards(SHARDS)
+        .tail(Tail::Fill)
+        .build()
+        .unwrap()
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| check(bytes));
+
+fn check(bytes: &[u8]) {
+    load_as_every_type(bytes);
+
+    let Some(body) = body_of(bytes) else {
+        return;
     };
+    for kind in KINDS {
+        load_as_every_type(&framed(kind, body));
+    }
+    for sampler in &*SAMPLERS {
+        resume_at(sampler, body);
+    }
 }
 
-fn load(bytes: &[u8]) {
-    _ = loaded!(Key, bytes);
-    _ = loaded!(Cursor, bytes).map(|cursor| cursor.samples_left());
-    _ = loaded!(Stream, bytes).map(|mut stream| stream.standard_normal::<f64>());
-    _ = loaded!(SystemRng, bytes).map(|mut rng| {
-        (
-            rng.torch.rand_f32(),
-            rng.numpy.random(),
-            rng.python.random(),
-        )
-    });
-    if let Ok(mut packer) = loaded!(StreamPacker, bytes) {
-        let waiting = packer.waiting().len();
-        assert_eq!(packer.clone().flush().concat().len(), waiting);
-        (0..9).for_each(|len| _ = packer.push(len));
-        assert!(packer.summary().efficiency() >= 0.0);
-        StreamPacker::from_bytes(&packer.to_bytes()).unwrap();
+fn body_of(frame: &[u8]) -> Option<&[u8]> {
+    let end = frame.len().checked_sub(CHECKSUM_LEN)?;
+    frame.get(HEADER_LEN..end)
+}
+
+/// A frame of version 1 around any bytes.
+fn framed(kind: &str, body: &[u8]) -> Vec<u8> {
+    let mut frame = format!("SMST{kind:\0<8}").into_bytes();
+    frame.extend(1u16.to_le_bytes());
+    frame.extend((body.len() as u32).to_le_bytes());
+    frame.extend(crc32fast::hash(&frame).to_le_bytes());
+
+    frame.extend(body);
+    frame.extend(crc32fast::hash(body).to_le_bytes());
+    frame
+}
+
+/// The value in `bytes`, if they load. Saving it, loading that and saving again must change
+/// nothing.
+fn load<T, E: std::fmt::Debug>(
+    bytes: &[u8],
+    from_bytes: fn(&[u8]) -> Result<T, E>,
+    to_bytes: fn(&T) -> Vec<u8>,
+) -> Option<T> {
+    let value = from_bytes(bytes).ok()?;
+    let saved = to_bytes(&value);
+    let loaded_again = from_bytes(&saved).unwrap();
+    assert_eq!(to_bytes(&loaded_again), saved);
+    Some(value)
+}
+
+fn load_as_every_type(bytes: &[u8]) {
+    _ = load(bytes, Key::from_bytes, Key::to_bytes);
+
+    if let Some(cursor) = load(bytes, Cursor::from_bytes, Cursor::to_bytes) {
+        _ = cursor.samples_left();
     }
-    let from_mesh = loaded!(Mesh, bytes).map(|mesh| {
-        let last = mesh
-            .rank_at(&Vec::from_iter(mesh.axes().map(|(_, size)| size - 1)))
-            .unwrap();
-        let part = mesh
-            .submesh(last, mesh.axes().step_by(2).map(|(name, _)| name))
-            .unwrap();
-        Mesh::from_bytes(&part.to_bytes())
-            .unwrap()
-            .along(part.axes().take(1).map(|(name, _)| name))
-            .unwrap()
-    });
-    for grouping in [from_mesh, loaded!(Grouping, bytes)].into_iter().flatten() {
-        let last = grouping.num_groups() - 1;
-        assert!(
-            grouping
-                .members(last)
-                .unwrap()
-                .take(9)
-                .all(|rank| grouping.group_of(rank) == Ok(last))
-        );
-        assert_eq!(grouping.transpose().group_size(), grouping.num_groups());
+    if let Some(mut stream) = load(bytes, Stream::from_bytes, Stream::to_bytes) {
+        _ = stream.standard_normal::<f64>();
     }
+    if let Some(mut rng) = load(bytes, SystemRng::from_bytes, SystemRng::to_bytes) {
+        _ = rng.torch.rand_f32();
+        _ = rng.numpy.random();
+        _ = rng.python.random();
+    }
+    if let Some(packer) = load(bytes, StreamPacker::from_bytes, StreamPacker::to_bytes) {
+        use_packer(packer);
+    }
+    if let Some(mesh) = load(bytes, Mesh::from_bytes, Mesh::to_bytes) {
+        use_mesh(&mesh);
+    }
+    if let Some(grouping) = load(bytes, Grouping::from_bytes, Grouping::to_bytes) {
+        use_grouping(&grouping);
+    }
+
+    // A replay token is a frame in hexadecimal.
     if bytes.starts_with(b"SMSTcase")
-        && let Ok(case) = FUZZER.replay(
-            &bytes
-                .iter()
-                .map(|byte| format!("{byte:02x}"))
-                .collect::<String>(),
-        )
+        && let Ok(case) = FUZZER.replay(&hex::encode(bytes))
     {
         case.to_contiguous().unwrap();
     }
 }
 
-/// Any position behind a sampler's own fingerprints, which a fuzzer would never guess.
-fn resume(position: &[u8]) {
-    for sampler in &*SAMPLERS {
-        let start = sampler.start().to_bytes();
-        let forged = framed("cursor", &[&start[22..start.len() - 8], position].concat());
-        for step in Cursor::from_bytes(&forged)
-            .and_then(|cursor| sampler.steps(&cursor))
-            .into_iter()
-            .flatten()
-            .take(3)
-        {
-            step.batch(2).unwrap();
-            sampler
-                .steps(&Cursor::from_bytes(&step.resume_at().to_bytes()).unwrap())
-                .unwrap()
-                .next();
-        }
+fn use_packer(mut packer: StreamPacker) {
+    let flushed = packer.clone().flush().concat();
+    assert_eq!(flushed.len(), packer.waiting().len());
+
+    for len in 0..9 {
+        _ = packer.push(len);
+    }
+    assert!(packer.summary().efficiency() >= 0.0);
+    StreamPacker::from_bytes(&packer.to_bytes()).unwrap();
+}
+
+/// Takes every other axis at the last rank, saves and loads that, and groups along its first axis.
+fn use_mesh(mesh: &Mesh) {
+    let last_coordinates: Vec<usize> = mesh.axes().map(|(_, size)| size - 1).collect();
+    let last_rank = mesh.rank_at(&last_coordinates).unwrap();
+    let every_other_axis = mesh.axes().step_by(2).map(|(name, _)| name);
+    let submesh = mesh.submesh(last_rank, every_other_axis).unwrap();
+
+    let loaded = Mesh::from_bytes(&submesh.to_bytes()).unwrap();
+    let first_axis = submesh.axes().take(1).map(|(name, _)| name);
+    use_grouping(&loaded.along(first_axis).unwrap());
+}
+
+fn use_grouping(grouping: &Grouping) {
+    // A group can have millions of ranks, and a few of them will do.
+    let last_group = grouping.num_groups() - 1;
+    for rank in grouping.members(last_group).unwrap().take(9) {
+        assert_eq!(grouping.group_of(rank), Ok(last_group));
+    }
+    assert_eq!(grouping.transpose().group_size(), grouping.num_groups());
+}
+
+/// Resumes at any position, behind the sampler's own fingerprints. A fuzzer would never guess
+/// those.
+fn resume_at(sampler: &Sampler, position: &[u8]) {
+    let first_cursor = sampler.start().to_bytes();
+    let first_body = body_of(&first_cursor).unwrap();
+    let fingerprints = &first_body[..first_body.len() - FIRST_POSITION_LEN];
+    let forged = framed("cursor", &[fingerprints, position].concat());
+
+    let Ok(cursor) = Cursor::from_bytes(&forged) else {
+        return;
+    };
+    let Ok(steps) = sampler.steps(&cursor) else {
+        return;
+    };
+    for step in steps.take(3) {
+        step.batch(SHARDS - 1).unwrap();
+
+        let next_cursor = Cursor::from_bytes(&step.resume_at().to_bytes()).unwrap();
+        _ = sampler.steps(&next_cursor).unwrap().next();
     }
 }

@@ -1,127 +1,210 @@
-//! Any numbers as the settings of a packer, a splitter, a balancer and a sampler: an error, or a valid result.
+//! Any numbers as the settings of a packer, a splitter, a balancer and a sampler. Each has to give
+//! an error or a valid result.
+//!
+//! The input is one byte of flags, seven of settings, and then one for each length. The four types
+//! share the same seven numbers, each under names of its own.
 
 #![no_main]
 
 use dyn_sampler::{Cursor, Key, Sampler, Sizing, Tail};
-use seq_pack::{Balancer, Counting, Oversize, Packer, Splitter, Strategy};
+use seq_pack::{Balancer, Counting, Oversize, Packer, Plan, Splitter, Strategy};
 
-/// Mostly small, and otherwise next to a power of two, where the limits are.
-fn number(byte: u8) -> usize {
-    let Some(large) = byte.checked_sub(192) else {
-        return byte.into();
-    };
-    let bits = [12, 14, 16, 24, 30, 31, 32, 63][usize::from(large / 8)];
-    (1usize << bits).saturating_mul(1 + usize::from(large % 8 == 7)) - 1
-        + usize::from(large % 8 % 7 % 3)
+/// A byte below this stands for itself, and any other for a large number.
+const SMALL: usize = 192;
+
+/// The large numbers lie around 2 to these powers, where the limits are.
+const POWERS: [u32; 8] = [12, 14, 16, 24, 30, 31, 32, 63];
+
+/// More lengths would only make each run slower.
+const MAX_LENS: usize = 40;
+
+/// The parts of a plan whose limits are checked. With fillers it can have billions.
+const MAX_PARTS_CHECKED: usize = 50;
+
+type Settings = [usize; 7];
+
+struct Flags {
+    truncate: bool,
+    tight: bool,
+    fillers: bool,
+    padded: bool,
+    equal_counts: bool,
+    features_per_shard: bool,
+    tail: Tail,
 }
 
-fn assert_each_once(rows: impl Iterator<Item = usize>, len: usize) {
-    let mut rows = Vec::from_iter(rows);
-    rows.sort_unstable();
-    assert!(rows.into_iter().eq(0..len));
-}
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| check(bytes));
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let Some((&[flags, ref settings @ ..], lens)) = bytes.split_first_chunk::<8>() else {
+fn check(bytes: &[u8]) {
+    let Some((&[flags, settings @ ..], lens)) = bytes.split_first_chunk::<8>() else {
         return;
     };
-    let ([a, b, c, d, e, f, g], lens) = (
-        settings.map(number),
-        Vec::from_iter(lens.iter().take(40).map(|&len| number(len))),
-    );
-    let flag = |bit: u8| flags >> bit & 1 == 1;
+    let flags = Flags::new(flags);
+    let settings = settings.map(number);
+    let lens: Vec<usize> = lens.iter().copied().take(MAX_LENS).map(number).collect();
 
-    let packer = Packer::new(a)
-        .align(b)
-        .max_sequences(c)
-        .oversize(if flag(0) {
-            Oversize::Truncate
-        } else {
-            Oversize::Error
-        });
-    if let Ok(packing) = packer
-        .strategy(if flag(1) && a < 192 {
-            Strategy::Tight
-        } else {
-            Strategy::BestFit
-        })
-        .pack(&lens)
-    {
-        assert_each_once(
-            packing
-                .iter()
-                .flat_map(|pack| pack.rows())
-                .map(|&row| row as usize),
-            lens.len(),
-        );
-        let size = |&row: &u32| lens[row as usize].min(a / b * b).next_multiple_of(b);
-        assert!(
-            packing
-                .iter()
-                .all(|pack| pack.rows().len() <= c
-                    && pack.rows().iter().map(size).sum::<usize>() <= a)
-        );
-        assert!(packing.summary().lower_bound <= packing.summary().packs);
-    }
+    check_packer(&flags, settings, &lens);
+    check_splitter(&flags, settings, &lens);
+    check_balancer(&flags, settings, &lens);
+    check_sampler(&flags, settings, &lens);
+}
 
-    let splitter = Splitter::new(a)
-        .align(b)
-        .max_sequences(c)
-        .pad_to_multiple(d)
-        .min_count(e)
-        .count_divisor(f)
-        .group_size(g);
-    if let Ok(plan) = splitter
-        .fillers(flag(2))
-        .counting(if flag(3) {
-            Counting::Padded
-        } else {
-            Counting::Packed
-        })
-        .plan(&lens)
-    {
-        assert_each_once(plan.iter().take(lens.len()).flatten().copied(), lens.len());
-        assert!(plan.len() >= e && plan.len().is_multiple_of(f));
-        assert!(
-            plan.loads()
-                .zip(plan.iter())
-                .take(50)
-                .all(|(load, rows)| load <= a as u64 && rows.len() <= c)
-        );
-    }
-    if let Ok(plan) = Balancer::new(e)
-        .equal_counts(flag(4))
-        .fillers(flag(2))
-        .plan(&lens)
-    {
-        assert_each_once(plan.iter().take(lens.len()).flatten().copied(), lens.len());
-    }
-
-    let tail = [Tail::Keep, Tail::Drop, Tail::Fill][usize::from(flags >> 6) % 3];
-    let builder = Sampler::builder(Key::new(0), a, Sizing::by_feature(lens.clone()))
-        .features_per_shard(flag(5))
-        .tail(tail);
-    if let (Ok(before), Ok(after)) = (builder.clone().shards(b).build(), builder.shards(c).build())
-    {
-        let epoch = before.epoch(g as u64);
-        let Some(step) = epoch.get(epoch.len().saturating_sub(d as u64)) else {
-            return;
-        };
-        let rest = after
-            .rest_of_epoch(&Cursor::from_bytes(&step.resume_at().to_bytes()).unwrap())
-            .unwrap();
-        for step in rest
-            .get(rest.len().saturating_sub(1))
-            .filter(|_| lens.iter().all(|&size| size < 192))
-            .iter()
-        {
-            assert!(
-                step.batch(c - 1)
-                    .unwrap()
-                    .indices()
-                    .iter()
-                    .all(|&sample| sample < a)
-            );
+impl Flags {
+    fn new(byte: u8) -> Flags {
+        Flags {
+            truncate: byte & 1 != 0,
+            tight: byte & 2 != 0,
+            fillers: byte & 4 != 0,
+            padded: byte & 8 != 0,
+            equal_counts: byte & 16 != 0,
+            features_per_shard: byte & 32 != 0,
+            tail: match byte >> 6 {
+                1 => Tail::Drop,
+                2 => Tail::Fill,
+                _ => Tail::Keep,
+            },
         }
     }
-});
+}
+
+/// Mostly small, and otherwise next to a power of two.
+fn number(byte: u8) -> usize {
+    let Some(large) = usize::from(byte).checked_sub(SMALL) else {
+        return byte.into();
+    };
+    let power_of_two = 1usize << POWERS[large / 8];
+    match large % 8 {
+        0 | 3 | 6 => power_of_two - 1,
+        1 | 4 => power_of_two,
+        2 | 5 => power_of_two + 1,
+        _ => power_of_two.saturating_mul(2) - 1,
+    }
+}
+
+fn check_packer(flags: &Flags, settings: Settings, lens: &[usize]) {
+    let [capacity, align, max_sequences, ..] = settings;
+    let mut packer = Packer::new(capacity)
+        .align(align)
+        .max_sequences(max_sequences);
+    if flags.truncate {
+        packer = packer.oversize(Oversize::Truncate);
+    }
+    // At a large capacity, a tight packing can take too long for a fuzzer.
+    if flags.tight && capacity < SMALL {
+        packer = packer.strategy(Strategy::Tight);
+    }
+    let Ok(packing) = packer.pack(lens) else {
+        return;
+    };
+
+    let longest_piece = capacity / align * align;
+    let mut packed_rows = Vec::new();
+    for pack in packing.iter() {
+        let mut cost = 0;
+        for &row in pack.rows() {
+            let piece_len = lens[row as usize].min(longest_piece);
+            cost += piece_len.next_multiple_of(align);
+            packed_rows.push(row as usize);
+        }
+        assert!(cost <= capacity);
+        assert!(pack.rows().len() <= max_sequences);
+    }
+    assert_each_once(packed_rows, lens.len());
+    assert!(packing.summary().lower_bound <= packing.summary().packs);
+}
+
+fn check_splitter(flags: &Flags, settings: Settings, lens: &[usize]) {
+    let [
+        budget,
+        align,
+        max_sequences,
+        multiple,
+        min_count,
+        count_divisor,
+        group_size,
+    ] = settings;
+    let counting = if flags.padded {
+        Counting::Padded
+    } else {
+        Counting::Packed
+    };
+    let splitter = Splitter::new(budget)
+        .align(align)
+        .max_sequences(max_sequences)
+        .pad_to_multiple(multiple)
+        .min_count(min_count)
+        .count_divisor(count_divisor)
+        .group_size(group_size)
+        .fillers(flags.fillers)
+        .counting(counting);
+    let Ok(plan) = splitter.plan(lens) else {
+        return;
+    };
+
+    assert_plans_each_once(&plan, lens.len());
+    assert!(plan.len() >= min_count);
+    assert!(plan.len().is_multiple_of(count_divisor));
+    for (load, rows) in plan.loads().zip(plan.iter()).take(MAX_PARTS_CHECKED) {
+        assert!(load <= budget as u64);
+        assert!(rows.len() <= max_sequences);
+    }
+}
+
+fn check_balancer(flags: &Flags, settings: Settings, lens: &[usize]) {
+    let [_, _, _, _, parts, ..] = settings;
+    let balancer = Balancer::new(parts)
+        .equal_counts(flags.equal_counts)
+        .fillers(flags.fillers);
+    if let Ok(plan) = balancer.plan(lens) {
+        assert_plans_each_once(&plan, lens.len());
+    }
+}
+
+/// Stops near the end of an epoch, and finishes it on another number of shards.
+fn check_sampler(flags: &Flags, settings: Settings, sizes: &[usize]) {
+    let [
+        samples,
+        shards_before,
+        shards_after,
+        steps_from_end,
+        _,
+        _,
+        epoch_number,
+    ] = settings;
+    let builder = Sampler::builder(Key::new(0), samples, Sizing::by_feature(sizes.to_vec()))
+        .features_per_shard(flags.features_per_shard)
+        .tail(flags.tail);
+    let Ok(before) = builder.clone().shards(shards_before).build() else {
+        return;
+    };
+    let Ok(after) = builder.shards(shards_after).build() else {
+        return;
+    };
+
+    let epoch = before.epoch(epoch_number as u64);
+    let Some(stop) = epoch.get(epoch.len().saturating_sub(steps_from_end as u64)) else {
+        return;
+    };
+    let cursor = Cursor::from_bytes(&stop.resume_at().to_bytes()).unwrap();
+    let rest = after.rest_of_epoch(&cursor).unwrap();
+    let Some(last_step) = rest.get(rest.len().saturating_sub(1)) else {
+        return;
+    };
+
+    // A batch lists its samples, so a large one would not fit in memory.
+    if sizes.iter().all(|&size| size < SMALL) {
+        let batch = last_step.batch(shards_after - 1).unwrap();
+        assert!(batch.indices().iter().all(|&index| index < samples));
+    }
+}
+
+fn assert_plans_each_once(plan: &Plan, row_count: usize) {
+    // Fillers come last, so there are no rows in the parts beyond that many.
+    let rows = plan.iter().take(row_count).flatten().copied().collect();
+    assert_each_once(rows, row_count);
+}
+
+fn assert_each_once(mut rows: Vec<usize>, row_count: usize) {
+    rows.sort_unstable();
+    assert_eq!(rows, Vec::from_iter(0..row_count));
+}
