@@ -63,6 +63,7 @@ impl Fill {
     ) -> Result<Tensor> {
         let mut dims = whole.into().into_dims();
         let runs = Runs::of_slice(&dims, axis, &range)?;
+        // `of_slice` has checked that the axis exists.
         dims[axis] = range.len();
         upload(self, &runs, dims.into(), dtype, device)
     }
@@ -108,6 +109,8 @@ impl Runs {
         // If the whole can be counted, then no product below overflows.
         element_count(dims)?;
 
+        // Each index along the axis is this many consecutive elements. There is one run for each
+        // combination of the earlier axes.
         let per_index = element_count(&dims[axis + 1..])?;
         Ok(Runs {
             count: element_count(&dims[..axis])?,
@@ -119,16 +122,20 @@ impl Runs {
 
     /// The elements of all the runs, one run after another.
     fn elements<T: Element>(&self, kernel: &Kernel<T>) -> Result<Vec<T>> {
+        // This is at most the whole tensor's count, which has been checked.
         let total = self.count * self.len;
         let mut elements = reserve(total)?;
+        // `reserve` has shown that the total fits a `usize`.
         elements.resize(total as usize, T::default());
 
+        // A single run, or a slice that keeps all of its axis, is one stretch of the fill.
         let has_no_gaps = self.count == 1 || self.len == self.spacing;
         if has_no_gaps {
             kernel.write(self.start, &mut elements);
         } else if total > 0 {
-            // Runs may be tiny. A thread takes enough of them to be worth waking, and keeps its
-            // tile from one to the next.
+            // The total is positive, so `len` is too, as `par_chunks_mut` needs. Runs may be tiny.
+            // A thread takes enough of them to be worth waking, and keeps its tile from one to the
+            // next.
             let len = self.len as usize;
             let runs = elements.par_chunks_mut(len).enumerate();
             let runs = runs.with_min_len(TASK_LEN.div_ceil(len));
@@ -164,6 +171,7 @@ fn upload_as<T>(fill: &Fill, runs: &Runs, shape: Shape, device: &Device) -> Resu
 where
     T: Element + WithDType,
 {
+    // The parameters are checked before any memory is taken.
     let kernel = fill.kernel::<T>()?;
     let elements = runs.elements(&kernel)?;
     Ok(Tensor::from_vec(elements, shape, device)?)

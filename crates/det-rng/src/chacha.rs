@@ -89,6 +89,7 @@ impl RawKey {
 
     /// Reads eight little-endian words.
     pub(crate) fn from_bytes(bytes: [u8; 32]) -> RawKey {
+        // 32 bytes make exactly eight words, so nothing is left over.
         let (words, _) = bytes.as_chunks::<4>();
         RawKey(std::array::from_fn(|i| u32::from_le_bytes(words[i])))
     }

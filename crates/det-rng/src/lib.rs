@@ -1,6 +1,6 @@
 #![doc = include_str!("../README.md")]
 
-// The source is best read from the bottom up:
+// Read the source in this order, from the lowest layer up:
 //
 // - `chacha` makes every random word, and `simd` makes them many at a time.
 // - `number` turns words into integers and reals.

@@ -126,6 +126,7 @@ impl SimpleBackend for Backend {
         device: &Device,
     ) -> candle_core::Result<Tensor> {
         let variable = self.get_or_create(name, &shape, init, dtype, device)?;
+        // A variable that already existed may have been made with another shape or dtype.
         let has_shape = variable.shape();
         let has_dtype = variable.dtype();
         if *has_shape != shape || has_dtype != dtype {
@@ -164,6 +165,7 @@ fn initialise(
     device: &Device,
 ) -> candle_core::Result<Var> {
     let fill = match init {
+        // Nothing is drawn, so candle's own code will do.
         Init::Const(_) => return init.var(shape, dtype, device),
         // A fill would refuse this range as empty.
         Init::Uniform { lo, up } if lo == up => return Init::Const(lo).var(shape, dtype, device),

@@ -92,6 +92,7 @@ fn scaled_columns(weights: &[f64]) -> Vec<Column> {
         }
     }
 
+    // The largest weight has become 1, so the total is at least that.
     let total: f64 = columns.iter().map(|column| column.own_share).sum();
     let scale = columns.len() as f64 / total;
     for column in &mut columns {
@@ -112,11 +113,12 @@ fn top_up(columns: &mut [Column]) {
         }
     }
 
-    // Rounding can leave a column just short with no tall one to fill it. It is still its own
-    // alias, so it counts as full.
+    // The donor stays on its stack for as long as it is tall. Rounding can leave a column just
+    // short with no tall one to fill it. It is still its own alias, so it counts as full.
     while let Some(receiver) = short.pop()
         && let Some(&donor) = tall.last()
     {
+        // The donor gives what the receiver lacks of 1. So 1.125 and 0.375 leave it 0.5.
         let left_over = (columns[donor].own_share + columns[receiver].own_share) - 1.0;
         columns[receiver].alias = columns[donor].own;
         columns[donor].own_share = left_over;

@@ -50,6 +50,7 @@ impl Int {
 
     /// The value, if it is neither negative nor 2^128 or more.
     pub fn to_u128(&self) -> Option<u128> {
+        // There are no leading zeros, so a fifth limb means 2^128 or more.
         if self.negative || self.limbs.len() > 4 {
             return None;
         }
@@ -90,6 +91,7 @@ macro_rules! from_narrower {
     ($($type:ty)*) => {$(
         impl From<$type> for Int {
             fn from(value: $type) -> Int {
+                // Every one of these types fits an `i128`, so the cast is exact.
                 Int::from(value as i128)
             }
         }
@@ -124,7 +126,8 @@ impl FromStr for Int {
 
 impl fmt::Display for Int {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Division yields the groups of digits from the right.
+        // Division yields the groups of digits from the right. Zero has a limb too, so it gets one
+        // group.
         let mut rest = self.limbs.clone();
         let mut groups = Vec::new();
         while !rest.is_empty() {
@@ -152,6 +155,7 @@ fn append_decimal_digit(limbs: &mut Vec<u32>, digit: u8) {
     let mut carry = u64::from(digit);
     for limb in limbs.iter_mut() {
         let sum = u64::from(*limb) * 10 + carry;
+        // The cast keeps the low half. The high half is at most 9, and is carried.
         *limb = sum as u32;
         carry = sum >> u32::BITS;
     }
@@ -166,6 +170,7 @@ fn divide(limbs: &mut Vec<u32>, divisor: u32) -> u32 {
     let mut remainder = 0;
     for limb in limbs.iter_mut().rev() {
         let dividend = (remainder << u32::BITS) | u64::from(*limb);
+        // The remainder from the limb above is below the divisor, so the quotient fits one limb.
         *limb = (dividend / divisor) as u32;
         remainder = dividend % divisor;
     }

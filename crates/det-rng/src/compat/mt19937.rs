@@ -44,6 +44,7 @@ impl Mt19937 {
     pub(super) fn from_scalar(seed: u32) -> Mt19937 {
         const MULTIPLIER: u32 = 1_812_433_253;
 
+        // Word 0 keeps the seed, and each later word is made from the one before.
         let mut words = Box::new([seed; STATE_WORDS]);
         for index in 1..STATE_WORDS {
             words[index] = spread(words[index - 1], MULTIPLIER).wrapping_add(index as u32);
@@ -154,6 +155,7 @@ impl Words for Mt19937 {
 
     #[inline]
     fn next_u64(&mut self) -> u64 {
+        // numpy and torch take the first word as the high half. A `Stream` does the opposite.
         let high = u64::from(self.next_u32());
         let low = u64::from(self.next_u32());
         (high << 32) | low
@@ -162,6 +164,8 @@ impl Words for Mt19937 {
     #[inline]
     fn next_words(&mut self, mut out: &mut [u32]) {
         while !out.is_empty() {
+            // Renewal waits until a word is needed, so that the state ends as it does after single
+            // draws.
             if self.position >= STATE_WORDS {
                 self.renew(InstructionSet::best());
             }
@@ -210,10 +214,12 @@ fn twist_all(words: &mut [u32; STATE_WORDS]) {
     (0..STATE_WORDS - FAR).for_each(|index| {
         words[index] = twist(words[index], words[index + 1], words[index + FAR]);
     });
+    // From index 227 on, the far word wraps round to the front.
     (STATE_WORDS - FAR..LAST).for_each(|index| {
         let far_index = index + FAR - STATE_WORDS;
         words[index] = twist(words[index], words[index + 1], words[far_index]);
     });
+    // For the last word, the neighbour wraps round too.
     words[LAST] = twist(words[LAST], words[0], words[FAR - 1]);
 }
 

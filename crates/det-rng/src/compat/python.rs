@@ -52,6 +52,8 @@ pub struct Random {
 impl Random {
     /// `Random(seed)`. As in Python, the sign is ignored.
     pub fn new(seed: impl Into<Int>) -> Random {
+        // CPython seeds from a list of words even when there is only one. So its draws differ from
+        // those of numpy's `RandomState` for the same seed.
         Random {
             twister: Mt19937::from_words(seed.into().limbs()),
             gauss_next: None,
@@ -112,6 +114,7 @@ impl Random {
     /// If the result does not fit in memory.
     pub fn getrandbits(&mut self, k: u32) -> Result<Int> {
         let mut limbs = reserve(k.div_ceil(u32::BITS).into())?;
+        // The first word drawn is the least significant limb. A `k` of 0 draws nothing.
         for done in (0..k).step_by(u32::BITS as usize) {
             limbs.push(self.next_limb(k - done));
         }
@@ -127,6 +130,7 @@ impl Random {
         let span = Span::of(&range)?;
         let offset = match span.top.checked_add(1) {
             Some(count) => self.below(count),
+            // The range is all of `i128`, whose count fits no `u128`.
             None => self.any_u128(),
         };
         Ok(span.at(offset))
@@ -142,6 +146,7 @@ impl Random {
 
     /// `_randbelow(count)`, for a positive count.
     fn below(&mut self, count: u128) -> u128 {
+        // The bits of the count, and not of the largest value, as in CPython: a count of 4 takes 3.
         let width = u128::BITS - count.leading_zeros();
         loop {
             let value = self.next_bits(width);
@@ -155,6 +160,7 @@ impl Random {
     fn any_u128(&mut self) -> u128 {
         loop {
             let value = self.next_bits(u128::BITS);
+            // The 129th bit takes a fifth word of its own.
             if self.next_limb(1) == 0 {
                 return value;
             }
@@ -173,6 +179,7 @@ impl Random {
     /// The next limb of a number that lacks `missing` bits. A short limb is the top of its word.
     fn next_limb(&mut self, missing: u32) -> u32 {
         let width = missing.min(u32::BITS);
+        // Callers lack at least one bit, so the shift is below 32.
         self.twister.next_u32() >> (u32::BITS - width)
     }
 }

@@ -18,6 +18,7 @@ const PREFETCH_DISTANCE: usize = 64;
 
 /// `0..n` as a list, to be shuffled.
 pub(super) fn identity<T: Integer>(n: u64) -> Result<Vec<T>> {
+    // Ordinals count from a type's least value, so for a signed type that of 0 is not 0.
     let zero = T::ZERO.ordinal();
     let largest = T::MAX.ordinal() - zero;
     ensure!(
@@ -28,6 +29,7 @@ pub(super) fn identity<T: Integer>(n: u64) -> Result<Vec<T>> {
     );
 
     let mut values = reserve(n)?;
+    // `reserve` has shown that `n` fits a `usize`.
     values.extend((0..n as usize).map(|value| T::from_ordinal(zero + value as u128)));
     Ok(values)
 }
@@ -35,6 +37,7 @@ pub(super) fn identity<T: Integer>(n: u64) -> Result<Vec<T>> {
 /// Swaps `items[index_of(k)]` with `items[targets[k]]`, for each `k` in order.
 #[inline(always)]
 pub(super) fn swap_burst<T>(items: &mut [T], targets: &[usize], index_of: impl Fn(usize) -> usize) {
+    // The loop below looks ahead, so it would never fetch the first targets.
     for &target in targets.iter().take(PREFETCH_DISTANCE) {
         prefetch(items, target);
     }

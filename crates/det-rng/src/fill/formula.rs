@@ -69,8 +69,8 @@ pub(super) struct Mask<T> {
 
 /// The least and the greatest value of the element type that a fill may write.
 ///
-/// Rounding can carry a value across a bound. Rounding a value between two of the type's own cannot
-/// carry it past them, so a value is clamped to these first.
+/// Rounding to the element type can carry a value across a bound. But it cannot carry one past a
+/// value that the type holds exactly, as it does these two. So a value is clamped to them first.
 #[derive(Clone, Copy)]
 pub(super) struct Limits<R> {
     least: R,
@@ -112,6 +112,7 @@ impl<T: Element> Formula<T> {
     pub(super) fn words_per_element(&self) -> usize {
         match self {
             Formula::Uniform(_) | Formula::Normal(_) | Formula::Truncated(_) => T::Real::WORDS,
+            // Two words whatever the range and the type, so that every type gets the same integers.
             Formula::Integers(_) => 2,
             Formula::Mask(_) => 1,
         }
@@ -125,6 +126,8 @@ impl<T: Element> Formula<T> {
     fn uniform(low: f64, high: f64) -> Result<Self> {
         check_not_empty(low, high)?;
         let largest = check::float_type::<T>()?;
+        // The width is checked too, since it can overflow where neither end does: in `f32`,
+        // -3e38..3e38.
         let width = T::Real::round_from(high - low);
         ensure!(
             low.abs() <= largest && high.abs() <= largest && width.widen().is_finite(),
@@ -133,7 +136,8 @@ impl<T: Element> Formula<T> {
             T::NAME
         );
 
-        // The range excludes `high` itself.
+        // The range excludes `high` itself. It may hold no `T` at all, as 255.1..255.9 holds no
+        // `bf16`.
         let Some(limits) = limits_within::<T>(low, high.next_down(), largest) else {
             return Err(no_value_within::<T>(low, high));
         };
@@ -163,6 +167,7 @@ impl<T: Element> Formula<T> {
 
         let z_low = (low - mean) / std;
         let z_high = (high - mean) / std;
+        // Only the near end is limited. The far end may be infinite.
         ensure!(
             z_low < FARTHEST_TAIL && z_high > -FARTHEST_TAIL,
             InvalidInput,
@@ -185,6 +190,7 @@ impl<T: Element> Formula<T> {
     fn integers(span: Span<i64>) -> Result<Self> {
         let first = span.first;
         let last = span.at(span.top);
+        // The integers that `T` holds exactly are one run, so checking both ends is enough.
         ensure!(
             T::INTEGERS.contains(&first) && T::INTEGERS.contains(&last),
             InvalidInput,
@@ -212,6 +218,8 @@ impl<T: Element> Formula<T> {
             0.0
         };
         let largest = check::float_type::<T>()?;
+        // Only `f16` can fail this. It ends at 65,504, and a probability of 0.99999 scales by
+        // 100,000.
         ensure!(
             scale <= largest,
             InvalidInput,
@@ -230,13 +238,16 @@ impl<T: Element> Formula<T> {
 /// The number that a random word lies below with this probability.
 fn threshold(probability: f64) -> Result<u64> {
     check::probability(probability)?;
+    // 0.25 gives 2^30. A probability of 1 gives 2^32, which every word is below.
     Ok((probability * WORD_VALUES).round() as u64)
 }
 
 /// The least and the greatest finite `T` in `low..=high`, if there is any. `largest` is `T`'s.
 fn limits_within<T: Element>(low: f64, high: f64, largest: f64) -> Option<Limits<T::Real>> {
+    // An infinite or huge bound is brought within the type's range, as `round_up` needs.
     let low = low.max(-largest);
     let high = high.min(largest);
+    // The whole interval lies beyond that range.
     if low > high {
         return None;
     }
@@ -244,9 +255,11 @@ fn limits_within<T: Element>(low: f64, high: f64, largest: f64) -> Option<Limits
     let least = T::round_up(low);
     // Floats are symmetric about zero, so this rounds down.
     let greatest = -T::round_up(-high);
+    // The interval lies between two neighbouring values of `T`.
     if least > greatest {
         return None;
     }
+    // Both are values of `T`, so these conversions are exact.
     Some(Limits {
         least: T::Real::round_from(least),
         greatest: T::Real::round_from(greatest),

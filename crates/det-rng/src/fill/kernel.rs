@@ -84,6 +84,8 @@ impl<T: Element> Kernel<T> {
             return;
         }
 
+        // A task may begin in the middle of a tile. Then it and the task before each make that
+        // tile.
         let tasks = out.par_chunks_mut(TASK_LEN).enumerate();
         tasks.for_each(|(task, run)| {
             let run_start = start + (task * TASK_LEN) as u64;
@@ -94,9 +96,12 @@ impl<T: Element> Kernel<T> {
     /// Writes the elements from `start` on, on this thread. `cache` serves no other kernel.
     pub(crate) fn write_run(&self, mut start: u64, mut out: &mut [T], cache: &mut TileCache) {
         let words_per_element = self.formula.words_per_element();
+        // In elements: 256 of one word each, or 128 of two.
         let tile_len = TILE_WORDS / words_per_element;
 
         while !out.is_empty() {
+            // Each turn writes what `out` needs of one tile. Only the first can start in the middle
+            // of one.
             let tile_number = start / tile_len as u64;
             let skipped = (start % tile_len as u64) as usize;
             let count = out.len().min(tile_len - skipped);
@@ -105,6 +110,8 @@ impl<T: Element> Kernel<T> {
             let wanted = if self.formula.needs_whole_tile() {
                 TILE_WORDS
             } else {
+                // Up to the last word that is used. A short write can then skip the tile's later
+                // blocks.
                 (skipped + count) * words_per_element
             };
             self.make_tile(tile_number, wanted, cache);
@@ -137,6 +144,8 @@ impl<T: Element> Kernel<T> {
         cache.ready = if is_first_use { wanted } else { TILE_WORDS };
         cache.number = number;
 
+        // A tile has at least 128 elements, so its number is below 2^57 and the counter cannot
+        // overflow.
         let input = self.key.input(Domain::Fill, number * TILE_BLOCKS as u64, 0);
         self.instructions
             .write_tile(&input, &mut cache.words, cache.ready);
@@ -188,6 +197,7 @@ fn write_truncated<T: Element>(normal: Truncated<T::Real>, source: Source<'_>, o
     for (offset, (element, z)) in elements.enumerate() {
         let mut z = z.widen();
         if z < normal.z_low || z > normal.z_high {
+            // The element's own retries replace it, so its partner in the pair is not affected.
             let retries = Retries::new(source.key, source.start + offset as u64);
             z = truncated::draw(normal.z_low, normal.z_high, retries);
         }
@@ -198,6 +208,7 @@ fn write_truncated<T: Element>(normal: Truncated<T::Real>, source: Source<'_>, o
 
 #[inline(always)]
 fn write_integers<T: Element>(span: Span<i64>, source: Source<'_>, out: &mut [T]) {
+    // A range of `i64` has at most 2^64 values, so its top fits.
     let top = span.top as u64;
     let words = &source.tile[2 * source.skipped..];
     let elements = out.iter_mut().zip(words.chunks_exact(2));
@@ -209,6 +220,7 @@ fn write_integers<T: Element>(span: Span<i64>, source: Source<'_>, out: &mut [T]
             Some(bits) => bits,
             None => retries.next_u64(),
         });
+        // The offset may exceed `i64::MAX`, but the sum lies within the range, so it is exact.
         *element = T::from_integer(span.first.wrapping_add_unsigned(above_first));
     }
 }
@@ -230,6 +242,7 @@ fn write_mask<T: Element>(mask: Mask<T>, source: Source<'_>, out: &mut [T]) {
 /// Unlike pairs of neighbours, that keeps every load and store contiguous.
 #[inline(always)]
 fn standard_normals<R: Real>(tile: &Tile) -> [R; TILE_WORDS] {
+    // In elements: 128 for `f32`, and 64 for `f64`.
     let half = TILE_WORDS / R::WORDS / 2;
     // An array's length cannot depend on `R`, so for `f64` half of this goes unused.
     let mut normals = [R::default(); TILE_WORDS];

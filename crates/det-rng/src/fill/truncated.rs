@@ -81,14 +81,17 @@ impl Interval {
         let Interval { low, high } = self;
         let width = high - low;
 
+        // `high` is positive, so an interval with a negative `low` lies around zero.
         if low < 0.0 && width >= WIDE_INTERVAL {
             Proposal::Normal
         } else if low < 0.0 {
             Proposal::UniformAroundZero
         } else if width * (high + low) <= FLAT_TAIL_EXCESS {
+            // That product is high² - low², the excess at the far end.
             Proposal::UniformInTail
         } else {
-            // Robert's best choice for a tail that has no upper bound.
+            // Robert's best choice for a tail that has no upper bound. It is 1 for a tail from 0,
+            // and tends to 1 / low far out.
             let mean = 2.0 / (low + (low * low + 4.0).sqrt());
             Proposal::ExponentialInTail { mean }
         }
@@ -102,11 +105,14 @@ impl Interval {
 
         match proposal {
             Proposal::Normal => {
+                // The proposal is the normal itself, so any candidate inside is accepted, with no
+                // allowance.
                 let [z, _] = f64::normal_pair(block, &block[2..]);
                 let inside = low <= z && z <= high;
                 inside.then_some(z)
             }
             Proposal::UniformAroundZero => {
+                // The density at `z` is exp(-z² / 2) of its peak at zero.
                 let z = low + width * f64::unit(block);
                 let excess = z * z;
                 (excess <= allowance(block)).then_some(z)
@@ -122,6 +128,7 @@ impl Interval {
                 // The normal's density is largest against the proposal's at the distance `mean`.
                 let distance = mean * f64::exponential(block);
                 let excess = (distance - mean) * (distance - mean);
+                // The proposal has no upper bound, so a candidate may lie beyond `high`.
                 let inside = distance <= width;
                 (inside && excess <= allowance(block)).then_some(low + distance)
             }

@@ -48,6 +48,7 @@ impl Header {
             NotSavedState,
             "this is not a saved {kind}: it does not start with \"SMST\""
         );
+        // This comes after the magic, so that short foreign bytes are not called a truncated frame.
         let len = bytes.len();
         ensure!(
             len >= HEADER_LEN,

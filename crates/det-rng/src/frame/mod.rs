@@ -62,6 +62,7 @@ impl Format {
             TooLarge,
             "the {kind} takes {len} bytes, but a frame holds under 4 GiB"
         );
+        // `padded_kind` would panic on a kind that is too long.
         self.check_valid()?;
 
         let header = Header {
@@ -139,6 +140,8 @@ impl Format {
             "the saved {kind} is followed by {extra} trailing bytes"
         );
 
+        // The frame is exactly `whole` bytes, so the split is in range and leaves just the
+        // checksum.
         let (body, saved_checksum) = frame[HEADER_LEN..].split_at(body_len as usize);
         ensure!(
             checksum(body) == saved_checksum,
@@ -160,6 +163,7 @@ impl Format {
 
         let version = header.version;
         let newest = self.version;
+        // No valid format writes version 0, so it cannot come from an earlier release.
         ensure!(
             version > 0,
             Damaged,
@@ -210,6 +214,8 @@ impl<'a> Frame<'a> {
     /// If the body is not exactly one `T`.
     pub fn body<T: Deserialize<'a>>(&self) -> Result<T> {
         let kind = self.kind;
+        // `postcard::from_bytes` would ignore what is left over, and so take a longer type's body
+        // for a `T`.
         let (value, unread) = postcard::take_from_bytes(self.body).map_err(|cause| {
             let message = format!("the saved {kind} is damaged: its body cannot be read ({cause})");
             Error::new(ErrorKind::Damaged, message)

@@ -40,6 +40,8 @@ fn text_child(parent: &Key, text: &str) -> Key {
     let mut key = parent.raw().derive(Domain::LabelLength, len, 0);
 
     for bytes in text.as_bytes().chunks(LINK_BYTES) {
+        // Read as one little-endian number, bytes 0 to 7 are its low half and bytes 8 to 11 come
+        // next. The last four are always zero.
         let mut padded = [0; size_of::<u128>()];
         padded[..bytes.len()].copy_from_slice(bytes);
         let bits = u128::from_le_bytes(padded);

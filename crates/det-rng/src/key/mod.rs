@@ -135,6 +135,7 @@ impl Key {
     /// # Ok::<(), det_rng::Error>(())
     /// ```
     pub fn integers(&self, range: impl RangeBounds<i64> + Debug) -> Fill {
+        // An empty range is kept as its error, and is reported when the fill is written.
         Fill::new(self.0, Distribution::Integers(Span::of(&range)))
     }
 
@@ -206,6 +207,7 @@ impl FromStr for Key {
             digits = inside;
         }
 
+        // Characters are counted, not bytes, so that the message agrees with what the user sees.
         let count = digits.chars().count();
         ensure!(
             count == 64,

@@ -63,6 +63,7 @@ macro_rules! float_element {
         impl Element for $type {
             const NAME: &'static str = stringify!($type);
             const INTEGERS: RangeInclusive<i64> = {
+                // An `f16` has 11 digits, so it holds every integer up to 2,048, but not 2,049.
                 let last = 1 << $type::MANTISSA_DIGITS;
                 -last..=last
             };
@@ -81,13 +82,16 @@ macro_rules! float_element {
             }
 
             fn round_up(bound: f64) -> f64 {
+                // A 16-bit type is rounded twice here. The result may not be the very nearest, but
+                // it is one of the two values around the bound, which is enough.
                 let nearest = Self::from_real(bound as $real);
                 if f64::from(nearest) >= bound {
                     return nearest.into();
                 }
 
-                // The bits after the sign count away from zero, so for a negative value the next
-                // one up has them one lower.
+                // So the answer is the next value up. The bits after the sign count away from zero,
+                // so for a negative value they go one lower. That value is below a bound of at most
+                // 0, so it is not itself zero.
                 let next_bits = if bound > 0.0 {
                     nearest.to_bits() + 1
                 } else {

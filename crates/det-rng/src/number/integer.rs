@@ -39,6 +39,8 @@ macro_rules! integers {
 
             #[inline]
             fn ordinal(self) -> u128 {
+                // Both casts extend the sign, so the difference is exact. In `i8`, -128 has the
+                // ordinal 0, and 127 has 255.
                 (self as u128).wrapping_sub(<$type>::MIN as u128)
             }
 
@@ -117,11 +119,13 @@ pub(crate) fn up_to_u32(top: u32, mut draw: impl FnMut() -> u32) -> u32 {
 #[inline(always)]
 pub(crate) fn up_to_u64(top: u64, mut draw: impl FnMut() -> u64) -> u64 {
     let Some(count) = top.checked_add(1) else {
+        // Every draw is an offset.
         return draw();
     };
     loop {
         let product = u128::from(draw()) * u128::from(count);
         let low_half = product as u64;
+        // As for 32 bits, the first test only saves the division.
         if low_half >= count || low_half >= count.wrapping_neg() % count {
             return (product >> u64::BITS) as u64;
         }
@@ -137,6 +141,7 @@ pub(crate) fn up_to_u128(top: u128, mut draw: impl FnMut() -> u64) -> u128 {
     loop {
         let low_half = u128::from(draw());
         let high_half = u128::from(draw());
+        // The high bits are the ones that are kept. Frozen, as is drawing the low half first.
         let offset = (low_half | (high_half << 64)) >> top.leading_zeros();
         if offset <= top {
             return offset;

@@ -105,6 +105,7 @@ const fn alternating_factorials<const N: usize>(first: usize) -> [f64; N] {
     let mut coefficients = [1.0; N];
     let mut k = 1;
     while k < N {
+        // From (n - 2)! to n! there are two more factors: 5! is 3! × 4 × 5.
         let n = first + 2 * k;
         coefficients[k] = -coefficients[k - 1] / (n * (n - 1)) as f64;
         k += 1;
@@ -160,6 +161,7 @@ macro_rules! real {
             fn unit(words: &[u32]) -> Self {
                 // Only as many bits as the float holds exactly, so that nothing rounds up to 1.
                 const UNUSED_BITS: u32 = $unsigned::BITS - $float::MANTISSA_DIGITS;
+                // `EPSILON` is the gap above 1, and the gap below 1 is half of it: 2^-24 in `f32`.
                 const SPACING: $float = $float::EPSILON / 2.0;
 
                 let multiple = $read_bits(words) >> UNUSED_BITS;
@@ -183,6 +185,8 @@ macro_rules! real {
                 // doublings from 1/√2, and then undoes them.
                 let exponent = (float_bits - FRAC_1_SQRT_2.to_bits()) >> FRACTION_BITS;
                 let mantissa = $float::from_bits(float_bits - (exponent << FRACTION_BITS));
+                // u = mantissa / 2^halvings. The numerator rounds to at most 2^SCALE_BITS, so this
+                // is not negative.
                 let halvings = (SCALE_BITS - exponent as i32) as $float;
 
                 let s = (mantissa - 1.0) / (mantissa + 1.0);
@@ -207,12 +211,16 @@ macro_rules! real {
                 let bits = $read_bits(angle_words);
                 let units = ((bits & !0b11) | 0b10) as $signed;
                 let angle = units as $float * RADIANS_PER_UNIT;
+                // The sine's series has only odd powers and the cosine's only even ones, so both
+                // are polynomials in the square.
                 let sine = angle * polynomial(angle * angle, &SINE);
                 let cosine = polynomial(angle * angle, &COSINE);
 
                 // Moved up to the float's sign, the bit negates without a branch.
                 let sign = (bits & NEGATE_BIT) << ($unsigned::BITS - 1);
                 let cosine = $float::from_bits(cosine.to_bits() ^ sign);
+                // A swap mirrors the point in the diagonal, which takes the right and left quarters
+                // to the top and bottom.
                 let [x, y] = if bits & SWAP_BIT == 0 {
                     [cosine, sine]
                 } else {

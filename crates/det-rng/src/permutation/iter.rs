@@ -38,10 +38,13 @@ impl PermutationIter {
     /// Replaces the ready values with the next pending ones, of which there are some.
     fn refill(&mut self) {
         let start = self.pending.start;
+        // The minimum is taken before the cast, since what is pending may not fit a `usize`.
         let count = (self.pending.end - start).min(LANES as u64) as usize;
 
         match &self.permutation.order {
             Order::Table(table) => {
+                // This may copy more than `count` entries. The extra ones are never marked as
+                // ready.
                 for (value, &entry) in self.values.iter_mut().zip(&table[start as usize..]) {
                     *value = entry.into();
                 }
@@ -72,6 +75,7 @@ impl Iterator for PermutationIter {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
+        // The ready values have already been taken off `pending`, but are still to come.
         let next_position = self.pending.start - self.ready.len() as u64;
         (next_position..self.pending.end).size_hint()
     }
@@ -81,6 +85,8 @@ impl Iterator for PermutationIter {
         if n < self.ready.len() {
             self.ready.start += n;
         } else {
+            // The skip passes all that is ready, and may pass the end too. Then nothing stays
+            // pending.
             let beyond_ready = (n - self.ready.len()) as u64;
             let position = self.pending.start.saturating_add(beyond_ready);
             self.pending.start = position.min(self.pending.end);

@@ -94,6 +94,8 @@ impl Permutation {
         }
         match &self.order {
             Order::Table(table) => {
+                // The unused entries hold their own indices, so none of them can match a value
+                // below the length.
                 let position = table.iter().position(|&entry| u64::from(entry) == value)?;
                 Some(position as u64)
             }

@@ -84,6 +84,7 @@ struct RoundKeys {
 impl Network {
     /// The network for a length from 2 to 2^63.
     pub(super) fn new(key: &RawKey, len: u64) -> Network {
+        // For a length of 100, the largest value is 99, which has 7 bits. The low digit takes 4.
         let value_bits = u64::BITS - (len - 1).leading_zeros();
         let low_bits = value_bits.div_ceil(2);
         let double_rounds = if len < LONG_LEN {
@@ -93,6 +94,7 @@ impl Network {
         };
         Network {
             len,
+            // The high digit has the smaller half of at most 63 bits, so its count fits.
             high_count: len.div_ceil(1 << low_bits) as u32,
             low_bits,
             keys: round_keys(key, len),
@@ -129,6 +131,8 @@ impl Network {
         count: usize,
         values: &mut [u64; LANES],
     ) {
+        // One pass for every lane, in vectors. The few that land on a spare number then finish
+        // their walks one by one.
         let any_spare = instructions.run(
             #[inline(always)]
             || {
@@ -174,6 +178,7 @@ impl Network {
         let mut highs = [0; LANES];
         let mut lows = [0; LANES];
         for lane in 0..LANES {
+            // A lane may lie beyond the length. Its digits are then meaningless, and go unused.
             let number = start.wrapping_add(lane as u64);
             highs[lane] = self.high_digit(number);
             lows[lane] = self.low_digit(number);
@@ -186,6 +191,7 @@ impl Network {
             }
             for lane in 0..LANES {
                 let addend = self.low_addend(highs[lane], keys);
+                // The low digit's count is a power of two, so the mask is its remainder.
                 lows[lane] = lows[lane].wrapping_add(addend) & self.low_mask();
             }
         }
@@ -201,6 +207,8 @@ impl Network {
         let mut low = self.low_digit(number);
         for keys in self.keys[..self.double_rounds].iter().rev() {
             low = low.wrapping_sub(self.low_addend(high, keys)) & self.low_mask();
+            // Modulo the count, adding `count - addend` subtracts the addend, and nothing goes
+            // below zero.
             high = self.add_to_high(high, self.high_count - self.high_addend(low, keys));
         }
         self.join_digits(high, low)
@@ -245,6 +253,8 @@ impl Network {
 
     #[inline(always)]
     fn low_mask(&self) -> u32 {
+        // `low_bits` is from 1 to 32, so this shift is in range. `(1 << low_bits) - 1` would
+        // overflow at 32.
         u32::MAX >> (u32::BITS - self.low_bits)
     }
 }
@@ -269,6 +279,8 @@ fn round_keys(key: &RawKey, len: u64) -> [RoundKeys; SHORT_DOUBLE_ROUNDS] {
 #[inline(always)]
 fn hash(digit: u32, [first_key, second_key]: [u32; 2]) -> u32 {
     let product = (digit ^ first_key).wrapping_mul(FIRST_MULTIPLIER);
+    // A product carries bits only upwards. The fold lets its high bits reach the low bits of the
+    // next factor.
     let folded = product ^ (product >> FOLD_BITS);
     (folded ^ second_key).wrapping_mul(SECOND_MULTIPLIER)
 }

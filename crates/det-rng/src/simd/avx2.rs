@@ -32,6 +32,8 @@ macro_rules! rotate {
 pub(super) fn write_tile(input: &Block, tile: &mut Tile, wanted: usize) {
     const HALF_WORDS: usize = LANES * BLOCK_WORDS;
 
+    // Every lane starts with the same input. The intrinsics take `i32`, and the cast keeps the
+    // bits.
     let mut inputs = [_mm256_setzero_si256(); BLOCK_WORDS];
     for (vector, &word) in inputs.iter_mut().zip(input) {
         *vector = _mm256_set1_epi32(word as i32);
@@ -44,10 +46,13 @@ pub(super) fn write_tile(input: &Block, tile: &mut Tile, wanted: usize) {
     for half in tile.chunks_exact_mut(HALF_WORDS).take(wanted_halves) {
         let mut state = inputs;
         rounds!(state, _mm256_add_epi32, _mm256_xor_si256, rotate);
+        // As for a single block, the input is added back.
         for word in 0..BLOCK_WORDS {
             state[word] = _mm256_add_epi32(state[word], inputs[word]);
         }
 
+        // The transpose's first stage, on four groups of four vectors. The second is done while
+        // storing.
         let (groups, _) = state.as_chunks_mut::<4>();
         for group in groups.iter_mut() {
             *group = transpose_words(*group);
@@ -65,6 +70,7 @@ pub(super) fn write_tile(input: &Block, tile: &mut Tile, wanted: usize) {
             }
         }
 
+        // The second half is the next eight blocks.
         let blocks_done = _mm256_set1_epi32(LANES as i32);
         inputs[COUNTER_WORD] = _mm256_add_epi32(inputs[COUNTER_WORD], blocks_done);
     }

@@ -27,6 +27,8 @@ macro_rules! rotate {
 /// Writes the tile whose first block has this `input`.
 #[target_feature(enable = "avx512f")]
 pub(super) fn write_tile(input: &Block, tile: &mut Tile) {
+    // Every lane starts with the same input. The intrinsics take `i32`, and the cast keeps the
+    // bits.
     let mut inputs = [_mm512_setzero_si512(); BLOCK_WORDS];
     for (vector, &word) in inputs.iter_mut().zip(input) {
         *vector = _mm512_set1_epi32(word as i32);
@@ -37,10 +39,13 @@ pub(super) fn write_tile(input: &Block, tile: &mut Tile) {
 
     let mut state = inputs;
     rounds!(state, _mm512_add_epi32, _mm512_xor_si512, rotate);
+    // As for a single block, the input is added back.
     for word in 0..BLOCK_WORDS {
         state[word] = _mm512_add_epi32(state[word], inputs[word]);
     }
 
+    // The transpose's first stage, on four groups of four vectors. The second is done while
+    // storing.
     let (groups, _) = state.as_chunks_mut::<4>();
     for group in groups.iter_mut() {
         *group = transpose_words(*group);

@@ -85,6 +85,7 @@ impl InstructionSet {
     /// The fastest that this processor has. The standard library caches the detection, so this is
     /// cheap.
     pub(crate) fn best() -> InstructionSet {
+        // `Portable` is always available, so the fallback is never taken.
         let portable = InstructionSet(Level::Portable);
         Self::available().next().unwrap_or(portable)
     }
@@ -126,6 +127,7 @@ impl InstructionSet {
 /// Hints that `items[index]` will be needed soon. It changes no result, whatever the index.
 #[inline(always)]
 pub(crate) fn prefetch<T>(items: &[T], index: usize) {
+    // The index may lie beyond the slice, where `add` would be undefined behaviour.
     let address = items.as_ptr().wrapping_add(index);
 
     #[cfg(target_arch = "x86_64")]

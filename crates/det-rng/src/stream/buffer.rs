@@ -39,6 +39,8 @@ impl Buffer {
     /// The word at a `position` that is held.
     #[inline]
     pub(super) fn word(&self, position: u64) -> u32 {
+        // The cast may drop high bits, but the tile's length divides 2^32, so the remainder is the
+        // same.
         self.words[position as usize % TILE_WORDS]
     }
 
@@ -47,8 +49,10 @@ impl Buffer {
         if position < SHORT_STREAM_WORDS {
             let counter = self.move_to(position, BLOCK_WORDS);
             let block = key.block(Domain::Stream, counter, 0);
+            // `first` lies within the first tile, so it is its own remainder.
             self.words[self.first as usize..][..BLOCK_WORDS].copy_from_slice(&block);
         } else {
+            // A stream that goes on from its first blocks makes them again here, as part of tile 0.
             let counter = self.move_to(position, TILE_WORDS);
             let input = key.input(Domain::Stream, counter, 0);
             InstructionSet::best().write_tile(&input, &mut self.words, TILE_WORDS);

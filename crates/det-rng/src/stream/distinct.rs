@@ -32,7 +32,8 @@ pub(super) fn draw(k: u64, n: u64, mut up_to: impl FnMut(u64) -> u64) -> Result<
     let mut chosen = reserve(k)?;
     // The map is only looked up and never walked, so its order decides nothing.
     let mut touched = HashMap::new();
-    // Each swap touches at most one of the n - k later entries.
+    // Each swap touches at most one of the n - k later entries. The cast is exact, since `k` values
+    // have just been reserved.
     let most_touched = k.min(n - k) as usize;
     ensure!(
         touched.try_reserve(most_touched).is_ok(),
@@ -42,10 +43,14 @@ pub(super) fn draw(k: u64, n: u64, mut up_to: impl FnMut(u64) -> u64) -> Result<
 
     chosen.extend(0..k);
     for index in 0..k {
+        // Entries before `index` are settled. As `index < k <= n`, the subtraction cannot
+        // underflow.
         let target = index + up_to(n - 1 - index);
         if target < k {
             chosen.swap(index as usize, target as usize);
         } else {
+            // The target lies beyond the vector. If the map lacks it too, it still holds its own
+            // index.
             let later_entry = touched.entry(target).or_insert(target);
             std::mem::swap(&mut chosen[index as usize], later_entry);
         }

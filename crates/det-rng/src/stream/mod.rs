@@ -96,6 +96,7 @@ impl Stream {
         let span = Span::of(&range)?;
         let offset = match u64::try_from(span.top) {
             Ok(top) => self.up_to(top).into(),
+            // Only a 128-bit type has a range this wide.
             Err(_) => up_to_u128(span.top, || self.next_u64()),
         };
         Ok(span.at(offset))
@@ -123,12 +124,14 @@ impl Stream {
     /// If the range is empty, or its width is not finite.
     #[inline]
     pub fn uniform<T: Real>(&mut self, low: T, high: T) -> Result<T> {
+        // In `f64`, only for the messages.
         let range = low.widen()..high.widen();
         ensure!(
             low < high,
             InvalidInput,
             "cannot draw from the empty range {range:?}"
         );
+        // Both ends may be finite and the width not, as from `f32::MIN` to `f32::MAX`.
         let width = high - low;
         ensure!(
             width.widen().is_finite(),
@@ -136,7 +139,8 @@ impl Stream {
             "the range {range:?} has no finite width"
         );
 
-        // Rounding can reach `high`, in half of all draws at worst.
+        // Rounding can reach `high`, and then the value is drawn again. At worst, when the two ends
+        // are neighbouring floats, that is half of all draws.
         loop {
             let value = low + width * self.unit();
             if value < high {
@@ -162,6 +166,8 @@ impl Stream {
     #[inline]
     pub fn bernoulli(&mut self, probability: f64) -> Result<bool> {
         check::probability(probability)?;
+        // A unit is at least 0 and below 1, so a probability of 0 is never met and one of 1 always
+        // is.
         Ok(self.unit::<f64>() < probability)
     }
 
@@ -194,6 +200,7 @@ impl Stream {
 
     /// The index of a weight, in proportion to it. A zero weight is never chosen.
     pub fn weighted_index(&mut self, weights: &Weights) -> usize {
+        // Frozen: the column is drawn before the height, and the height is an `f64`.
         let column = self.index_below(weights.column_count());
         let height = self.unit();
         weights.owner(column, height)
@@ -224,6 +231,7 @@ impl Stream {
     /// Removes a random item in constant time; the last item fills the gap. `None` if there are no
     /// items.
     pub fn pop<T>(&mut self, items: &mut Vec<T>) -> Option<T> {
+        // Nothing is drawn, so the position stays where it is.
         if items.is_empty() {
             return None;
         }

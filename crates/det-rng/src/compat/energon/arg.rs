@@ -103,6 +103,7 @@ fn text_of(arg: &Arg, depth: usize) -> Result<String> {
         Arg::Str(text) => repr::string(text)?,
         Arg::Tuple(items) => {
             let inside = joined_texts(items, ", ", depth + 1)?;
+            // Python writes a tuple of one as `(1,)`.
             let trailing_comma = if items.len() == 1 { "," } else { "" };
             format!("({inside}{trailing_comma})")
         }

@@ -52,6 +52,8 @@ impl Worker {
     /// The worker that this one stands for after a restore that rotates the workers by `offset`.
     #[must_use]
     pub fn with_restore_offset(self, offset: u32) -> Worker {
+        // With no workers there is only worker 0. The sum is in 64 bits so that it cannot overflow,
+        // and the remainder fits 32 again.
         let count = u64::from(self.num_workers.max(1));
         let rotated = (u64::from(self.worker) + u64::from(offset)) % count;
         Worker {

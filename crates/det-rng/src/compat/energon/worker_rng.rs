@@ -106,6 +106,8 @@ impl WorkerRng {
         }
         check::weights(weights.iter().map(|&weight| weight.into()))?;
 
+        // The total is the last running sum, rounded as they all are. A plain `f32` sum could
+        // differ.
         let total = running_sums(weights).last().unwrap_or_default();
         ensure!(
             total.is_finite(),
@@ -113,9 +115,13 @@ impl WorkerRng {
             "the weights sum to {total}, which f32 cannot draw from; rescale them"
         );
 
+        // The product is rounded to `f32`, as in Energon. The index is how many running sums it
+        // passes.
         let draw = self.generator.rand_f32() * total;
         let passed = running_sums(weights).take_while(|&sum| self.ties.passes(draw, sum));
         let index = passed.count();
+        // Only a total of `f32::MIN_POSITIVE` or less lets the product round up to the total
+        // itself. Energon 7.4.1 would then return an index past the end.
         ensure!(
             index < weights.len(),
             InvalidInput,

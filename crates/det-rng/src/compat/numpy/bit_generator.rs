@@ -59,6 +59,7 @@ impl BitGenerator {
         let start = (halves[0] << 64) | halves[1];
         let stream = (halves[2] << 64) | halves[3];
         BitGenerator {
+            // `Pcg64::new` turns these two into an increment and a state exactly as numpy does.
             engine: Pcg64::new(start, stream),
             high_half: 0,
             is_half_waiting: false,
@@ -100,6 +101,8 @@ impl BitGenerator {
             bit_generator: NAME.into(),
             state: Pcg64State {
                 state: self.engine.state(),
+                // `rand_pcg` gives the increment without its lowest bit, which numpy's state
+                // includes.
                 inc: (self.engine.stream() << 1) | 1,
             },
             has_uint32: self.is_half_waiting.into(),
@@ -134,6 +137,7 @@ impl Words for BitGenerator {
 
     #[inline]
     fn next_words(&mut self, mut out: &mut [u32]) {
+        // A half left by an earlier draw goes out first.
         if self.is_half_waiting && !out.is_empty() {
             out[0] = self.next_u32();
             out = &mut out[1..];
@@ -145,6 +149,7 @@ impl Words for BitGenerator {
             let low_half = self.split_next();
             *pair = [low_half, self.high_half];
         }
+        // An odd count leaves a high half waiting, as single draws would.
         if let [word] = odd_one {
             *word = self.next_u32();
         }

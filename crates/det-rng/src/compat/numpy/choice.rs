@@ -21,6 +21,7 @@ pub(super) fn with_p(
     let mut choices = reserve(size as u64)?;
     for _ in 0..size {
         let draw = random();
+        // The last sum is 1 and the draw is below it, so this is always an index of `p`.
         choices.push(sums.partition_point(|&sum| sum <= draw));
     }
     Ok(choices)
@@ -35,7 +36,9 @@ fn running_sums(p: &[f64]) -> Result<Vec<f64>> {
         sums[index] += sums[index - 1];
     }
 
+    // The check above has refused an empty list.
     let total = sums[sums.len() - 1];
+    // numpy's own tolerance, about 1.5e-8.
     let tolerance = f64::EPSILON.sqrt();
     ensure!(
         (total - 1.0).abs() <= tolerance,

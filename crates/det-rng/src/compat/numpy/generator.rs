@@ -101,6 +101,8 @@ impl Generator {
     /// # Errors
     /// If `high` is below `low`, or the width is not finite.
     pub fn uniform(&mut self, low: f64, high: f64) -> Result<f64> {
+        // `RandomState` and CPython take a range that runs downwards, but numpy's `Generator`
+        // refuses one.
         ensure!(
             low <= high,
             InvalidInput,
@@ -116,8 +118,10 @@ impl Generator {
     /// If the range is empty.
     pub fn integers(&mut self, range: impl RangeBounds<i64> + Debug) -> Result<i64> {
         let span = Span::of(&range)?;
-        // Unlike its shuffle, this uses Lemire's method, as our own streams do.
+        // Unlike numpy's shuffle, this uses Lemire's method, as a `Stream` does. The top of a range
+        // of `i64` fits a `u64`.
         let offset = match u32::try_from(span.top) {
+            // numpy draws nothing here, where `up_to_u32` would take a word.
             Ok(0) => 0,
             Ok(top) => up_to_u32(top, || self.bits.next_u32()).into(),
             Err(_) => up_to_u64(span.top as u64, || self.bits.next_u64()).into(),

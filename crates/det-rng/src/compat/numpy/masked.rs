@@ -21,6 +21,7 @@ pub(super) fn up_to(engine: &mut impl Words, top: u64) -> u64 {
     if top == 0 {
         return 0;
     }
+    // Ones up to the highest bit of `top`: 5 gives 7. So over half of all draws are accepted.
     let mask = u64::MAX >> top.leading_zeros();
     let fits_one_word = u32::try_from(top).is_ok();
     loop {
@@ -52,6 +53,7 @@ pub(super) fn shuffle<T>(engine: &mut impl Words, items: &mut [T]) {
     let mut targets = [0; BURST_LEN];
     while index > 0 {
         let mask = usize::MAX >> index.leading_zeros();
+        // The mask serves the indices above `mask / 2`. For the mask 7, those are 4 to 7.
         let swaps_under_mask = index - mask / 2;
         let words = &mut words[..swaps_under_mask.min(BURST_LEN)];
         engine.next_words(words);
@@ -72,6 +74,8 @@ fn accept(words: &[u32], mask: usize, index: usize, targets: &mut [usize; BURST_
         // bounds check.
         let target = word as usize & mask;
         targets[accepted % BURST_LEN] = target;
+        // The swap that is waiting is at `index - accepted`. A burst has at most `index` words, so
+        // that cannot underflow.
         accepted += usize::from(target <= index - accepted);
     }
     accepted

@@ -106,6 +106,8 @@ impl RandomState {
     /// If the range is empty.
     pub fn randint(&mut self, range: impl RangeBounds<i64> + Debug) -> Result<i64> {
         let span = Span::of(&range)?;
+        // Unlike `Generator::integers`, this masks and rejects. The top of a range of `i64` fits a
+        // `u64`.
         let offset = masked::up_to(&mut self.twister, span.top as u64);
         Ok(span.at(offset.into()))
     }

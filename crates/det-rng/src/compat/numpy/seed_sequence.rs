@@ -169,6 +169,8 @@ impl SeedSequence {
     /// "mix_entropy".
     fn pool(&self) -> [u32; POOL_WORDS] {
         let words = self.input_words();
+        // One hasher serves all three stages. Its constant moves on with each use, so their order
+        // is frozen.
         let mut hasher = INPUT_HASHER;
         let mut pool = std::array::from_fn(|index| hasher.hash(words[index]));
 
@@ -183,6 +185,7 @@ impl SeedSequence {
 
         // Then so is each word that the pool was too small to take.
         for &word in &words[POOL_WORDS..] {
+            // The word is hashed afresh for each target, and so differently each time.
             for target in &mut pool {
                 *target = mix(*target, hasher.hash(word));
             }
@@ -200,6 +203,8 @@ struct Hasher {
 
 impl Hasher {
     fn hash(&mut self, word: u32) -> u32 {
+        // As in numpy, the xor takes the constant before it moves on, and the product takes it
+        // after.
         let masked = word ^ self.constant;
         self.constant = self.constant.wrapping_mul(self.multiplier);
         fold_halves(masked.wrapping_mul(self.constant))

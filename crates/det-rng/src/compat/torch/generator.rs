@@ -74,11 +74,14 @@ impl Generator {
     #[inline]
     pub fn rand_f64(&mut self) -> f64 {
         let draw = self.state.for_drawing().next_u64();
+        // The remainder is the low 53 bits.
         real::unit_f64(draw % (1 << F64_BITS))
     }
 
     /// `torch.rand((), dtype=torch.float16)`.
     pub fn rand_f16(&mut self) -> f16 {
+        // Before 2.13 the real has only as many bits as an `f16` holds, so this conversion is
+        // exact.
         let value = f16::from_f32(self.unit_from_low_bits(self.rules.f16_bits()));
         // Rounding can reach 1, which torch turns into 0.
         if value == f16::ONE { f16::ZERO } else { value }
@@ -87,6 +90,7 @@ impl Generator {
     /// `torch.rand((), dtype=torch.bfloat16)`.
     pub fn rand_bf16(&mut self) -> bf16 {
         let value = bf16::from_f32(self.unit_from_low_bits(self.rules.bf16_bits()));
+        // As for `f16`, torch turns a 1 into 0.
         if value == bf16::ONE {
             bf16::ZERO
         } else {
@@ -102,6 +106,7 @@ impl Generator {
     #[inline]
     pub fn randint(&mut self, range: impl RangeBounds<i64> + Debug) -> Result<i64> {
         let span = Span::of(&range)?;
+        // A `u128`, so even the 2^64 values of a whole `i64` are counted.
         let count = span.top + 1;
 
         let twister = self.state.for_drawing();
@@ -121,6 +126,7 @@ impl Generator {
     /// `torch.empty((), dtype=torch.int64).random_()`.
     pub fn random_i64(&mut self) -> i64 {
         let draw = self.state.for_drawing().next_u64();
+        // Clearing the sign bit is torch's remainder by 2^63.
         draw as i64 & i64::MAX
     }
 

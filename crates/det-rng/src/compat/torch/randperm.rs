@@ -30,6 +30,8 @@ pub(super) fn narrow<T>(engine: &mut impl Words, items: &mut [T]) {
         let targets = &mut targets[..count];
         for (k, (target, &word)) in targets.iter_mut().zip(&words).enumerate() {
             let index = first + k;
+            // The target is one of the `len - index` entries from `index` on. There are at least
+            // two.
             *target = index + word as usize % (len - index);
         }
         swap_burst(items, targets, |k| first + k);
@@ -45,6 +47,7 @@ pub(super) fn wide<T>(engine: &mut impl Words, items: &mut [T]) {
         let targets = &mut targets[..BURST_LEN.min(len - first)];
         for (k, target) in targets.iter_mut().enumerate() {
             let index = first + k;
+            // Index 0 can only swap with itself, but torch draws for it all the same.
             *target = (engine.next_u64() % (index as u64 + 1)) as usize;
         }
         swap_burst(items, targets, |k| first + k);

@@ -43,7 +43,8 @@ impl Rules {
         match numbers[..] {
             [Some(2), Some(5), ..] => Ok(Rules::V2_5),
             [Some(2), Some(6), ..] => Ok(Rules::V2_6),
-            // This leaves out 2.7.0, whose rules were not checked.
+            // This leaves out 2.7.0, whose rules were not checked. A bare "2.7" is taken for a
+            // later patch.
             [Some(2), Some(7)] | [Some(2), Some(7), Some(1..), ..] => Ok(Rules::V2_7),
             [Some(2), Some(8..=10), ..] => Ok(Rules::V2_7),
             [Some(2), Some(13..=16), ..] => Ok(Rules::V2_13),

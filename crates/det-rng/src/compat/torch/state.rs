@@ -49,6 +49,7 @@ impl State {
     pub(super) fn seeded(seed: u64) -> State {
         State {
             seed,
+            // torch records all 64 bits of the seed, but seeds the twister with the low 32.
             twister: Mt19937::from_scalar(seed as u32),
             undrawn_next: Some(0),
             cached_normals: [0; NORMALS_LEN],
@@ -65,6 +66,7 @@ impl State {
             bytes.len()
         );
 
+        // The next three checks are torch's own.
         let left = i32::from_le_bytes(field(bytes, LEFT_AT));
         ensure!(
             (1..=STATE_WORDS as i32).contains(&left),
@@ -85,6 +87,7 @@ impl State {
         );
 
         let words = narrow_words(&bytes[WORDS_AT..NORMALS_AT])?;
+        // `left` is from 1 to 624, so the position is from 624 down to 1.
         let position = LEFT_PLUS_POSITION - left as u32;
         Ok(State {
             seed: u64::from_le_bytes(field(bytes, SEED_AT)),

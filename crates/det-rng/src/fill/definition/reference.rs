@@ -41,6 +41,7 @@ impl Source {
         let mut x = input;
         for _ in 0..4 {
             for [a, b, c, d] in COLUMNS.into_iter().chain(DIAGONALS) {
+                // The definition's four lines are the same two twice, with other rotations.
                 for [first_turn, second_turn] in [[16, 12], [8, 7]] {
                     x[a] = x[a].wrapping_add(x[b]);
                     x[d] = (x[d] ^ x[a]).rotate_left(first_turn);
@@ -112,6 +113,8 @@ impl Float {
             .map(|k| 2.0 / f64::from(2 * k + 1))
             .collect();
 
+        // The split is by plain halving, which is exact, and so checks the crate's trick with the
+        // float's bits.
         let mut m = self.round(((b >> 1) | 1) as f64);
         let mut e = 0;
         while m >= 2.0 * root_half {
@@ -135,6 +138,7 @@ impl Float {
 
         let radius = self.round((2.0 * self.exponential(radius_bits)).sqrt());
         let unsigned_units = (b & !1) | 2;
+        // An `f32` has 32 bits of its own, so there bit 31 is the sign.
         let units = self.pick((unsigned_units as i32).into(), unsigned_units as i64);
         let scale = quarter_pi / (1u64 << (self.width() - 1)) as f64;
         let angle = self.round(self.round(units as f64) * scale);
@@ -183,6 +187,7 @@ struct Type {
 impl Type {
     /// The least finite value that is not below `bound`, by bisection on the bits of its magnitude.
     fn least_from(&self, bound: f64) -> f64 {
+        // `inner` is never above the bound's magnitude. `outer` is above it, or is infinity.
         let mut inner = 0;
         let mut outer = self.infinity_bits;
         while outer - inner > 1 {
@@ -193,6 +198,8 @@ impl Type {
                 outer = middle;
             }
         }
+        // For a positive bound, `inner` will do only if it equals the bound. For a negative one it
+        // always does, since negating it gives a value that is not below the bound.
         let is_inner_too_low = (self.decode)(inner) < bound;
         let bits = if is_inner_too_low { outer } else { inner };
         (self.decode)(bits).copysign(bound)
@@ -299,6 +306,8 @@ fn integer(source: &Source, [first, last]: [i64; 2], i: u64) -> i64 {
 fn elements<T: Element>(fill: &Fill) -> Vec<(u64, T)> {
     const LEN: u64 = 300;
     let mut elements = Vec::new();
+    // The counter's low half carries at position 2^35 with 64 bits for each element, and at 2^36
+    // with 32.
     for start in [0, (1 << 35) - 150, (1 << 36) - 150, u64::MAX - LEN] {
         let mut out = [T::default(); LEN as usize];
         fill.write_from(start, &mut out).unwrap();
