@@ -25,5 +25,6 @@ pub(crate) fn is_permutation(values: impl IntoIterator<Item = usize>, len: usize
         }
         seen[value] = true;
     }
+    // No value was repeated or out of range, but there may have been too few.
     !seen.contains(&false)
 }

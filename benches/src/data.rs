@@ -67,6 +67,8 @@ impl LogNormal {
             .normal(self.median.ln(), self.sigma)
             .write(&mut logarithms)?;
 
+        // Clipping piles lengths up at the ends of the range, as truncating real sequences does.
+        // With the median at the upper end, half of them lie there.
         let lens = logarithms
             .iter()
             .map(|logarithm| (logarithm.exp() as usize).clamp(*range.start(), *range.end()));

@@ -71,6 +71,7 @@ fn main() -> Result<()> {
         let record = benchmark
             .run(&mut setup)
             .with_context(|| format!("the row {} failed", benchmark.name()))?;
+        // Only a timed benchmark has a record.
         records.extend(record);
     }
 

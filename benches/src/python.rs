@@ -70,6 +70,8 @@ impl Python {
 
         let mut line = String::new();
         process.answers.read_line(&mut line)?;
+        // If the process has died, the line is empty and fails here. Its traceback goes straight to
+        // our standard error.
         let mut answer: Value = serde_json::from_str(&line).context("the Python peer failed")?;
         let seconds = answer["seconds"].as_f64();
         Ok(Some(Answer {

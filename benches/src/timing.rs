@@ -44,6 +44,7 @@ pub(crate) fn time<T>(repeats: u32, mut work: impl FnMut() -> T) -> (f64, T) {
     drop(black_box(Vec::<u8>::with_capacity(TIDYING_BYTES)));
 
     let start = Instant::now();
+    // One call fewer than `repeats`. The last comes after the loop, so that its result is kept.
     for _ in 1..repeats {
         drop(black_box(work()));
     }
@@ -64,6 +65,7 @@ pub(crate) fn alternate(rounds: usize, mut round: impl FnMut() -> Result<Times>)
         peer.extend(times.peer);
     }
 
+    // A Python peer gives no times without `--peers`, and an empty list has no median.
     if peer.is_empty() {
         return Ok(Times::without_peer(median(ours)));
     }

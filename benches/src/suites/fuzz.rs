@@ -54,6 +54,7 @@ impl Tensors {
     fn description(&self) -> Description {
         let tensor = TensorSpec::new("x", self.axis_names("size"))
             .steps(self.axis_names("step"))
+            // `peers.py` gives torch's `probability_contiguous` the same value.
             .probability_unpermuted(0.5);
         Description::new()
             .sizes(self.axis_names("size"), self.sizes.clone())
@@ -96,6 +97,7 @@ impl Survey {
         let mut elements = 0.0;
         let mut contiguous = 0.0;
         for case in fuzzer.cases().take(count) {
+            // The description has just one tensor.
             let tensor = case?.into_candle(&Device::Cpu)?.remove(0);
             elements += tensor.elem_count() as f64;
             contiguous += f64::from(tensor.is_contiguous());
@@ -109,6 +111,7 @@ impl Survey {
     fn check_near(self, expected: Survey) -> Result<()> {
         let elements_error = (self.mean_elements / expected.mean_elements - 1.0).abs();
         let share_error = (self.contiguous_share - expected.contiguous_share).abs();
+        // The bounds are loose, since a survey may be of as few as 60 random tensors.
         ensure!(
             elements_error < 0.1 && share_error < 0.2,
             "{} elements, {} contiguous",

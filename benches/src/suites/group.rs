@@ -46,6 +46,8 @@ fn round(setup: &mut Setup) -> Result<Times> {
     let Some(answer) = setup.python.ask(&request)? else {
         return Ok(Times::without_peer(ours));
     };
+    // The digest is of all the groups end to end, so their order and the order within each have to
+    // match the peer's.
     let words: Vec<u32> = ranks.iter().map(|&rank| rank as u32).collect();
     ensure!(answer.result == digest(&words), "the groups differ");
     Ok(Times::both(ours, answer.seconds))

@@ -30,11 +30,11 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[
     },
 ];
 
-/// The rows of a batch, in each of these benchmarks.
+/// Free: the rows of a batch, in each of these benchmarks.
 const BATCH_ROWS: usize = 512;
-/// The parts that a batch is balanced into.
+/// Free: the parts that a batch is balanced into.
 const PARTS: usize = 64;
-/// The most tokens in a micro-batch of the round trip.
+/// Free: the most tokens in a micro-batch of the round trip.
 const MICRO_BATCH_TOKENS: usize = 32_768;
 
 /// The name and the type of each tensor that makes the round trip.
@@ -133,6 +133,7 @@ impl PaddedBatch {
 
         let mut fields = Vec::new();
         for (name, dtype) in FIELDS {
+            // No value is 0, so a token that is lost cannot pass for padding.
             let fill = Key::new(0).child(name).integers(1..50_000);
             let values = fill.tensor(mask.shape(), dtype, &Device::Cpu)?;
             // Unpacking pads with zeros, so only a field that is padded so can come back equal.
@@ -159,6 +160,7 @@ impl RoundTrip {
         let plan = Splitter::new(MICRO_BATCH_TOKENS).plan(rows.lens())?;
         let micro_batches = rows.pack(&plan)?;
 
+        // A trainer would unpack a model's outputs here. The packed fields stand in for them.
         let mut restored = Vec::new();
         for (name, _) in FIELDS {
             let mut packed = Vec::new();
@@ -191,6 +193,7 @@ impl RoundTrip {
         for (restored, field) in self.restored.iter().zip(&batch.fields) {
             let is_same = match field.dtype() {
                 DType::I64 => restored.to_vec2::<i64>()? == field.to_vec2::<i64>()?,
+                // `FIELDS` has only these two types.
                 _ => restored.to_vec2::<f32>()? == field.to_vec2::<f32>()?,
             };
             ensure!(is_same, "a field changed");
@@ -203,6 +206,7 @@ impl RoundTrip {
 fn round_trip() -> Result<Times> {
     const ROUNDS: usize = 21;
     let batch = PaddedBatch::random()?;
+    // One trip that is not timed gives the sizes of the peer's buffers.
     let buffers = RoundTrip::make(&batch)?.into_buffers();
 
     alternate(ROUNDS, || {

@@ -65,14 +65,14 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[
     },
 ];
 
-/// A small input is packed again and again, up to about this many rows, so that a timing is not
-/// too short to measure.
+/// Free: a small input is packed again and again, up to about this many rows, so that a timing is
+/// not too short to measure.
 const ROWS_PER_TIMING: u32 = 200_000;
-/// Above this many rows the peer takes seconds, so there are fewer rounds.
+/// Free: above this many rows the peer takes seconds, so there are fewer rounds.
 const MANY_ROWS: usize = 2_000_000;
-/// The packs that [`triplets`] cuts up.
+/// Free: the packs that [`triplets`] cuts up.
 const TRIPLETS: usize = 20_000;
-/// The most rows of a dataset that [`streaming`] takes.
+/// Free: the most rows of a dataset that [`streaming`] takes.
 const STREAMED_ROWS: usize = 1_000_000;
 
 /// Rows to pack.
@@ -116,6 +116,7 @@ impl Problem<'_> {
 
     /// Checks that `packs`, each given as its rows, hold every row once and keep to the capacity.
     fn check(self, packs: impl Iterator<Item = impl Iterator<Item = usize>> + Clone) -> Result<()> {
+        // This comes first, since it also shows that every row below is in range.
         ensure!(
             is_permutation(packs.clone().flatten(), self.lens.len()),
             "a row is missing or repeated"
@@ -226,6 +227,8 @@ fn triplets() -> Result<String> {
 fn cut_into_triplets(capacity: usize, allowed: Range<usize>) -> Result<Vec<usize>> {
     let mut stream = Key::new(1).stream();
     let mut lens = Vec::new();
+    // Two lengths are drawn, and the third is what is left of the capacity. If that is not allowed,
+    // all three are thrown away.
     while lens.len() < 3 * TRIPLETS {
         let first = stream.integer(allowed.clone())?;
         let second = stream.integer(allowed.clone())?;
@@ -271,6 +274,7 @@ fn streamed_efficiency(problem: Problem<'_>, buffer: usize) -> Result<f64> {
     }
     packs.extend(packer.flush());
 
+    // No length is over the capacity, so each piece is a whole row.
     let rows = packs
         .iter()
         .map(|pack| pack.iter().map(|piece| piece.row as usize));

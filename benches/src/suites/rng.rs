@@ -54,9 +54,9 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[
     },
 ];
 
-/// The values of a fill on one thread.
+/// Free: the values of a fill on one thread.
 const SMALL_LEN: usize = 1 << 20;
-/// The values of a shuffle, and of a fill on two threads.
+/// Free: the values of a shuffle, and of a fill on two threads.
 const LARGE_LEN: usize = 50_000_000;
 
 const FILL_ROUNDS: usize = 15;
@@ -97,6 +97,7 @@ impl Moments {
     }
 
     fn check_near(self, expected: Moments) -> Result<()> {
+        // Free: about ten times the standard error of the mean of 2^20 normal values.
         const TOLERANCE: f64 = 0.01;
         let Moments { mean, deviation } = self;
         ensure!(
@@ -138,6 +139,7 @@ fn race_two_threads() -> Result<Times> {
     alternate(FILL_ROUNDS, || {
         let (ours, written) = time(1, || two_threads.install(|| fill.write(&mut on_two)));
         written?;
+        // Outside `install` the fill uses the global pool, which `main` limits to one thread.
         let (peer, written) = time(1, || fill.write(&mut on_one));
         written?;
         ensure!(on_one == on_two, "the values depend on the thread count");
@@ -163,6 +165,7 @@ fn race_exact_shuffle(setup: &mut Setup, job: &str, shuffle: ExactShuffle) -> Re
 
     alternate(SHUFFLE_ROUNDS, || {
         let (ours, values) = time(1, || shuffle(SEED, LARGE_LEN as u64));
+        // The digest is of 32-bit words. The values are below `LARGE_LEN`, so they fit.
         let values: Vec<u32> = values?.into_iter().map(|value| value as u32).collect();
         ensure!(is_whole_shuffle(&values), "ours is no permutation");
 
@@ -187,6 +190,7 @@ fn race_permutation() -> Result<Times> {
         });
         ensure!(is_whole_shuffle(&values), "ours is no permutation");
 
+        // The peer shuffles what ours has just written, so it need not fill the buffer first.
         let (peer, ()) = time(1, || values.shuffle(&mut StdRng::seed_from_u64(0)));
         ensure!(is_whole_shuffle(&values), "the peer's is no permutation");
         Ok(Times::both(ours, peer))

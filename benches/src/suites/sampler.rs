@@ -65,6 +65,7 @@ fn take_first_shard() -> dyn_sampler::Result<u64> {
 }
 
 fn check_share(samples: Option<u64>) -> Result<()> {
+    // The shards divide the samples exactly, and both sides share a short last step evenly.
     let expected = (EPOCH_SAMPLES / EPOCH_SHARDS) as u64;
     ensure!(samples == Some(expected), "shard 0 got {samples:?} samples");
     Ok(())
@@ -102,6 +103,7 @@ fn race_resume() -> Result<Times> {
     alternate(ROUNDS, || {
         let vast = time_resume(1_000_000_000_000)?;
         let small = time_resume(1_000_000)?;
+        // The small dataset stands as the peer, so a ratio of 1 means that the size costs nothing.
         Ok(Times::both(vast, small))
     })
 }
@@ -130,6 +132,7 @@ fn time_resume(len: usize) -> Result<f64> {
 
     let (seconds, batch) = time(REPEATS, || resume(len, &saved));
 
+    // The cursor was saved after the middle step, so the run resumes with the one after it.
     let next = epoch.get(middle + 1).context("no such step")?;
     ensure!(
         batch? == next.batch(RESUME_SHARDS - 1)?,
@@ -160,6 +163,8 @@ fn padding() -> Result<String> {
         for shard in 0..SHARDS {
             let batch = step.batch(shard)?;
             let longest = batch.indices().iter().map(|&sample| lens[sample]).max();
+            // Every sample is padded to the longest in its batch. An empty batch, as the last step
+            // may have, takes no places but still counts as a whole budget.
             places += batch.len() * longest.unwrap_or(0);
             budgets += BUDGET;
         }

@@ -25,7 +25,7 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[Benchmark::Figures {
 /// The environment variable that asks a process for one measurement, as `name=size`.
 pub(crate) const REQUEST_VARIABLE: &str = "SAMESTEP_MEASURE";
 
-/// The processes that measure each work at each size.
+/// Free: the processes that measure each work at each size.
 const PROCESSES: usize = 5;
 
 /// Something to do with a list of random lengths.
@@ -136,11 +136,13 @@ fn epoch(len: usize, sizing: Sizing) -> Result<()> {
 }
 
 fn permutation(len: usize) -> Result<()> {
+    // `max` has to compute every value, and stores none.
     black_box(Permutation::new(Key::new(0), len as u64)?.iter().max());
     Ok(())
 }
 
 fn mesh_groups(world_size: usize) -> Result<()> {
+    // The axis without a size takes what is left of the world.
     let mesh = Mesh::for_world(world_size, [("dp", None), ("tp", Some(8))])?;
     for group in mesh.along(["tp"])?.groups() {
         black_box(group);
@@ -212,12 +214,14 @@ pub(crate) fn measure_here(request: &str) -> Result<()> {
     let mut lens = vec![0; size.parse()?];
     Key::new(0).integers(1..=work.longest).write(&mut lens)?;
 
+    // The lengths have been written by now, so the rise leaves out the input.
     let peak_before = peak_bytes();
     let start = Instant::now();
     (work.run)(&lens)?;
     let seconds = start.elapsed().as_secs_f64();
 
     let bytes = match (peak_before, peak_bytes()) {
+        // The difference can be negative, where pages of code come in and the peak stays put.
         (Some(before), Some(after)) => (after - before).max(0.0),
         _ => f64::NAN,
     };

@@ -68,6 +68,7 @@ impl Cursor {
 
     /// The samples of this epoch that have not been trained on.
     pub fn samples_left(&self) -> u64 {
+        // No sampler makes a cursor that has seen more than its dataset, and `checked` loads none.
         self.identity.dataset_len - self.position.seen
     }
 

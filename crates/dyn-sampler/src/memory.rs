@@ -12,8 +12,9 @@ pub(crate) fn reserve<T>(len: u64) -> Result<Vec<T>> {
 }
 
 /// Checks that `count` things of about `bytes` each would fit. It goes before allocations that
-/// cannot report a failure themselves.
+/// cannot report a failure themselves. The memory is given back at once, so this is no guarantee.
 pub(crate) fn check_room(count: u64, bytes: usize) -> Result<()> {
+    // A product that saturates is too large to reserve, so it fails like any other.
     let total = count.saturating_mul(bytes as u64);
     // Hidden from the optimiser, which may take an unused allocation to have succeeded.
     match std::hint::black_box(reserve::<u8>(total)) {

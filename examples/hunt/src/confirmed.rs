@@ -8,7 +8,7 @@ use tensor_fuzz::{Case, Fuzzer, Key, Result, Verdict};
 
 use crate::operations::{self, Operation};
 
-/// How far a result may be from the definition's, which allows for rounding in `F32`.
+/// Free: how far a result may be from the definition's, which allows for rounding in `F32`.
 const TOLERANCE: f64 = 1e-4;
 
 /// One element of an operation's result, given the case and that element's index.
@@ -28,8 +28,11 @@ const FAULTS: [(&str, Definition); 6] = [
 fn element(case: &Case, name: &str, index: &[usize]) -> Result<f64> {
     let tensor = case.tensor(name)?;
     let shape = tensor.layout().shape();
+    // Broadcasting may also leave leading axes out, which this function does not handle.
     assert_eq!(shape.len(), index.len(), "{case}");
 
+    // The last axis runs fastest: in the shape `[2, 3]`, `[1, 2]` is 1 × 3 + 2 = 5. On an axis of
+    // size 1, the remainder turns every coordinate into 0.
     let mut flat_index = 0;
     for (size, coordinate) in shape.iter().zip(index) {
         flat_index = flat_index * size + coordinate % size;
@@ -49,7 +52,7 @@ fn matmul(case: &Case, index: &[usize]) -> Result<f64> {
     Ok(sum)
 }
 
-/// `result[.., m, n]` is `bias[n]` and the sum over `k` of `x[.., m, k] * weight[n, k]`.
+/// `result[.., m, n]` is `bias[n]` plus the sum over `k` of `x[.., m, k] * weight[n, k]`.
 fn linear(case: &Case, index: &[usize]) -> Result<f64> {
     let (batch, &[m, n]) = index.split_last_chunk().expect("a matrix has two axes");
     let mut sum = element(case, "bias", &[n])?;
@@ -94,6 +97,7 @@ impl Convolution {
     /// The tap of the kernel that lies on `position` when the window has moved `moves` times.
     fn tap_on(&self, position: usize, moves: usize) -> Option<usize> {
         let window_start = moves * self.stride;
+        // Both sides count from the start of the padding, so nothing has to be subtracted.
         (0..self.taps).find(|tap| window_start + tap * self.dilation == position + self.padding)
     }
 }
@@ -104,6 +108,8 @@ fn conv1d(case: &Case, index: &[usize]) -> Result<f64> {
     let convolution = Convolution::of(case)?;
     let group = output_channel / convolution.filters;
 
+    // The kernel is `[groups × filters, channels, taps]`. Only real positions of the input are
+    // visited, since padding is zero and adds nothing.
     let mut sum = 0.0;
     for channel in 0..convolution.channels {
         let input_channel = group * convolution.channels + channel;
@@ -124,6 +130,8 @@ fn conv_transpose1d(case: &Case, index: &[usize]) -> Result<f64> {
     let group = output_channel / convolution.filters;
     let filter = output_channel % convolution.filters;
 
+    // The kernel is `[groups × channels, filters, taps]`. The window moves once for each position
+    // of the input and lies on the output, so `tap_on` takes the two the other way round.
     let mut sum = 0.0;
     for channel in 0..convolution.channels {
         let input_channel = group * convolution.channels + channel;
@@ -151,6 +159,7 @@ fn is_right(result: &Tensor, case: &Case, definition: Definition) -> Result<bool
     let mut all_are_close = true;
     for (flat_index, value) in values.into_iter().enumerate() {
         let expected = definition(case, &unflatten(flat_index, result.dims()))?;
+        // A NaN fails the comparison, and so counts as wrong.
         all_are_close &= (value - expected).abs() < TOLERANCE;
     }
     Ok(all_are_close)
@@ -172,6 +181,7 @@ fn transpose_one_signal_at_a_time(case: &Case) -> Result<Tensor> {
     let convolution = Convolution::of(case)?;
 
     let mut outputs = Vec::new();
+    // As many chunks as signals, so each is `[1, inputs, h]`.
     for signal in inputs["x"].chunk(inputs.size("batch")?, 0)? {
         outputs.push(signal.conv_transpose1d(
             &inputs["kernel"],
@@ -197,6 +207,7 @@ fn confirm(operation: &Operation, definition: Definition, seed: u64) -> Result<(
     let report = operation.examine(seed, 3000)?;
     assert_eq!(report.verdict(), Verdict::Disagreed, "{name}: {report}");
 
+    // The report has the shrunk case but not the two results, so they are computed again.
     let case = &report.failure().expect("a disagreement has a case").case;
     let on_awkward = (operation.run)(&case.inputs(&Device::Cpu)?)?;
     let on_copies = (operation.run)(&case.to_contiguous()?.inputs(&Device::Cpu)?)?;

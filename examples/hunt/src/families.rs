@@ -65,6 +65,7 @@ pub(crate) fn broadcasting() -> Description {
 
 /// `x`, `y` and a `mask` of zeros and ones, all of one shape.
 pub(crate) fn selecting() -> Description {
+    // Indices below 2 are zeros and ones. `indices` sets the dtype to `U32`, so `U8` comes after.
     two().tensor(any_shape("mask").indices(2).dtype(DType::U8))
 }
 
@@ -106,6 +107,7 @@ pub(crate) fn scattering() -> Description {
 
 /// As [`along_with_other`], with a vector of `n` `ids`. They index `x` on the axis `dim`.
 pub(crate) fn indexing() -> Description {
+    // `indices` replaces the dtype and the values of `real`, and keeps its awkward layouts.
     along_with_other().tensor(real("ids", ["n"]).indices("len"))
 }
 
@@ -157,6 +159,8 @@ fn with_batch_of_matrices(
     for (axis, batch_size) in AXES.into_iter().enumerate() {
         let size = format!("{name}{axis}");
         description = description.derived(&size, move |drawn| {
+            // The rank is at least 2. At rank 3, a matrix `[m, k]` gives the sizes `[a, m, k, k]`,
+            // and the rank cuts off the last.
             let batch_axes = drawn.size("rank")? - 2;
             let source = match axis.cmp(&batch_axes) {
                 Ordering::Less => batch_size,
@@ -179,7 +183,7 @@ pub(crate) fn matrices() -> Description {
     with_batch_of_matrices(left_matrices(), "y", ["k", "n"], 0.0)
 }
 
-/// As [`matrices`], but some axes of `y` have size 1.
+/// As [`matrices`], but axes of `y` may have size 1, and its leading ones may be left out.
 pub(crate) fn broadcasting_matrices() -> Description {
     with_batch_of_matrices(left_matrices(), "y", ["k", "n"], 0.1)
 }
@@ -264,6 +268,8 @@ enum Direction {
 /// As [`spatial`], with a `kernel` of `filters` for each group, a `dilation` and a `padding`. A
 /// transposed convolution also lengthens its output by `extra`.
 fn convolution(axes: usize, direction: Direction) -> Description {
+    // The first axis spans all the groups, and the second only one. With one spatial axis, the rank
+    // cuts off `kw`.
     let kernel = match direction {
         Direction::Forward => ["outputs", "channels", "kh", "kw"],
         Direction::Transposed => ["inputs", "filters", "kh", "kw"],
@@ -291,9 +297,11 @@ fn has_output(drawn: &Parameters, direction: Direction, input: &str, kernel: &st
     let reach = drawn.int("dilation")? * (drawn.int(kernel)? - 1);
 
     match direction {
+        // The kernel covers `reach + 1` elements, which have to fit in the padded input.
         Direction::Forward => Ok(reach < input + both_paddings),
         Direction::Transposed => {
-            // Here the padding is cut from the output, and must not take all of it.
+            // Here the padding is cut from the output, and must not take all of it. `extra` gives
+            // back what a forward stride rounds away, so it is less than the stride.
             let last_output = (input - 1) * stride + reach;
             Ok(last_output >= both_paddings && drawn.int("extra")? < stride)
         }

@@ -72,5 +72,6 @@ fn summarise(name: &str, report: &Report) -> String {
         let detail = detail.replace("it panicked: ", "");
         line += &format!("  {case}; {detail}");
     }
+    // A detail may have several lines, and each operation gets only one.
     line.replace('\n', "; ")
 }

@@ -79,7 +79,8 @@ impl SizeMap {
                     "there are {} batch sizes for a pool of {pool_size}",
                     table.len()
                 );
-                // A function's sizes beyond the pool do not count, unlike a dictionary's.
+                // A function's sizes beyond the pool do not count, unlike a dictionary's, and `zip`
+                // drops them. The pool is no larger than the table, so its size fits an `i64`.
                 let values = 0..pool_size as i64;
                 Ok(values.zip(table).collect())
             }
@@ -124,6 +125,8 @@ impl BatchSampler {
         );
         let pairs = map.into_pairs(pool_sizes[scaling_index])?;
 
+        // Sizes below 1 count as 1. So the length never divides by 0, and the cast below never
+        // meets a negative size.
         let mut largest_size = 1;
         for &(_, size) in &pairs {
             largest_size = largest_size.max(size);
@@ -171,6 +174,7 @@ impl BatchSampler {
         } else {
             self.dataset_len.div_ceil(self.largest_size)
         };
+        // This rounds down even without `drop_last`, so that every rank has the same length.
         batches_of_all_ranks / self.world_size
     }
 
@@ -211,19 +215,27 @@ impl BatchSampler {
     }
 
     fn draw_batches(&self, mut rng: numpy::Generator) -> Result<Vec<Batch>> {
+        // Nothing is shuffled or drawn for a length of 0, so a bad pool then goes unnoticed.
         if self.is_empty() {
             return Ok(Vec::new());
         }
+        // The features below go on from where the shuffle leaves the generator. So the whole list
+        // is shuffled, however little of it is used.
         let order: Vec<usize> = rng.permutation(self.dataset_len)?;
         self.check_batches_fit()?;
 
+        // The length is at most that of `order`, so it fits.
         let wanted = self.len() as usize;
         let mut batches = Vec::with_capacity(wanted);
         let mut unused = order.as_slice();
         let mut receiving_rank = 0;
+        // No batch is larger than the length assumes, so a rank within the world always gets all it
+        // wants. One outside the world is never dealt a batch, and stops when the indices run out.
         while !unused.is_empty() && batches.len() < wanted {
             // The other ranks' batches are drawn too, since they move the generator on.
             let features = self.draw_features(&mut rng)?;
+            // The indices may run out within a batch. A rank gets that short batch only without
+            // `drop_last`.
             let size = self.size_for(&features).min(unused.len() as u64);
             let (indices, rest) = unused.split_at(size as usize);
             unused = rest;
@@ -259,6 +271,8 @@ impl BatchSampler {
                 TooLarge,
                 "pool {index}, of size {pool_size}, is too large for `usize`"
             );
+            // This is numpy's `integers(pool_size)`. The range is inclusive because 2^63 itself
+            // does not fit an `i64`. The checks above make both casts exact.
             let last_value = (pool_size - 1) as i64;
             features.push(rng.integers(0..=last_value)? as usize);
         }
@@ -267,6 +281,7 @@ impl BatchSampler {
 
     /// The size of a batch with these features.
     fn size_for(&self, features: &[usize]) -> u64 {
+        // A feature is below 2^63, so it fits.
         let value = features[self.scaling_index] as i64;
         match self.sizes.get(&value) {
             Some(&size) => size.max(1) as u64,

@@ -101,6 +101,7 @@ impl Plan {
         let source = Source::new(settings, &keys);
 
         let each_shard_draws = match source {
+            // Features may differ between the shards here too, but the size does not follow them.
             Source::Fixed { .. } => false,
             Source::Drawn { .. } => settings.features_per_shard,
             Source::Budget(_) => true,
@@ -131,6 +132,8 @@ impl Plan {
             Source::Fixed { .. } | Source::Drawn { .. } => self.sum_at_start <= self.start.seen,
             // Each batch went to exactly one.
             Source::Budget(batches) => {
+                // The sum stops growing after the last batch, so the draws have a bound of their
+                // own.
                 self.start.draws <= batches.len() && self.sum_at_start == self.start.seen
             }
         }
@@ -143,12 +146,15 @@ impl Plan {
 
         // A draw is full only if each of its shards gets the whole size, so these round down.
         let sum_at_end = self.sum_at_start + samples_left / self.shards_per_draw();
+        // The source counts from the start of the epoch. `sum_at_end` is at least the sum of the
+        // earlier draws, so its count includes them all.
         let full_draws = self.source.full_draws(sum_at_end) - self.start.draws;
         let full_steps = full_draws / self.draws_per_step;
 
         if self.settings.tail == Tail::Drop {
             return full_steps;
         }
+        // What is left is too little for a full step, so one more always takes all of it.
         let after_full_steps = self.position_at(full_steps, &mut BlockCache::default());
         let has_tail = after_full_steps.seen < dataset_len;
         full_steps + u64::from(has_tail)
@@ -165,6 +171,7 @@ impl Plan {
 
     /// How many shards take a batch of each size that is drawn.
     pub(super) fn shards_per_draw(&self) -> u64 {
+        // The divisor is 1 or the shard count, so this is exact: all the shards, or one.
         self.settings.shards / self.draws_per_step
     }
 
@@ -187,11 +194,13 @@ impl Plan {
 
     /// Where the run goes on after the step that begins at `position`.
     pub(super) fn position_after(&self, position: Position, cache: &mut BlockCache) -> Position {
+        // A position counts steps from the start of the epoch, and an offset from the plan's start.
         let next_offset = position.step - self.start.step + 1;
         if next_offset < self.steps {
             return self.position_at(next_offset, cache);
         }
 
+        // That was the last step. If a tail was dropped, its samples are left behind here.
         match position.epoch.checked_add(1) {
             Some(next_epoch) => Position::start_of(next_epoch),
             // No epoch follows number 2^64 − 1. The run stays in it, with nothing left to see.

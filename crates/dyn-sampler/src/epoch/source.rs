@@ -29,6 +29,7 @@ pub(super) enum Source {
 
 impl Source {
     pub(super) fn new(settings: &Settings, keys: &EpochKeys) -> Source {
+        // Turning the shuffle off takes away only this key. Drawn sizes stay random.
         let order_key = settings.shuffle.then(|| keys.order());
         match &settings.sizes {
             Sizes::Fixed(size) => Source::Fixed {

@@ -38,8 +38,8 @@ pub struct Step {
     plan: Arc<Plan>,
     /// Where the step begins.
     pub(super) position: Position,
-    /// It holds the block of the step's first draw. The methods work on clones of it, so that they
-    /// need only `&self`.
+    /// With drawn sizes, it holds the block of the step's first draw. The methods work on clones of
+    /// it, so that they need only `&self`.
     cache: BlockCache,
 }
 
@@ -136,6 +136,8 @@ impl Step {
         let draw = schedule.draw(draw_number, &mut self.cache.clone());
 
         let deal = Deal {
+            // With a draw for each shard, this lies after the earlier shards' batches, and in the
+            // last step it may lie past the end of the order.
             start: self.plan.seen_at(draw.sum_before),
             size: draw.size,
             shards: shards_per_draw,
@@ -150,6 +152,7 @@ impl Step {
     }
 
     fn budget_batch(&self, shard: u64, batches: &Batches) -> Result<Batch> {
+        // Each batch is a draw, and the shards take consecutive ones.
         let number = self.position.draws + shard;
         let features = self.draw_features(shard)?;
         if number < batches.len() {
@@ -161,6 +164,7 @@ impl Step {
         // The last step has fewer batches than shards. It is filled with whole batches from the
         // start of the epoch, since those are known to fit the budget.
         let repeats = match self.plan.settings.tail {
+            // A step exists, so there is at least one batch to go round.
             Tail::Fill => batches.indices(number % batches.len()),
             Tail::Keep | Tail::Drop => Vec::new(),
         };
@@ -175,6 +179,8 @@ impl Step {
             return Ok(Vec::new());
         }
 
+        // The key goes by the step's index, not by its draws. Shards that share their features each
+        // draw the same values from it.
         let mut key = self.plan.keys.features(self.index());
         if settings.features_per_shard {
             key = key.child(shard);

@@ -55,12 +55,14 @@ impl Steps {
             return None;
         }
 
-        // Whole epochs are skipped by their lengths, without making their steps.
+        // Whole epochs are skipped by their lengths, without making their steps. Only the epochs
+        // that begin in this loop count as empty: the current one may just be used up.
         let mut empty_epochs = 0;
         while skip >= self.left_in_epoch() {
             skip -= self.left_in_epoch();
 
-            // A sampler whose epochs are all empty would otherwise spin for ever.
+            // A sampler whose epochs are all empty would otherwise spin for ever. And no epoch
+            // follows number 2^64 − 1.
             if empty_epochs >= max_empty_epochs || self.plan.epoch() == u64::MAX {
                 self.has_ended = true;
                 return None;
@@ -74,6 +76,7 @@ impl Steps {
             }
         }
 
+        // The loop ended with `skip` below what is left of this epoch, so the step exists.
         let offset = self.offset + skip;
         self.offset = offset + 1;
         Some(Step::new(&self.plan, offset, &mut self.cache))

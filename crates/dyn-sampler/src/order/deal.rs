@@ -48,11 +48,14 @@ impl Deal {
     /// The samples of one shard, numbered from 0 among those in this deal.
     pub(crate) fn hand(self, order: &Order, shard: u64, tail: Tail) -> Result<Hand> {
         let len = order.len();
+        // A whole deal, or less where the order runs out. The builder's limits keep the product
+        // under 2^56.
         let available = len.saturating_sub(self.start).min(self.size * self.shards);
         let each = available / self.shards;
         let left_over = available % self.shards;
 
-        // Each of the first `left_over` shards takes one more than `each`.
+        // Each of the first `left_over` shards takes one more than `each`. With 4 samples for 3
+        // shards, they take 2, 1 and 1, and have 0, 2 and 3 before them.
         let real_before = shard * each + shard.min(left_over);
         let real_len = each + u64::from(shard < left_over);
         let repeats = match tail {
@@ -61,10 +64,15 @@ impl Deal {
         };
 
         let mut indices = reserve(real_len + repeats)?;
+        // A deal that starts past the end has no real samples, but even its empty range has to lie
+        // within the order.
         let first = (self.start + real_before).min(len);
         order.append(first..first + real_len, &mut indices)?;
 
         if repeats > 0 {
+            // Under `Fill` every earlier batch of this step has its whole size, and whatever was
+            // not real in it was a repeat. So a deal that starts 5 past the end has 5 repeats
+            // before it.
             let repeats_in_earlier_deals = self.start.saturating_sub(len);
             let repeats_in_earlier_hands = shard * self.size - real_before;
             let first_repeat = repeats_in_earlier_deals + repeats_in_earlier_hands;
@@ -73,6 +81,7 @@ impl Deal {
 
         Ok(Hand {
             indices,
+            // `indices` holds at least this many, so the number fits.
             real_len: real_len as usize,
         })
     }

@@ -38,6 +38,7 @@ impl Order {
 
     /// Appends the samples at `positions`, which have to lie within the order, to `indices`.
     pub(crate) fn append(&self, positions: Range<u64>, indices: &mut Vec<usize>) -> Result<()> {
+        // The dataset's length was given as a `usize`, so every sample's index fits one.
         match self {
             Order::Unshuffled { .. } => indices.extend(positions.map(|sample| sample as usize)),
             Order::Shuffled(permutation) => {

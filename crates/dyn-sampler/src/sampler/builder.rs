@@ -98,11 +98,14 @@ impl SamplerBuilder {
     /// its limit.
     pub fn build(mut self) -> Result<Sampler> {
         self.check_counts()?;
+        // An implied pool is checked and fingerprinted like any other, so a cursor cannot tell it
+        // from the same pool given by hand.
         if self.pools.is_empty()
             && let Some(pool) = self.sizing.implied_pool()
         {
             self.pools.push(pool);
         }
+        // The pools come first: the sizing indexes a pool's values and divides by its weights.
         let features = check_pools(self.pools)?;
         let sizes = self.sizing.check(&features, self.dataset_len)?;
 

@@ -51,6 +51,7 @@ impl Sampler {
 
     /// The number of samples.
     pub fn dataset_len(&self) -> usize {
+        // The builder was given this as a `usize`.
         self.settings().dataset_len as usize
     }
 
@@ -122,6 +123,7 @@ impl Sampler {
     /// As [`Sampler::rest_of_epoch`], or for over 2^20 epochs or 2^64 steps.
     pub fn steps_until(&self, cursor: &Cursor, end: u64) -> Result<BoundedSteps> {
         let first = self.plan_from(cursor)?;
+        // An `end` at or before the cursor's epoch is no error. It gives no steps.
         let epochs = end.saturating_sub(cursor.epoch());
         ensure!(
             epochs <= MAX_COUNTED_EPOCHS,
@@ -129,6 +131,7 @@ impl Sampler {
             "{epochs} epochs are too many to count; the limit is {MAX_COUNTED_EPOCHS}"
         );
 
+        // Up to 2^20 epochs of up to 2^63 steps each can overflow a `u64`, but not this.
         let mut count: u128 = 0;
         for epoch in cursor.epoch()..end {
             let steps = if epoch == cursor.epoch() {
@@ -156,6 +159,8 @@ impl Sampler {
     fn plan_from(&self, cursor: &Cursor) -> Result<Plan> {
         let settings = self.settings();
         settings.identity.check_matches(&cursor.identity)?;
+        // Only now do the counters mean something, so a cursor from other settings is reported as
+        // that, and not as damaged.
         Plan::resumed(settings, cursor.position)
     }
 }

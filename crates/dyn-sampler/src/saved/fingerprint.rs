@@ -59,6 +59,7 @@ impl Fingerprint {
             hasher.add(u64::from(pool.weights.is_some()));
             hasher.add(u64::from(pool.values.is_some()));
 
+            // The weights count bit for bit, so 1 and 1 are another pool than 2 and 2.
             for weight in pool.weights.iter().flatten() {
                 hasher.add(weight.to_bits());
             }

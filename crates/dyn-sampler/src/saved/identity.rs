@@ -56,6 +56,7 @@ impl Identity {
         } else if cursor.sizing_details != self.sizing_details {
             let details = match self.sizing {
                 SizingName::ByFeature { .. } => "another table of batch sizes",
+                // A fixed size has no details that could differ, so this is a token budget.
                 _ => "other sample lengths",
             };
             differences.push(format!("another sizing: {details}"));

@@ -83,6 +83,8 @@ impl Budget {
             InvalidInput,
             "the token budget is 0, but must be at least 1"
         );
+        // A sample's index has to fit the low half of a sorted word. Positions in the sorted list
+        // and counts of samples are `u32`s too.
         ensure!(
             u32::try_from(lens.len()).is_ok(),
             TooLarge,
@@ -175,6 +177,7 @@ impl Budget {
                 Some(stream) => stretch(len, stream).to_bits(),
                 None => len,
             };
+            // Ties go by the index. Unshuffled, sample 3 of length 2 is 0x0000_0002_0000_0003.
             words.push((u64::from(sort_by) << u32::BITS) | sample as u64);
         }
         words.sort_unstable();
@@ -195,6 +198,7 @@ impl Budget {
             }
             batch = batch.with(len);
         }
+        // The loop leaves the last batch open. It is empty only if there are no samples at all.
         if batch.samples > 0 {
             ranges.push(batch.range());
         }
@@ -220,6 +224,7 @@ fn counted_len(len: u32) -> u32 {
 /// The length, made longer at random by up to [`JITTER`] of itself.
 #[inline]
 fn stretch(len: u32, stream: &mut Stream) -> f32 {
+    // This arithmetic is frozen, `f32` and all: its rounding decides which samples tie.
     let factor = 1.0 + JITTER * stream.unit::<f32>();
     counted_len(len) as f32 * factor
 }
@@ -263,6 +268,7 @@ impl OpenBatch {
 
     /// What it counts for under the budget.
     fn tokens(self, counting: Counting) -> u64 {
+        // Neither overflows, since there are under 2^32 samples of under 2^32 tokens each.
         match counting {
             Counting::Packed => self.sum_of_lens,
             Counting::Padded => u64::from(self.samples) * self.longest,
@@ -287,6 +293,8 @@ pub(crate) struct Batches {
 
 impl Batches {
     fn new(samples: Vec<u32>, ranges: Vec<Range<u32>>) -> Batches {
+        // Once the ranges are shuffled, their own starts no longer say how many samples are dealt
+        // before them.
         let mut sum = 0;
         let mut sums = Vec::with_capacity(ranges.len() + 1);
         sums.push(sum);
@@ -315,6 +323,8 @@ impl Batches {
 
     /// The number of samples in the batches before this one. Past the end, that is all of them.
     pub(crate) fn samples_before(&self, batch: u64) -> u64 {
+        // A last step with fewer batches than shards ends past the last batch. `sums` is one longer
+        // than `ranges`, so the clamped index is in range.
         u64::from(self.sums[batch.min(self.len()) as usize])
     }
 }

@@ -31,6 +31,7 @@ impl Lookup {
     pub(super) fn implied_pool(&self) -> Option<Pool> {
         match self {
             Lookup::Table(sizes) => Some(Pool::uniform(sizes.len())),
+            // The keys come sorted, so the order of the caller's pairs does not change the pool.
             Lookup::Map(sizes) => Some(Pool::uniform(sizes.len()).values(sizes.keys())),
             Lookup::Function(_) => None,
         }

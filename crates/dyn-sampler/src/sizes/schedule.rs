@@ -94,6 +94,8 @@ impl Rates {
         let total_weight: f64 = weights.iter().sum();
 
         let block_len = (BLOCK_LEN_PER_ENTRY * sizes.len() as u64).max(MIN_BLOCK_LEN);
+        // The rates sum to the length of a block, but for rounding. Weights of 3 and 1 share a
+        // block of 64 as rates of 48 and 16.
         let rate_per_weight = (block_len << FRACTION_BITS) as f64 / total_weight;
         let per_block = weights
             .iter()
@@ -140,6 +142,7 @@ enum Measure {
 impl Schedule {
     pub(crate) fn new(key: Key, rates: Arc<Rates>) -> Schedule {
         let mut stream = key.stream();
+        // A phase is all fraction, so 32 random bits are a uniform phase from 0 up to 1.
         let phases = rates.sizes.iter().map(|_| stream.next_u32()).collect();
         Schedule { key, rates, phases }
     }
@@ -152,6 +155,8 @@ impl Schedule {
             return draw;
         }
 
+        // Draws are numbered from 0. So this one is in the last block that has at most `number`
+        // draws before it.
         let block = self.list_block(self.last_block_within(number, Measure::Draws));
         let draw = block.draw(number).expect("the next block starts after it");
         cache.latest = Some(Arc::new(block));
@@ -160,6 +165,8 @@ impl Schedule {
 
     /// How many draws from the start have sizes that sum to at most `limit`.
     pub(crate) fn draws_within(&self, limit: u64) -> u64 {
+        // Every draw of the earlier blocks is within the limit, and the last draw of this one is
+        // not.
         let block = self.list_block(self.last_block_within(limit, Measure::Sizes));
         let sums_after_each_draw = &block.sums[1..];
         let draws_in_block = sums_after_each_draw.partition_point(|&sum| sum <= limit);
@@ -176,6 +183,8 @@ impl Schedule {
     fn count_before(&self, block: u128, entry: usize) -> u128 {
         let rate = u128::from(self.rates.per_block[entry]);
         let phase = u128::from(self.phases[entry]);
+        // The shift drops the fraction, which is the floor. The product needs over 64 bits in a
+        // long epoch, since 32 of them are fraction.
         (block * rate + phase) >> FRACTION_BITS
     }
 
@@ -210,6 +219,8 @@ impl Schedule {
             mean_per_block += amount * u128::from(self.rates.per_block[entry]);
             slack += amount;
         }
+        // These solve `n × mean_per_block = limit ∓ slack` for `n`. The shifts cancel the fixed
+        // point of the divisor, which is not 0, since the rates sum to about a whole block.
         let mut low = (limit.saturating_sub(slack) << FRACTION_BITS) / mean_per_block;
         let mut high = ((limit + slack) << FRACTION_BITS) / mean_per_block;
 
@@ -228,10 +239,15 @@ impl Schedule {
     /// Lists the draws of one block, in their final order.
     fn list_block(&self, block: u128) -> Block {
         let mut entries = Vec::new();
+        // This lists the entries in the pool's order. That is frozen, since the shuffle starts from
+        // it. An entry fits a `u16` by `MAX_ENTRIES`, and its copies are its rate, rounded up or
+        // down.
         for entry in self.entries() {
             let copies = self.count_before(block + 1, entry) - self.count_before(block, entry);
             entries.extend(repeat_n(entry as u16, copies as usize));
         }
+        // The search finds a block for a `u64` of draws or of sizes. Blocks hold many draws, so the
+        // block's number fits a `u64` too.
         self.key.child(block as u64).stream().shuffle(&mut entries);
 
         // Only a forged cursor points far enough for a sum to saturate, and it is then refused.
@@ -264,10 +280,12 @@ struct Block {
 impl Block {
     /// The draw of this number in the whole schedule, if it is in this block.
     fn draw(&self, number: u64) -> Option<Draw> {
+        // A number before this block fails the subtraction, and one after it finds no entry.
         let index = usize::try_from(number.checked_sub(self.first_draw)?).ok()?;
         let entry = *self.entries.get(index)?;
         Some(Draw {
             entry: usize::from(entry),
+            // `sums` is one longer than `entries`.
             size: self.sums[index + 1] - self.sums[index],
             sum_before: self.sums[index],
         })

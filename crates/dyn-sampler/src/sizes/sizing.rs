@@ -176,6 +176,7 @@ impl Sizing {
                 tokens,
                 counting,
             } => {
+                // This is where a bad length from `copy_lens` is reported.
                 let lens = lens?;
                 ensure!(
                     lens.len() == dataset_len,
@@ -215,6 +216,7 @@ fn size_of_each_entry(lookup: &Lookup, pool: &Pool) -> Result<Vec<u64>> {
             table.len()
         );
     }
+    // A uniform pool may be vast, so this comes before anything is done for each entry.
     ensure!(
         entries <= MAX_ENTRIES,
         TooLarge,
@@ -222,6 +224,7 @@ fn size_of_each_entry(lookup: &Lookup, pool: &Pool) -> Result<Vec<u64>> {
     );
 
     let mut sizes = Vec::with_capacity(entries);
+    // An entry whose weight is zero is never drawn, but it needs a size all the same.
     for entry in 0..entries {
         let value = pool.value(entry);
         let Some(size) = lookup.size(pool, entry) else {

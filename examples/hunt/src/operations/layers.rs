@@ -51,6 +51,7 @@ fn norms(list: &mut List) {
 fn group_norm(t: &Inputs<'_>) -> Result<Tensor> {
     let weight = t["weight"].clone();
     let bias = t["bias"].clone();
+    // The layer wants the channels of all the groups together, which the family calls `inputs`.
     let layer = GroupNorm::new(weight, bias, t.size("inputs")?, t.size("groups")?, EPSILON)?;
     layer.forward(&t["x"])
 }

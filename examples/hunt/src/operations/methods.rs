@@ -199,6 +199,8 @@ fn slicing_and_padding(list: &mut List) {
         t["x"].get_on_dim(t.size("dim")?, t.size("i")?)
     });
     list.add("narrow", along, |t| {
+        // Never 0, so that the view always moves the offset. candle refuses a range that runs past
+        // the axis, and a refusal is allowed.
         let start = t.size("i")?.max(1);
         let length = 1 + t.size("j")?;
         t["x"].narrow(t.size("dim")?, start, length)
@@ -226,6 +228,7 @@ fn slicing_and_padding(list: &mut List) {
         t["x"].slice_scatter0(&t["y"], t.size("i")?)
     });
     list.add("slice_assign", along_with_other, |t| {
+        // All of `y` goes into `x`, from 0 on every axis.
         let corner: Vec<_> = t["y"].dims().iter().map(|&size| 0..size).collect();
         t["x"].slice_assign(&corner, &t["y"])
     });
@@ -290,6 +293,8 @@ fn convolutions(list: &mut List) {
         let extra = t.size("extra")?;
         let stride = t.size("stride")?;
         let dilation = t.size("dilation")?;
+        // This method takes no groups. The kernel is `[inputs, filters, kh, kw]`, which fits as one
+        // group.
         t["x"].conv_transpose2d(&t["kernel"], padding, extra, stride, dilation)
     });
 }

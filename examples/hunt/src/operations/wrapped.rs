@@ -18,6 +18,7 @@ fn with_other_signatures(list: &mut List) {
         t["mask"].where_cond(&t["x"], &t["y"])
     });
     list.add("cat", along_with_other, |t| {
+        // All the tensors of this family are `x` and `y`, in that order.
         Tensor::cat(t.tensors(), t.size("dim")?)
     });
     list.add("stack", two, |t| {
@@ -30,6 +31,7 @@ fn with_other_signatures(list: &mut List) {
     });
     list.add("chunk", along, |t| {
         let mut chunks = t["x"].chunk(1 + t.size("i")?, t.size("dim")?)?;
+        // The last chunk is the one that lies furthest into `x`. No axis is empty, so there is one.
         Ok(chunks.pop().unwrap_or(t["x"].clone()))
     });
     list.add("sort_last_dim", along, |t| {
@@ -70,6 +72,7 @@ fn in_place(list: &mut List) {
 
 /// Methods that copy the values out into vectors, which are made into a tensor again.
 fn reading_out(list: &mut List) {
+    // These read `f32`, so candle refuses the cases that draw `F64`.
     list.add("to_vec1", vectors, |t| {
         Tensor::new(t["x"].to_vec1::<f32>()?, &Device::Cpu)
     });
