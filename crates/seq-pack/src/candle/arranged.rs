@@ -34,6 +34,7 @@ pub(super) fn samples(tensor: &Tensor, arrangement: &Arrangement) -> Result<Vec<
 
     let mut samples = Vec::with_capacity(arrangement.lens().len());
     for (row, &len) in arrangement.lens().iter().enumerate() {
+        // Each sample is a batch of one row, into which this row is picked.
         let alone = Arrangement::end_to_end(&[len])?;
         let runs = alone.runs_from_picks(&[arrangement], &[Pick { batch: 0, row }]);
         samples.push(gather(&sources, runs, alone.leading(), Pad::ZERO)?);

@@ -106,12 +106,14 @@ impl Attention {
             InvalidInput,
             "the scale {scale} is not finite"
         );
+        // With no places, there is not even a first one for the stand-in bucket below.
         if total == 0 {
             let shape = (0, sizes.heads, sizes.value_dim);
             return Ok(Tensor::zeros(shape, dtype, queries.device())?);
         }
 
         // Scaling the queries scales every score, without a pass over the scores.
+        // They are converted first, so that a 16-bit query is not rounded again by the scaling.
         let inputs = Inputs {
             queries: (prepare(queries, total)? * scale)?,
             keys: prepare(keys, total)?,
@@ -176,6 +178,7 @@ impl Attention {
         // [sequences, kv_heads, heads / kv_heads * width, value_dim]
         let output = weights.matmul(&values)?;
 
+        // The query heads that `stack` joined are separated again.
         let by_head = output.reshape((sequences, heads, width, value_dim))?;
         // [sequences, width, heads, value_dim]
         let by_token = by_head.transpose(1, 2)?;
@@ -205,6 +208,7 @@ struct Sizes {
 
 /// The sizes in the shapes of the queries, keys and values, if they fit each other and `total`.
 fn check_shapes(shapes: [&[usize]; 3], total: usize) -> Result<Sizes> {
+    // The sizes are read from one shape each. The comparison with `expected` checks all the rest.
     if let [&[_, heads, dim], &[_, kv_heads, _], &[_, _, value_dim]] = shapes {
         let expected = [
             [total, heads, dim],
@@ -257,11 +261,12 @@ fn stack(input: &Tensor, bucket: &Bucket, kv_heads: usize) -> Result<Tensor> {
     let sequences = bucket.sequences();
     let width = bucket.width();
 
-    // [sequences, width, heads, dim]
     let runs = bucket.stacking_runs();
+    // [sequences, width, heads, dim]
     let padded = gather(slice::from_ref(input), runs, &[sequences, width], Pad::ZERO)?;
     // [sequences, heads, width, dim]
     let by_head = padded.transpose(1, 2)?.force_contiguous()?;
+    // Neighbouring heads share a key head: 4 heads on 2 key heads join as 0 with 1, and 2 with 3.
     Ok(by_head.reshape((sequences, kv_heads, heads / kv_heads * width, dim))?)
 }
 

@@ -41,6 +41,8 @@ pub(super) fn check_tokens(tokens: &Tensor, leading: &[usize], name: &str) -> Re
 
 /// Checks that each of the `I64` `targets`, from the field `name`, has a logit.
 pub(super) fn check_targets(targets: &Tensor, vocabulary: usize, name: &str) -> Result<()> {
+    // If the least and the greatest are in range then all are, and only two numbers come to the
+    // host.
     for extreme in [targets.min_all()?, targets.max_all()?] {
         let target = extreme.to_scalar::<i64>()?;
         ensure!(
@@ -67,9 +69,11 @@ pub(super) fn per_place(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
     let greatest = logits.detach().max_keepdim(D::Minus1)?;
     let shifted = logits.broadcast_sub(&greatest)?;
 
+    // candle's `gather` wants indices of the logits' rank: [leading..., 1].
     let target_logits = shifted
         .gather(&targets.unsqueeze(D::Minus1)?, D::Minus1)?
         .squeeze(D::Minus1)?;
+    // The greatest logit gives a term of 1, so the sum is at least 1 and its logarithm is finite.
     let log_sums = shifted.exp()?.sum(D::Minus1)?.log()?;
     Ok((log_sums - target_logits)?)
 }

@@ -43,12 +43,14 @@ pub(super) fn gather(
     // With this checked, no offset into the output can overflow.
     element_count(&dims)?;
     let places = element_count(leading)?;
+    // Checked even if there is no gap, so that a bad pad value fails on every batch alike.
     pad.check(first.dtype())?;
 
     let gather = Gather { runs, places, pad };
     let flat = if !first.device().is_cpu() {
         gather.by_index(sources)?
     } else if sources.iter().any(Tensor::track_op) {
+        // Some source is a variable, or comes from one, and so may need a gradient.
         gather.with_gradients(sources)?
     } else {
         gather.without_gradients(sources)?
@@ -109,6 +111,7 @@ impl Gather {
 
     /// On the CPU, outside the graph, where any number of sources can be read without joining them.
     fn without_gradients(&self, sources: &[Tensor]) -> Result<Tensor> {
+        // The guards are kept in a list of their own, since the sources below borrow from them.
         let locks: Vec<_> = sources.iter().map(Tensor::storage_and_layout).collect();
         let mut cpu_sources = Vec::with_capacity(sources.len());
         for (storage, layout) in &locks {
@@ -133,6 +136,7 @@ impl Gather {
         let first = &sources[0];
         let device = first.device();
         let dims = [&[self.places], trailing_axes(first)].concat();
+        // On CUDA, `index_select` with an empty result is an error.
         if element_count(&dims)? == 0 {
             return Ok(Tensor::zeros(dims, first.dtype(), device)?);
         }
@@ -152,10 +156,13 @@ impl Gather {
         let source_lens = sources.iter().map(|source| source.dims()[0]);
         runs::join_sources(&mut self.runs, source_lens);
 
+        // A source with no places moves no start, so the runs stay right without it. If just one
+        // source is left, `cat` returns it without a copy.
         let with_places: Vec<&Tensor> = sources
             .iter()
             .filter(|source| source.dims()[0] > 0)
             .collect();
+        // `cat` refuses an empty list. Any source will do, since no run has a place to read.
         if with_places.is_empty() {
             return Ok(sources[0].clone());
         }
@@ -170,6 +177,7 @@ impl Gather {
             CpuStorage::U32(values) => self.copy_as(sources, pad.like(values)),
             CpuStorage::I16(values) => self.copy_as(sources, pad.like(values)),
             CpuStorage::I32(values) => self.copy_as(sources, pad.like(values)),
+            // Only this type has values that `like` would round on their way through an `f64`.
             CpuStorage::I64(_) => self.copy_as(sources, pad.to_i64()),
             CpuStorage::F8E4M3(values) => self.copy_as(sources, pad.like(values)),
             CpuStorage::BF16(values) => self.copy_as(sources, pad.like(values)),
@@ -234,6 +242,7 @@ impl CustomOp1 for Gather {
         _output: &Tensor,
         output_gradient: &Tensor,
     ) -> candle_core::Result<Option<Tensor>> {
+        // The gradient may come in any layout, and a gather needs it contiguous.
         let output_gradient = flatten(output_gradient, &[self.places], "the gradient")?;
         let runs = runs::reversed(&self.runs);
         let source_places = source.dims()[0];

@@ -1,7 +1,7 @@
 //! Weights that make a step's loss independent of how the step was split.
 //!
-//! A *target* is a token to be learnt. Its loss lies one place earlier, at the token that predicts
-//! it, so a row's first token is never a target and its last has no loss.
+//! A *target* is a token to be learnt. Its loss lies at the token before it in its row, which
+//! predicts it, so a row's first token is never a target and its last has no loss.
 //!
 //! A mean of micro-batch means gives the targets of a small micro-batch more weight than those of a
 //! large one, so the gradient would depend on the split. Here a target's weight depends only on its
@@ -103,10 +103,12 @@ impl Loss {
     /// anything but 0 and 1 on a token, as labels of −100 do.
     pub fn mask(&self, rows: impl AsRef<Rows>) -> Result<Tensor> {
         let rows = rows.as_ref();
+        // On 0s and 1s a product is "and". Starting from the tokens clears any marks on padding.
         let mut is_learnt = rows.mask()?;
         for name in self.marking_fields(rows) {
             is_learnt = (is_learnt * marks(rows, name)?)?;
         }
+        // Each mark moves to the token that predicts it. A mark on a row's first token is dropped.
         arranged::next_tokens(&is_learnt, rows.arrangement(), Pad::ZERO)
     }
 
@@ -127,6 +129,7 @@ impl Loss {
         let targets = targets_by_segment(&self.mask(rows)?, &rows.segment_ids()?, rows.len())?;
         let counts = match self.average {
             Average::ByToken => targets,
+            // Each row that has a target counts 1. The padding's entry is 0, and adds nothing.
             Average::BySequence => targets.minimum(1i64)?,
         };
         Ok(counts.sum_all()?.to_scalar::<i64>()? as u64)
@@ -175,6 +178,8 @@ impl Loss {
 
         let dtype = working_dtype(logits.dtype());
         let weights = self.weights_as(dtype, rows, total)?;
+        // The checks above apply to an empty batch too. But it stops here, since candle cannot
+        // find the least and greatest of no targets.
         if rows.arrangement().has_no_places() {
             return Ok(Tensor::zeros((), dtype, logits.device())?);
         }
@@ -193,6 +198,7 @@ impl Loss {
 
     /// The fields to read marks from: none if there is no place to mark.
     fn marking_fields(&self, rows: &Rows) -> &[String] {
+        // `marks` takes a maximum over the places, which candle refuses if there are none.
         if rows.arrangement().has_no_places() {
             &[]
         } else {
@@ -220,7 +226,10 @@ impl Loss {
         // A row's targets divide its share among them.
         let segment_ids = rows.segment_ids()?;
         let targets = targets_by_segment(&mask, &segment_ids, rows.len())?;
+        // The padding, and a row with no targets, have weights of 0. They divide by 1, not by 0.
         let divisor_by_segment = targets.maximum(1i64)?.to_dtype(dtype)?;
+        // Each place looks its divisor up by its segment id. `index_select` takes only flat
+        // indices.
         let divisor_by_place = divisor_by_segment
             .index_select(&segment_ids.flatten_all()?, 0)?
             .reshape(mask.shape())?;
@@ -241,12 +250,14 @@ fn marks(rows: &Rows, name: &str) -> Result<Tensor> {
 
     let is_one = field.eq(&field.ones_like()?)?;
     let is_not_zero = field.ne(&field.zeros_like()?)?;
+    // A 1 is not zero, so this `U8` subtraction cannot wrap. NaN counts as neither.
     let is_neither = (is_not_zero - &is_one)?;
     let is_invalid = is_neither.mul(&rows.mask()?)?.flatten_all()?;
     if is_invalid.max(0)?.to_scalar::<u8>()? == 0 {
         return Ok(is_one);
     }
 
+    // The rest only finds a value for the message. The greatest of 0s and 1s is at a faulty place.
     let invalid_place = is_invalid.argmax_keepdim(0)?;
     let value = field.flatten_all()?.index_select(&invalid_place, 0)?;
     let value = value.to_dtype(DType::F64)?.to_vec1::<f64>()?[0];

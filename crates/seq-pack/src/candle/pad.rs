@@ -61,6 +61,7 @@ impl Pad {
 
     /// Equality, with NaN equal to itself.
     pub(super) fn same_as(self, other: Pad) -> bool {
+        // A NaN is never whole, so two of them cannot differ in `whole`.
         self == other || (self.real.is_nan() && other.real.is_nan())
     }
 
@@ -72,6 +73,7 @@ impl Pad {
 
     /// The value, once [checked](Pad::check) for `I64`, with the digits that [`Pad::like`] loses.
     pub(super) fn to_i64(self) -> i64 {
+        // The check has refused `None`, so the default is never used.
         self.whole.unwrap_or_default()
     }
 
@@ -102,6 +104,7 @@ from_integers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize);
 
 impl From<f64> for Pad {
     fn from(real: f64) -> Pad {
+        // The fraction of an infinity or a NaN is NaN, so neither is whole.
         let is_whole = real.fract() == 0.0 && I64_REALS.contains(&real);
         let whole = if is_whole { Some(real as i64) } else { None };
         Pad { real, whole }

@@ -40,6 +40,7 @@ impl Plan {
             sources.push(flatten(output, &[row_count], &format!("output {part}"))?);
         }
 
+        // No pick names a filler, so its row, if it has one, is never read.
         let row_count = self.lens().len();
         let picks = picks::restoring(self.iter(), row_count);
         let runs = picks::per_row_runs(&picks);

@@ -39,6 +39,7 @@ pub(super) struct MaskedSoftmax {
 impl MaskedSoftmax {
     /// The weights, in the shape of the scores.
     pub(super) fn apply(self, scores: &Tensor) -> Result<Tensor> {
+        // The custom operation has no kernel for any other device.
         if scores.device().is_cpu() {
             scores.contiguous()?.apply_op1(self)
         } else {
@@ -51,9 +52,12 @@ impl MaskedSoftmax {
         let (_, kv_heads, queries, width) = layout.shape().dims4()?;
         let queries_per_sequence = kv_heads * queries;
 
+        // The weights start as a copy of the scores, which are turned into them in place.
         let start = layout.start_offset();
         let mut weights = stored[start..start + layout.shape().elem_count()].to_vec();
         for (query, keys) in weights.chunks_exact_mut(width).enumerate() {
+            // `query` counts through all sequences and heads. Each head has `width` queries, so the
+            // remainder is still the position in the sequence.
             let len = self.lens[query / queries_per_sequence];
             let keys_seen = self.visibility.keys_seen(query % width, len);
 
@@ -69,6 +73,8 @@ impl MaskedSoftmax {
         let (sequences, _, queries, width) = scores.dims4()?;
         let device = scores.device();
 
+        // Only a count for each query comes from the host, and the device makes the mask from it. A
+        // count is at most `width`, which is within the limit on tokens and so fits a `u32`.
         let mut keys_seen = Vec::with_capacity(sequences * queries);
         for &len in &self.lens {
             for query in 0..queries {
@@ -85,6 +91,7 @@ impl MaskedSoftmax {
 
         // Subtracting the greatest changes no weight, so no gradient has to flow through it.
         let greatest = scores.max_keepdim(D::Minus1)?.detach();
+        // Every query sees a key, so no hidden one is the greatest, and each of those gives 0.
         let exponentials = scores.broadcast_sub(&greatest)?.exp()?;
         exponentials.broadcast_div(&exponentials.sum_keepdim(D::Minus1)?)
     }

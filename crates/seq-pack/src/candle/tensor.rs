@@ -25,6 +25,8 @@ pub(super) fn flatten(tensor: &Tensor, leading: &[usize], what: &str) -> Result<
     if element_count(&flat_dims)? == 0 {
         return Ok(Tensor::zeros(flat_dims, tensor.dtype(), tensor.device())?);
     }
+    // candle's `contiguous` copies only if it must, so the result may still be a view that starts
+    // partway through its storage.
     Ok(tensor.contiguous()?.reshape(flat_dims)?)
 }
 

@@ -60,6 +60,7 @@ impl Layout {
     /// If `align` is 0, the layout has padding already, or the total would pass [`MAX_TOKENS`].
     pub fn align(self, align: usize) -> Result<Layout> {
         check_setting("alignment", align)?;
+        // The sequences are placed again from their lengths alone, which would lose any padding.
         let padding = self.total - self.tokens();
         ensure!(
             padding == 0,
@@ -90,6 +91,7 @@ impl Layout {
     /// If `multiple` is 0, or the total would pass [`MAX_TOKENS`].
     pub fn pad_to_multiple(self, multiple: usize) -> Result<Layout> {
         check_setting("multiple", multiple)?;
+        // Both numbers are below 2^31, so the result fits even a 32-bit `usize`.
         let total = self.total.next_multiple_of(multiple);
         self.pad_to(total)
     }
@@ -138,6 +140,7 @@ impl Layout {
         let mut end = 0;
         offsets.push(end);
         for &len in &self.lens {
+            // The lengths add up to at most the total, so neither the cast nor the sum overflows.
             end += len as u32;
             offsets.push(end);
         }
@@ -260,6 +263,7 @@ impl Layout {
         let mut end = 0u64;
         for len in &lens {
             starts.push(end as usize);
+            // Both numbers are below 2^31, so rounding up fits even a 32-bit `usize`.
             end += len.next_multiple_of(align) as u64;
         }
 

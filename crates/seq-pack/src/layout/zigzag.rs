@@ -64,6 +64,7 @@ impl ZigZag {
 
     /// The number of places that each rank holds.
     pub fn len_per_rank(&self) -> usize {
+        // Exact, since every sequence is a multiple of `2 * ranks` long.
         self.total() / self.ranks
     }
 
@@ -94,11 +95,13 @@ impl ZigZag {
 
     /// The number of places in the whole batch.
     pub(crate) fn total(&self) -> usize {
+        // There is always an offset: even a layout with no places gives `[0]`.
         self.offsets[self.offsets.len() - 1] as usize
     }
 
     /// The number of chunks in each sequence.
     fn chunks(&self) -> usize {
+        // `ranks` was checked to be below 2^31, so this fits even a 32-bit `usize`.
         2 * self.ranks
     }
 

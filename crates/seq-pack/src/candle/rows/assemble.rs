@@ -45,6 +45,7 @@ pub(super) fn assemble(batches: &[&Rows], picks: &[Pick], target: Arrangement) -
     let arrangements: Vec<&Arrangement> = batches.iter().map(|batch| batch.arrangement()).collect();
     let token_runs = target.runs_from_picks(&arrangements, picks);
 
+    // The first batch stands for all: it gives the device, the kinds and the shared values.
     let first = batches[0];
     let mut assembled = Rows::without_fields(target, first.device.clone());
     for (name, field) in first.fields.iter() {

@@ -16,6 +16,7 @@ pub(super) fn concat(batches: &[&Rows]) -> Result<Rows> {
     for batch in batches {
         lens.extend_from_slice(batch.lens());
     }
+    // With nothing to join, the result has no rows and no fields.
     let Some(first) = batches.first() else {
         return Rows::new(&lens);
     };
@@ -66,7 +67,8 @@ fn same_values(a: &Tensor, b: &Tensor) -> Result<bool> {
     if !are_comparable {
         return Ok(false);
     }
-    // The parts of one batch share the very same tensor, which need not be read.
+    // The parts of one batch share the very same tensor, which need not be read. An empty one must
+    // not be, since candle refuses to take its minimum.
     if a.id() == b.id() || a.elem_count() == 0 {
         return Ok(true);
     }

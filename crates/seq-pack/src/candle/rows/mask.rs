@@ -27,7 +27,9 @@ pub(super) fn read(mask: &Tensor) -> Result<Arrangement> {
     };
 
     if let Some(place) = first_invalid(&bits) {
+        // `bits` has only a 2 there, so the value is read again for the message.
         let value = to_host_f64(&flat.get(place)?)?.to_scalar::<f64>()?;
+        // A mask with a place has a width, so this does not divide by 0.
         let row = place / width;
         let column = place % width;
         let message =
@@ -38,6 +40,7 @@ pub(super) fn read(mask: &Tensor) -> Result<Arrangement> {
 }
 
 fn to_host_f64(tensor: &Tensor) -> Result<Tensor> {
+    // Moved first and converted after, since candle cannot convert every dtype on CUDA.
     Ok(tensor.to_device(&Device::Cpu)?.to_dtype(DType::F64)?)
 }
 

@@ -50,7 +50,7 @@ use fields::{Fields, Kind, in_field, the_field};
 pub struct Rows {
     arrangement: Arc<Arrangement>,
     fields: Fields,
-    /// Of the mask, or of the first per-token field.
+    /// Of the mask, or of the first per-token field. `None` until there is either.
     device: Option<Device>,
 }
 
@@ -92,6 +92,7 @@ impl Rows {
         pad: impl Into<Pad>,
         device: &Device,
     ) -> Result<Rows> {
+        // Lists have no device of their own, so the rows get theirs before the field is added.
         let arrangement = Arrangement::end_to_end(&ragged::list_lens(samples))?;
         let rows = Rows::without_fields(arrangement, Some(device.clone()));
         rows.per_token_from_lists(name, samples, pad)
@@ -154,6 +155,7 @@ impl Rows {
     /// # Errors
     /// If the name is taken, or the first axis is not the number of rows.
     pub fn per_row(self, name: &str, tensor: &Tensor) -> Result<Rows> {
+        // With one leading axis the shape stays as it is. This checks it, and makes it contiguous.
         let tensor = flatten(tensor, &[self.len()], &the_field(name))?;
         self.with_field(name, tensor, Kind::PerRow)
     }
@@ -284,8 +286,8 @@ impl Rows {
         assemble::take(self, 0..self.len(), other.arrangement().clone())
     }
 
-    /// These rows in this order, end to end; one may come twice. Any run of them is the inverse of
-    /// [`Rows::concat`].
+    /// These rows in this order, end to end; one may come twice. Selecting the rows that came from
+    /// one batch undoes [`Rows::concat`].
     ///
     /// # Errors
     /// If a row does not exist.

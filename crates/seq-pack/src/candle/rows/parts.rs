@@ -46,6 +46,7 @@ pub(super) fn split(batch: &Rows, plan: &Plan) -> Result<Vec<Rows>> {
     check_plan(batch, plan)?;
     let mut parts = Vec::with_capacity(plan.len());
     for rows in plan.iter() {
+        // A filler's one empty row lies beyond the picks, so it gets padding and zeros.
         let arrangement = padded_part(plan, rows)?;
         parts.push(take(batch, rows.iter().copied(), arrangement)?);
     }

@@ -59,6 +59,7 @@ pub(super) fn join_lists<T: WithDType>(
     let lens = list_lens(&lists);
     arrangement.check_lens(&lens, &the_field(name))?;
 
+    // The lists are joined on the host, so that they reach the device as one tensor.
     let end_to_end = Arrangement::end_to_end(&lens)?;
     let tensor = Tensor::from_vec(lists.concat(), end_to_end.leading(), device)?;
 

@@ -17,9 +17,12 @@ pub(super) fn select(batch: &Rows, indices: &[impl Integer]) -> Result<Rows> {
         return take_end_to_end(batch, &selection);
     }
 
+    // The target comes first, so that a selection over the limit on tokens is refused before
+    // anything is copied.
+    let target = end_to_end(batch, &selection)?;
+
     // A gather may not read a row twice, so each repeat is read from a copy of its own. In the
     // backward pass, candle adds up the gradients that come from the copies.
-    let target = end_to_end(batch, &selection)?;
     let mut copies = Vec::with_capacity(layers.rows.len());
     for rows in &layers.rows {
         copies.push(take_end_to_end(batch, rows)?);
@@ -33,6 +36,7 @@ pub(super) fn select(batch: &Rows, indices: &[impl Integer]) -> Result<Rows> {
 fn check_indices(indices: &[impl Integer], row_count: usize) -> Result<Vec<usize>> {
     let mut rows = Vec::with_capacity(indices.len());
     for &index in indices {
+        // A negative index fails the conversion, and gets the same error as one that is too large.
         match index.try_into() {
             Ok(row) if row < row_count => rows.push(row),
             _ => {

@@ -7,9 +7,9 @@
 //! - Padded totals may exceed the budget or miss `batch_align`.
 //! - Positions run on through the padding.
 //!
-//! They differ in two ways. Equal lengths are visited in the order of their indices, which AReaL
-//! leaves to numpy's unstable sort. And where AReaL silently breaks a divisor or equal sizes, these
-//! return an error.
+//! They differ in three ways. Equal lengths are visited in the order of their indices, which AReaL
+//! leaves to numpy's unstable sort. A setting of 0, which AReaL does not check, is an error. And
+//! where AReaL silently breaks a divisor or equal sizes, these return an error.
 //!
 //! ```
 //! use seq_pack::compat::areal::{MicroBatchSpec, Padding};

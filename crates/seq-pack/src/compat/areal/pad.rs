@@ -65,6 +65,7 @@ impl Padding {
 
     /// The first stage's total.
     fn chosen_total(&self, lens: &[usize], budget: Option<u64>) -> Result<usize> {
+        // AReaL takes the budget as it is, with neither of the roundings below.
         if self.to_maximum
             && let Some(budget) = budget
         {
@@ -125,6 +126,7 @@ impl PaddedBatch {
         let aligned = PaddedBatch::align(lens, align.unwrap_or(1))?;
         let aligned_length = aligned.aligned_length;
 
+        // A total that is too small is an error without an alignment, but is raised with one.
         let layout = match align {
             None => aligned.layout.pad_to(total)?,
             Some(align) => {
@@ -134,6 +136,8 @@ impl PaddedBatch {
             }
         };
 
+        // These offsets date from before the padding at the end, so their last is where the dummy
+        // starts. An exact fit gets no dummy, not even an empty one.
         let mut cu_seqlens = aligned.cu_seqlens;
         let has_dummy = layout.total() > aligned_length;
         if has_dummy {
@@ -219,6 +223,8 @@ impl PaddedBatch {
 fn common_multiple_with_page(align: usize) -> Result<usize> {
     // The page is a power of two, so the two can share no factors but twos.
     let shared_twos = align.trailing_zeros().min(PAGE.trailing_zeros());
+    // An alignment of 96 shares five twos, and gives 96 * 8 = 768. A product that saturates is over
+    // the limit, and so is refused.
     let multiple = align.saturating_mul(PAGE >> shared_twos);
     check_setting("least common multiple of the alignment and 256", multiple)?;
     Ok(multiple)

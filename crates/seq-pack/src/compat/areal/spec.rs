@@ -123,6 +123,7 @@ impl MicroBatchSpec {
             lens.len()
         );
 
+        // In 64 bits: each row is within the limit on tokens, but an item need not be.
         let item_lens: Vec<u64> = lens
             .chunks(granularity)
             .map(|row_lens| row_lens.iter().map(|&len| len as u64).sum())
@@ -130,6 +131,7 @@ impl MicroBatchSpec {
         let groups = self.allocate(&item_lens)?;
 
         // A plan sorts each part's rows and then the parts, which is AReaL's final order too.
+        // The plan's count is that of the groups, so it has no fillers.
         let parts = groups.iter().map(|items| self.rows_of(items)).collect();
         Ok(Plan::new(lens, parts, groups.len(), plan::Padding::NONE))
     }

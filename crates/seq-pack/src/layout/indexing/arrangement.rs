@@ -38,7 +38,7 @@ pub enum Side {
 pub(crate) struct Arrangement {
     /// The axes that the places fill: `[T]` or `[B, S]`.
     leading: Vec<usize>,
-    /// The tokens of each row.
+    /// The number of tokens in each row.
     lens: Vec<usize>,
     /// The spans of all the rows, one row after another. Some may be empty.
     spans: Vec<Range<usize>>,
@@ -87,6 +87,8 @@ impl Arrangement {
         let mut spans = Vec::new();
         let mut first_spans = vec![0];
         for row in 0..rows {
+            // Each row is scanned alone, so that 1s at the end of one row and at the start of the
+            // next do not join into one span.
             let places = row * width..(row + 1) * width;
             let len = mask::push_spans(&mut spans, bits, places);
             lens.push(len);
@@ -116,7 +118,7 @@ impl Arrangement {
         &self.leading
     }
 
-    /// The tokens of each row.
+    /// The number of tokens in each row.
     pub(crate) fn lens(&self) -> &[usize] {
         &self.lens
     }
@@ -167,6 +169,7 @@ impl Arrangement {
         values.resize(places, pad);
 
         for row in 0..self.lens.len() {
+            // The position counts on across a hole.
             let mut position = 0;
             for span in self.spans_of(row) {
                 for cell in &mut values[span.clone()] {
@@ -211,7 +214,8 @@ impl Arrangement {
     pub(crate) fn runs_from_next_tokens(&self) -> Vec<Run> {
         let mut runs = Vec::with_capacity(self.spans.len());
         for row in 0..self.lens.len() {
-            // The reader ends one place sooner, which leaves the row's last place as padding.
+            // The reader is one token ahead, so it ends first and leaves the row's last place as
+            // padding.
             let mut reader = self.walk(row);
             reader.skip_one();
             runs::pair_up(&mut runs, 0, reader, self.walk(row));

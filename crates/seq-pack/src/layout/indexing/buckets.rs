@@ -38,6 +38,7 @@ pub(crate) struct Bucket {
 impl Bucket {
     /// The buckets of a layout's sequences, widest first. Empty sequences are in none.
     pub(crate) fn all(layout: &Layout) -> Vec<Bucket> {
+        // An empty sequence has no queries, and would make a bucket of width 0.
         let mut spans: Vec<_> = layout.spans().filter(|span| !span.is_empty()).collect();
         spans.sort_by_key(|span| Reverse(span.len()));
 
@@ -45,7 +46,9 @@ impl Bucket {
         let mut remaining = spans.as_slice();
         while let Some(longest) = remaining.first() {
             let width = longest.len();
+            // Four fifths of the width, rounded up: 7 gives 6.
             let least_len = width - width / WIDTH_PER_PADDING;
+            // The longest always passes, so no bucket is empty and the loop ends.
             let count = remaining.partition_point(|span| span.len() >= least_len);
 
             let (similar, shorter) = remaining.split_at(count);
@@ -57,7 +60,8 @@ impl Bucket {
         buckets
     }
 
-    /// A bucket that takes a batch's first place for a sequence, whatever is there.
+    /// A stand-in for a batch that has places but no tokens: it treats the first place as a
+    /// sequence of one token.
     pub(crate) fn of_first_place() -> Bucket {
         let first_place = 0..1;
         Bucket {
@@ -108,6 +112,7 @@ pub(crate) fn unstacking_runs(buckets: &[Bucket]) -> Vec<Run> {
             });
         }
     }
+    // Buckets go by length, and not in the order of the batch.
     runs::sort(&mut runs);
     runs
 }

@@ -15,6 +15,7 @@ pub(crate) fn first_invalid(bits: &[u8]) -> Option<usize> {
     for bit in bits {
         union |= bit;
     }
+    // Any byte over 1 has a higher bit set, which stays set in the union.
     if union <= 1 {
         return None;
     }
@@ -33,6 +34,7 @@ pub(super) fn push_spans(
     let mut tokens = 0;
     let mut scanned_to = places.start;
     while scanned_to < places.end {
+        // Each turn passes the padding, if any, and then one stretch of tokens.
         let start = scanned_to + count_leading(0, &bits[scanned_to..places.end]);
         let len = count_leading(1, &bits[start..places.end]);
         spans.push(start..start + len);
@@ -49,6 +51,7 @@ fn count_leading(value: u8, bits: &[u8]) -> usize {
     let uniform_blocks = blocks.iter().take_while(|&&block| block == uniform).count();
     let in_blocks = uniform_blocks * BLOCK_BYTES;
 
+    // The first other byte, if there is one, is in the next block or in the tail that fills none.
     let rest = &bits[in_blocks..];
     in_blocks + rest.iter().take_while(|&&bit| bit == value).count()
 }

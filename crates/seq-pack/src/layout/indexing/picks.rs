@@ -34,6 +34,7 @@ pub(crate) fn restoring<'a>(
     parts: impl IntoIterator<Item = &'a [usize]>,
     row_count: usize,
 ) -> Vec<Pick> {
+    // No default survives, since every row is in some part.
     let mut picks = vec![Pick::default(); row_count];
     for (part, rows) in parts.into_iter().enumerate() {
         for (index_in_part, &row) in rows.iter().enumerate() {
@@ -87,6 +88,7 @@ impl Layers {
         for &row in selection {
             let layer = uses[row];
             uses[row] += 1;
+            // A row reaches a layer only after all those before it, so at most one is missing.
             if layer == rows.len() {
                 rows.push(Vec::new());
             }

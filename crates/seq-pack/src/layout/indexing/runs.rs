@@ -79,6 +79,7 @@ impl Walk<'_> {
 
     /// The places that come next without a gap: at least one, or `None` at the end.
     fn ahead(&mut self) -> Option<Range<usize>> {
+        // A loop, since the next span may be empty too.
         while self.current.is_empty() {
             self.current = self.later.next()?.clone();
         }
@@ -155,6 +156,7 @@ pub(crate) fn copy<T: Copy>(
     for run in runs {
         let start = run.from * values_per_place;
         let len = run.len * values_per_place;
+        // The runs rise in `to`, so this never shrinks the output: it pads the gap before the run.
         output.resize(run.to * values_per_place, pad);
         output.extend_from_slice(&sources[run.source][start..start + len]);
     }
@@ -165,6 +167,7 @@ pub(crate) fn copy<T: Copy>(
 /// For each of an output's `places`, the place of the runs' one source that it is read from, or
 /// `pad_place` in a gap.
 pub(crate) fn source_places(runs: &[Run], places: usize, pad_place: usize) -> Result<Vec<i64>> {
+    // `i64` is the widest type of index that candle takes.
     let mut indices = reserve(places as u64)?;
     for run in runs {
         indices.resize(run.to, pad_place as i64);

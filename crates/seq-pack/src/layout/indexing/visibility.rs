@@ -29,6 +29,7 @@ impl Visibility {
     /// The `[T, T]` mask of a packed batch, flat: 1 at `[query, key]` if that query sees that key.
     pub(crate) fn mask(self, layout: &Layout) -> Result<Vec<u8>> {
         let total = layout.total();
+        // The square is taken in 64 bits first. Once that much is reserved, it fits a `usize` too.
         let mut mask = reserve(total as u64 * total as u64)?;
         mask.resize(total * total, 0);
 
@@ -39,6 +40,8 @@ impl Visibility {
 
         for span in layout.spans() {
             for (position, query) in span.clone().enumerate() {
+                // `query` is a place, and so a line of the mask. Its keys start where its sequence
+                // does.
                 let first_key = query * total + span.start;
                 let keys_seen = self.keys_seen(position, span.len());
                 mask[first_key..first_key + keys_seen].fill(1);

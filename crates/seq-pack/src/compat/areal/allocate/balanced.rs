@@ -27,6 +27,7 @@ use crate::error::ensure;
 pub fn balanced_greedy(lens: &[u64], k: usize) -> Result<Vec<Vec<usize>>> {
     let rows = lens.len();
     ensure!(rows >= k, TooFewRows, "{rows} rows cannot fill {k} groups");
+    // `is_multiple_of` takes 0 to be a multiple of 0, so `k` needs a check of its own.
     ensure!(
         k > 0 && rows.is_multiple_of(k),
         InvalidInput,
@@ -46,6 +47,7 @@ pub fn balanced_greedy(lens: &[u64], k: usize) -> Result<Vec<Vec<usize>>> {
         items.push(item);
         lightest.load += u128::from(lens[item]);
 
+        // A full group stays out of the heap, however light it is.
         if items.len() < items_per_group {
             lightest_first.push(Reverse(lightest));
         }

@@ -27,6 +27,7 @@ pub(super) fn least_groups(
         }
     }
 
+    // `least` is at least 1, so the allocators never see an empty list.
     let least = min_groups.max(divisor);
     ensure!(
         lens.len() >= least,

@@ -62,6 +62,8 @@ pub fn kk(
     // If every partition starts with one item in each group, then no merge can make sizes differ.
     let items_per_partition = if equal_size { k } else { 1 };
     let partitions = first_partitions(lens, items_per_partition, k);
+    // A merge fills empty groups before it joins any, and there are at least `k` items. So the last
+    // partition has all `k` groups, the heaviest first.
     let groups = merge_all(partitions, k).groups;
 
     let heaviest = groups[0].load;
@@ -75,6 +77,7 @@ pub fn kk(
         InvalidInput,
         "{k} equal groups need {heaviest} tokens, over the capacity of {capacity}"
     );
+    // The fallback starts again from `least`, as AReaL's does, and not from `k`.
     ffd(lens, capacity, least, divisor)
 }
 
@@ -136,8 +139,10 @@ struct Partition {
 impl Partition {
     /// A partition of these groups, of which there are from 1 to `k`.
     fn new(mut groups: Vec<Group>, k: usize) -> Partition {
+        // No two groups share an item, so none are equal and an unstable sort has only one result.
         groups.sort_unstable_by(|a, b| b.cmp(a));
         let heaviest = groups[0].load;
+        // With fewer than `k` groups, the lightest is one of the empty ones that are left out.
         let lightest = match groups.get(k - 1) {
             Some(last) => last.load,
             None => 0,
@@ -151,6 +156,8 @@ impl Partition {
     /// Adds each group of `other` to the group that is as far from the other end of this partition.
     fn merge(self, other: Partition, k: usize) -> Partition {
         let mut groups = self.groups;
+        // The groups that are pushed below must not be taken for opposites. Where they land does
+        // not matter, since `Partition::new` sorts them.
         let filled = groups.len();
         for (index, group) in other.groups.into_iter().enumerate() {
             let opposite = k - 1 - index;

@@ -49,6 +49,7 @@ pub fn ffd(
     // Equal lengths go by their indices. AReaL leaves their order to numpy's unstable sort.
     let longest_first = descending(lens);
 
+    // `least` rises with each pass and may not pass the number of items, so the passes end.
     loop {
         let groups = one_pass(lens, &longest_first, capacity, least);
         if groups.len().is_multiple_of(divisor) {
@@ -77,6 +78,7 @@ fn one_pass(lens: &[u64], order: &[usize], capacity: u64, least: usize) -> Vec<G
     let mut groups = Vec::new();
     for &item in order {
         let len = lens[item];
+        // Until there are `least` groups, an item opens its own even if another has room.
         if groups.len() >= least
             && let Some(group) = group_to_join(&mut groups, len, capacity)
         {
