@@ -24,5 +24,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use launch::{Launch, Launcher};
 pub use topology::{Grouping, Mesh, Refinement};
 
+// Free, within bounds: tables and saved state keep ranks in 32 bits, and a round of the sum needs
+// an element for each rank.
 /// The most ranks, and the most logical shards: 2^24.
 pub const MAX_RANKS: usize = 1 << 24;

@@ -14,6 +14,7 @@ pub(crate) fn reserve<T>(len: u64) -> Result<Vec<T>> {
 /// Checks that `count` things of about `bytes` each would fit. It goes before allocations that
 /// cannot report a failure themselves.
 pub(crate) fn check_room(count: u64, bytes: usize) -> Result<()> {
+    // A product that saturates is too large to reserve, so it is refused like any other.
     let total = count.saturating_mul(bytes as u64);
     // Hidden from the optimiser, which may take an unused allocation to have succeeded.
     match std::hint::black_box(reserve::<u8>(total)) {

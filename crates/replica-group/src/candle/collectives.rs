@@ -34,6 +34,8 @@ pub(super) fn run(member: &Member, collective: Collective, tensor: &Tensor) -> R
         |_| format!("{collective:?} of {dims:?} {dtype:?}"),
     )?;
 
+    // The ranks have agreed on the shape and the dtype. So if either is refused below, it is
+    // refused on all of them, and none is left waiting.
     let shape = match collective {
         Collective::AllGather => gathered_shape(dims, member.size),
         Collective::ReduceScatter(_) => scattered_shape(dims, member.size)?,
@@ -53,6 +55,7 @@ pub(super) fn run(member: &Member, collective: Collective, tensor: &Tensor) -> R
         }
     };
 
+    // This is the one rounding of a float that has travelled as `F32`.
     let result = flat_result.reshape(shape)?.to_dtype(dtype)?;
     Ok(result.to_device(tensor.device())?)
 }

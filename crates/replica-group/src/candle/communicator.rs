@@ -10,9 +10,9 @@ use super::parallel;
 use crate::{Communicator, Error, Reduce, Result};
 
 /// Each `_tensor` method is the slice collective of its name, and gives what
-/// [`Grouping`](crate::Grouping)'s `simulate_` method does on one thread. **A CUDA tensor is copied
-/// to the host and back**; there is no NCCL here. Floats narrower than `F32` travel and are added
-/// as `F32`, and are rounded once.
+/// [`Grouping`](crate::Grouping)'s `simulate_` method does on one thread, except that a sum of
+/// floats may be added in another order. **A CUDA tensor is copied to the host and back**; there is
+/// no NCCL here. Floats narrower than `F32` travel and are added as `F32`, and are rounded once.
 ///
 /// No gradient flows through those, so a tensor that tracks one is refused: `detach` it, or for
 /// tensor parallelism use [`Communicator::enter_parallel`] and [`Communicator::leave_parallel`].

@@ -64,8 +64,10 @@ impl Gradients {
         let store = loss.backward()?;
         self.loss += loss.to_dtype(DType::F64)?.reshape(())?.to_scalar::<f64>()?;
 
+        // A second handle, so that the loop does not borrow `self` while `add` changes it.
         let variables = Arc::clone(&self.variables);
         for (name, variable) in variables.iter() {
+            // A variable that this loss does not depend on has no gradient in the store.
             if let Some(gradient) = store.get(variable) {
                 self.add(name, gradient)?;
             }
@@ -153,12 +155,14 @@ impl Gradients {
     /// The loss and then every gradient, in one vector.
     fn flatten(self) -> Result<Tensor> {
         let device = self.device();
+        // The loss travels with the gradients, so it is rounded to their dtype here.
         let mut vectors = vec![Tensor::new(&[self.loss], device)?.to_dtype(self.dtype)?];
         for (name, variable) in self.variables.iter() {
             let len = variable.elem_count();
             if len == 0 {
                 continue;
             }
+            // Zeros stand in for a missing gradient, so that all shards have the same layout.
             vectors.push(match self.sums.get(name) {
                 Some(sum) => sum.flatten_all()?.to_device(device)?,
                 None => Tensor::zeros(len, self.dtype, device)?,
@@ -171,6 +175,7 @@ impl Gradients {
     fn unflatten(mut self, flat: &Tensor) -> Result<Gradients> {
         self.loss = flat.get(0)?.to_dtype(DType::F64)?.to_scalar()?;
 
+        // Element 0 is the loss.
         let mut start = 1;
         for (name, variable) in self.variables.iter() {
             let len = variable.elem_count();
@@ -195,7 +200,8 @@ pub(super) fn sum<E: From<Error>>(
 ) -> Result<Gradients, E> {
     let zero = Gradients::zero(variables);
     let flat_sum = if member.size == 1 {
-        // There is nobody to send to, so nothing has to leave the device.
+        // There is nobody to send to, so nothing has to leave the device. A lone rank's one sum is
+        // already the root's.
         add_own_shards(member, &zero, shards, compute)?.swap_remove(0)
     } else if zero.dtype == DType::F64 {
         sum_through_host::<f64, E>(member, &zero, shards, compute)?

@@ -36,6 +36,7 @@ pub(super) fn leave(member: &Member, share: &Tensor) -> Result<Tensor> {
     if member.size == 1 {
         return Ok(share.clone());
     }
+    // A collective refuses a tensor that tracks a gradient. The boundary restores the connection.
     let boundary = Boundary {
         output: collectives::run(member, Collective::TreeSum, &share.detach())?,
         backward: Backward::Unchanged,
@@ -99,6 +100,7 @@ impl CustomOp1 for Boundary {
                 "the backward pass has to run on the thread that called `enter_parallel`"
             )
         };
+        // This is a collective: it waits until every rank's backward pass has reached a boundary.
         let sum = collectives::run(&member, Collective::TreeSum, &gradient.detach())?;
         Ok(Some(sum))
     }
@@ -134,7 +136,8 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        // If the thread is ending, its deposits may be gone already.
+        // If the thread is ending, its deposits may be gone already. On another thread this finds
+        // nothing, and the member stays until its own thread ends.
         let _ = DEPOSITS.try_with(|deposits| deposits.borrow_mut().remove(&self.number));
     }
 }

@@ -86,6 +86,7 @@ impl Grouping {
     pub fn simulate_all_gather(&self, tensors: &[Tensor]) -> Result<Vec<Tensor>> {
         combine_in_groups(self, tensors, |members| {
             let shape = gathered_shape(members[0].dims(), members.len());
+            // The stack is `[members, first, ...]`, and the reshape joins those two axes.
             Ok(Tensor::stack(members, 0)?.reshape(shape)?)
         })
     }
@@ -108,6 +109,7 @@ impl Grouping {
         reduce: Reduce,
     ) -> Result<Vec<Tensor>> {
         let reduced = self.simulate_all_reduce(tensors, reduce)?;
+        // There is a tensor for each rank, so at least one, and all have the same shape.
         let share_len = scattered_shape(reduced[0].dims(), self.group_size())?[0];
 
         let mut shares = Vec::with_capacity(reduced.len());
@@ -129,6 +131,7 @@ fn checked_per_rank(grouping: &Grouping, tensors: &[Tensor]) -> Result<Vec<Tenso
         grouping.world_size()
     );
 
+    // A grouping has at least one rank, so there is a first tensor.
     let expected = (tensors[0].dims(), tensors[0].dtype());
     for (rank, tensor) in grouping.ranks().zip(tensors) {
         let found = (tensor.dims(), tensor.dtype());
@@ -164,6 +167,7 @@ fn combine_in_groups(
 fn reduce_in_tree(members: &[Tensor], reduce: Reduce) -> Result<Tensor> {
     let dtype = members[0].dtype();
     let wide_members = members.iter().map(|member| member.to_dtype(widened(dtype)));
+    // The tree's values are `Result`s, so an error at any node is handed up to the root.
     let root = tree_sum(wide_members, |left, right| match reduce {
         Reduce::Sum => left?.add(&right?),
         Reduce::Min => left?.minimum(&right?),

@@ -28,6 +28,7 @@ pub(super) fn gathered_shape(dims: &[usize], ranks: usize) -> Vec<usize> {
         return vec![ranks];
     }
     let mut shape = dims.to_vec();
+    // An empty tensor's first axis can be as long as a `usize` allows.
     shape[0] = shape[0].saturating_mul(ranks);
     shape
 }

@@ -50,7 +50,10 @@ pub(super) fn begin(member: &Member, intent: impl Display) -> Result<()> {
         return Ok(());
     }
 
+    // Every rank has seen the same hashes, so all of them come to this second exchange.
     let accounts = Accounts::gather(link, &intent)?;
+    // If a rank could not prepare, its error is the cause and this one only an echo. Otherwise the
+    // ranks are all equally at fault.
     let one_failed = hashes.contains(&hash(FAILED.as_bytes()));
     link.replace_blame(if one_failed { Blame::Told } else { Blame::Own });
     Err(disagreement(&hashes, &accounts))
@@ -78,6 +81,8 @@ pub(crate) fn prepare_and_begin<T, E: From<Error>>(
         Err(error) => {
             // Whatever comes of telling the others, it says less than `error` does.
             let _ = begin(member, FAILED);
+            // `begin` may have marked this rank as told or interrupted, but it returns the error
+            // from `prepare`.
             member.replace_blame(blame_for_preparing);
             Err(error)
         }
@@ -120,6 +125,7 @@ fn disagreement(hashes: &[u64], accounts: &Accounts) -> Error {
         .filter(|&rank| hashes[rank] != hashes[usual])
         .collect();
 
+    // The hashes are not all equal, so there is an odd rank.
     let message = format!(
         "ranks {} differ from the rest: rank {} {}, but rank {usual} {}",
         list_ranks(&odd),

@@ -20,6 +20,7 @@ fn chunk_len_per_rank(member: &Member) -> usize {
 
 fn zeros<T: Element>(len: u64) -> Result<Vec<T>> {
     check_room(len, size_of::<T>())?;
+    // That many values fit in memory, so `len` fits a `usize`.
     Ok(vec![T::default(); len as usize])
 }
 
@@ -34,6 +35,7 @@ pub(super) fn agree(member: &Member, what: &str, fingerprint: &[u8]) -> Result<(
 
 /// This rank as a member of its group.
 pub(super) fn split(member: &Member, grouping: &Grouping) -> Result<Member> {
+    // Equal groupings give equal bytes, so the ranks may have made theirs in different ways.
     agree(member, "the grouping to split by", &grouping.to_bytes())?;
     let size = member.size;
     ensure!(
@@ -72,6 +74,7 @@ pub(crate) fn broadcast<T: Element>(member: &Member, root: usize, values: &mut [
 
 pub(crate) fn all_gather<T: Element>(member: &Member, values: &[T]) -> Result<Vec<T>> {
     let len = values.len();
+    // The result is allocated before the ranks agree, so that all hear of one that has no memory.
     let mut all = prepare_and_begin(
         member,
         || zeros((len as u64).saturating_mul(member.size as u64)),
@@ -84,6 +87,7 @@ pub(crate) fn all_gather<T: Element>(member: &Member, values: &[T]) -> Result<Ve
 
     let chunk_len = chunk_len_per_rank(member);
     let mut gathered = Vec::new();
+    // If `len` is 0 there is no chunk, so `chunks_mut(len)` below cannot panic.
     for (index, own_chunk) in values.chunks(chunk_len).enumerate() {
         gathered.resize(own_chunk.len() * member.size, T::default());
         link.all_gather(own_chunk, &mut gathered)?;
@@ -145,6 +149,7 @@ pub(crate) fn reduce_scatter<T: Element>(
 
     let chunk_len = chunk_len_per_rank(member);
     let mut outgoing = Vec::new();
+    // If `share_len` is 0 there is no chunk, so `chunks(share_len)` below cannot panic.
     for (index, own_chunk) in own_share.chunks_mut(chunk_len).enumerate() {
         // The ranks' chunks lie `share_len` apart, but are sent side by side.
         let start = index * chunk_len;

@@ -243,9 +243,10 @@ impl Communicator {
     /// whole subtrees among them as it goes. Then each rank finishes the tree for one slice of the
     /// elements and shares the result.
     ///
-    /// With `k` subtrees on a rank, it sends `k + 1` values' worth and stores no more than that,
-    /// however many ranks there are. `k` is 1 when each holds a power of two of shards, and at most
-    /// `2 * log2` of its shards otherwise.
+    /// If no rank has more than `k` subtrees, each sends `k + 1` values' worth, however many ranks
+    /// there are. `k` is 1 when all hold the same power of two of shards, and otherwise at most
+    /// `2 * log2` of the most shards on a rank. The values that a rank holds at once also grow only
+    /// with the logarithm of its shards.
     ///
     /// ```
     /// use replica_group::{Communicator, Error};

@@ -117,6 +117,7 @@ pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
         member,
         || Ok::<_, E>(of_one_length(own_sums()?)?),
         |sums| {
+            // There is at least one sum, and all have this length.
             let len = sums[0].len();
             format!("a sum over {shards} shards of {len} {}{detail}", T::NAME)
         },
@@ -129,6 +130,7 @@ pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
         let slice_len = (MAX_ROUND_LEN / member.size).min(MAX_SLICE_LEN);
         Exchange::new(link, shards)?.run(&mut sums, slice_len)?;
     }
+    // The first sum is now the root's, and any others are spent.
     Ok(sums.swap_remove(0))
 }
 
@@ -165,6 +167,7 @@ impl<'a, T: Element> Exchange<'a, T> {
             subtrees.push(whole_subtrees(shards_of_rank(rank, ranks, shards)?));
         }
 
+        // Every rank works out the same number, so all make equally many all-to-alls.
         let most_subtrees = subtrees.iter().map(Vec::len).max().unwrap_or(0);
         Ok(Exchange {
             link,
@@ -183,6 +186,8 @@ impl<'a, T: Element> Exchange<'a, T> {
 
         for start in (0..len).step_by(round_len) {
             let round = start..len.min(start + round_len);
+            // Only the last round can have shorter slices. With 7 elements left on 3 ranks, each
+            // slice has 3, and the last two elements of the third are padding.
             let slice_len = round.len().div_ceil(self.ranks);
 
             self.trade_slices(own_sums, round.clone(), slice_len)?;
@@ -193,6 +198,7 @@ impl<'a, T: Element> Exchange<'a, T> {
             if result.len() == slice_len * self.ranks {
                 self.link.all_gather(finished, result)?;
             } else {
+                // `trade_slices` has just padded this round, so `padded` has the right length.
                 self.link.all_gather(finished, &mut self.padded)?;
                 result.copy_from_slice(&self.padded[..result.len()]);
             }
@@ -219,6 +225,7 @@ impl<'a, T: Element> Exchange<'a, T> {
                 outgoing = &self.padded;
             }
 
+            // The all-to-all overwrites the whole inbox, so nothing of the round before is left.
             inbox.resize(padded_len, T::default());
             self.link.all_to_all(outgoing, inbox)?;
         }

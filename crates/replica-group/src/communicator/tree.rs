@@ -86,6 +86,8 @@ impl<T, E, F: FnMut(T, T) -> Result<T, E>> Tree<T, F> {
     /// Takes the sum of a whole subtree, which starts where the one before it ended.
     pub(super) fn push(&mut self, shards: Range<usize>, sum: T) -> Result<(), E> {
         let mut right = Subtree { shards, sum };
+        // The carry. A parent may have a sibling waiting too: with `0..2` and `2..3` held, `3..4`
+        // makes `2..4`, and that makes `0..4`.
         while let Some(left) = self
             .subtrees
             .pop_if(|left| are_siblings(&left.shards, &right.shards))
@@ -110,6 +112,8 @@ impl<T, E, F: FnMut(T, T) -> Result<T, E>> Tree<T, F> {
         let Some(last) = self.subtrees.pop() else {
             return Ok(None);
         };
+        // From the right, since the short subtrees are the odd ones out. For 7 shards, `4..6` and
+        // `6..7` make `4..7` before `0..4` joins them.
         let mut sum = last.sum;
         while let Some(left) = self.subtrees.pop() {
             sum = (self.add)(left.sum, sum)?;
@@ -132,6 +136,7 @@ pub(super) fn whole_subtrees(shards: Range<usize>) -> Vec<Range<usize>> {
     while start < shards.end {
         // A subtree of height `h` has `2^h` shards. They must fit, and `2^h` must divide `start`.
         let tallest_that_fits = (shards.end - start).ilog2();
+        // At 0 this is the width of a `usize`, so only the fit counts there.
         let tallest_that_starts_here = start.trailing_zeros();
         let len = 1 << tallest_that_fits.min(tallest_that_starts_here);
 

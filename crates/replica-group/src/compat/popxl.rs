@@ -24,6 +24,7 @@ pub fn refinement(grouping: &Grouping) -> Refinement {
 
 fn cut_at_larger_gaps(partition: &Partition) -> Strided {
     let all_gaps = (0..partition.num_groups()).flat_map(|group| gaps(partition, group));
+    // Only groups of one have no gaps. Those are strided already, and never get here.
     let stride = all_gaps.min().unwrap_or(1);
 
     // A size divides every run just when it divides the number of members before every cut, and
@@ -32,10 +33,13 @@ fn cut_at_larger_gaps(partition: &Partition) -> Strided {
     for group in 0..partition.num_groups() {
         for (index, gap) in gaps(partition, group).enumerate() {
             if gap > stride {
+                // Gap `index` comes after `index + 1` members.
                 group_size = gcd(group_size, index + 1);
             }
         }
     }
+    // The runs tile the ordinals that share a remainder modulo the stride. So either the size is 1,
+    // or the stride times the size divides the length, as a strided partition needs.
     Strided { group_size, stride }
 }
 

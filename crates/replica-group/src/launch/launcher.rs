@@ -93,6 +93,7 @@ pub(super) fn detect(environment: &Environment) -> Evidence {
             return Evidence::Of(names);
         }
     }
+    // These come last, since a launcher that gives a size may set one of them as well.
     for name in [PMIX_RANK, HYDRA_RANK] {
         if environment.has(name) {
             return Evidence::RankOnly(name);

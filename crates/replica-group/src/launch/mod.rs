@@ -84,6 +84,7 @@ impl Launch {
 
     /// Reads the variables of one launcher, which has set at least its rank or its size.
     fn read(names: &Names, environment: &Environment) -> Result<Launch> {
+        // If one of the two is missing, the other is set, as the error says.
         let rank = environment.required_number(names.rank, names.world_size)?;
         let world_size = environment.required_number(names.world_size, names.rank)?;
         check_rank(names, rank, world_size)?;
@@ -93,6 +94,7 @@ impl Launch {
             Some(name) => environment.number(name)?,
             None => None,
         };
+        // Slurm lists a size for every node, which is of no use without this node's number.
         let local_size = match (names.launcher, node) {
             (Launcher::Slurm, Some(node)) => environment.entry_for_node(names.local_size, node)?,
             (Launcher::Slurm, None) => None,
@@ -197,7 +199,8 @@ impl Start {
             Evidence::RankOnly(_) => return Ok(Start::AmongOthers(None)),
         };
 
-        // A container may say that it is rank 0 of 1 to processes that `mpirun` started.
+        // A container may say that it is rank 0 of 1 to processes that `mpirun` started. They must
+        // not each run alone, so they go on and meet an error.
         if launch.world_size == 1 && !launcher::mpirun_has_others(&environment) {
             return Ok(Start::Alone);
         }

@@ -61,6 +61,7 @@ impl Axes {
             let is_new = names.insert(name);
             ensure!(is_new, InvalidInput, "the axis {name:?} comes twice");
             ensure!(*size > 0, InvalidInput, "the axis {name:?} has size 0");
+            // A product that saturates is over the limit too, and is refused below.
             ranks = ranks.saturating_mul(*size);
         }
 
@@ -108,6 +109,8 @@ impl Axes {
             if coord >= axis.size {
                 return None;
             }
+            // The slowest axis first: in 2 × 3 × 4, the coordinates 1, 2 and 3 give
+            // (1 × 3 + 2) × 4 + 3 = 23.
             ordinal = ordinal * axis.size + coord;
         }
         Some(ordinal)
@@ -139,6 +142,7 @@ impl Axes {
     /// Just the axes at these indices.
     pub(super) fn keep(&self, indices: &BTreeSet<usize>) -> Axes {
         let kept = indices.iter().map(|&index| self.list[index].clone());
+        // Leaving axes out keeps a list valid, so there is nothing to check.
         Axes {
             list: kept.collect(),
         }

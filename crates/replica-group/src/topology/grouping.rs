@@ -76,6 +76,7 @@ impl Grouping {
         // A stride of 0, or one beyond the world, gets a size here and is refused below.
         let largest_size = (world_size / stride.max(1)).max(1);
         let size = group_size.into().unwrap_or(largest_size);
+        // The world is not empty, so it is no multiple of 0. That refuses a stride or a size of 0.
         let extent = stride.checked_mul(size);
         ensure!(
             extent.is_some_and(|extent| world_size.is_multiple_of(extent)),
@@ -264,6 +265,7 @@ impl Grouping {
     /// # Errors
     /// As [`Grouping::group_of`].
     pub fn key_of(&self, rank: usize, key: Key) -> Result<Key> {
+        // Frozen: the label and the group's number decide every value that is drawn from the key.
         Ok(key.child("group").child(self.group_of(rank)?))
     }
 

@@ -75,6 +75,7 @@ impl Mesh {
         // A world of 0 ranks, or of too many, is at fault whatever the axes are.
         Ranks::world(world_size)?;
 
+        // One axis more than the limit is enough to refuse, even from an iterator that never ends.
         let axes: Vec<(String, Option<usize>)> = axes
             .into_iter()
             .take(MAX_AXES + 1)
@@ -103,6 +104,7 @@ impl Mesh {
         order: &str,
         sizes: impl IntoIterator<Item = (impl Into<String>, usize)>,
     ) -> Result<Mesh> {
+        // This mesh is only for checking the names and sizes, and for looking them up.
         let unordered = Mesh::new(sizes)?;
 
         let mut slowest_first = Vec::new();
@@ -122,6 +124,7 @@ impl Mesh {
             );
             slowest_first.insert(0, (name, size));
         }
+        // This is where a name that `order` repeats is refused.
         Mesh::new(slowest_first)
     }
 
@@ -131,6 +134,8 @@ impl Mesh {
     /// If a rank would reach [`MAX_RANKS`].
     pub fn with_offset(mut self, offset: usize) -> Result<Mesh> {
         let last = self.ranks.last();
+        // A subtraction, since `offset` may be large enough to overflow a sum. `last` is below the
+        // limit, so it cannot underflow.
         ensure!(
             offset < MAX_RANKS - last,
             TooLarge,
@@ -202,6 +207,7 @@ impl Mesh {
     /// # Errors
     /// If a name is unknown or repeated.
     pub fn along(&self, axes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Grouping> {
+        // A radix takes its digits by rising stride, which is the reverse of the mesh's order.
         let fastest_first = self.axes.indices_of(axes)?.into_iter().rev();
         let members = Radix::new(fastest_first.map(|index| self.axes.digit(index)));
         Ok(Grouping::regular(self.ranks.clone(), members))
@@ -248,6 +254,8 @@ impl Mesh {
     /// this mesh is a sub-mesh itself.
     fn digit_in_ranks(&self, index: usize) -> Digit {
         let Digit { size, stride } = self.axes.digit(index);
+        // One move along the axis leads from ordinal 0 to ordinal `stride`. For an axis of size 1
+        // that may be past the last ordinal, but a radix drops such a digit anyway.
         Digit {
             size,
             stride: self.ranks.offsets.offset(stride),
@@ -286,6 +294,7 @@ fn size_to_infer(world_size: usize, axes: &[(String, Option<usize>)]) -> Result<
         "only one size can be inferred, not those of {unknown:?}"
     );
 
+    // This refuses a size of 0 and too large a product, so the arithmetic below is safe.
     let known = Axes::new(known)?;
     let known_ranks = known.world_size();
     if unknown.is_empty() {

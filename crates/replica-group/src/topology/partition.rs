@@ -58,10 +58,12 @@ impl Partition {
     pub(super) fn from_assignment(assignment: &[usize]) -> Result<Partition> {
         let table = Table::new(assignment)?;
 
-        // If it is regular, its first group says how.
+        // If it is regular, its first group says how. That group starts at ordinal 0, so its
+        // ordinals are offsets as they stand.
         let first_group = &table.ordinals[..table.group_size];
         if let Some(members) = Radix::guess(first_group, assignment.len()) {
             let regular = Partition::regular(members, assignment.len());
+            // The other groups may still differ: `0 0 1 2 1 2` starts as `0 0 1 1 2 2` does.
             if regular.has_assignment(assignment) {
                 return Ok(regular);
             }
@@ -99,6 +101,7 @@ impl Partition {
             return None;
         };
         match members.digits() {
+            // No digits means groups of one, whose stride is 1 by convention.
             [] => Some(1),
             [digit] => Some(digit.stride),
             _ => None,
@@ -107,6 +110,8 @@ impl Partition {
 
     pub(super) fn group_of(&self, ordinal: usize) -> usize {
         match self {
+            // The starts and the members are complements, so each reads only its own share of the
+            // ordinal.
             Partition::Regular { starts, .. } => starts.index(ordinal),
             Partition::Listed(table) => table.slots[ordinal] as usize / table.group_size,
         }
@@ -150,10 +155,13 @@ impl Partition {
 
     /// The partition whose group `j` holds member `j` of each of these groups.
     pub(super) fn transpose(&self) -> Partition {
+        // Member `j` of every group is the starts, shifted. So the two radixes change roles.
         if let Partition::Regular { starts, .. } = self {
             return Partition::regular(starts.clone(), self.len());
         }
 
+        // An ordinal's index is its new group. Index `j` first comes before index `j + 1` does, so
+        // these groups are numbered in order of first use.
         let indices: Vec<usize> = (0..self.len())
             .map(|ordinal| self.index_in_group(ordinal))
             .collect();
@@ -170,10 +178,13 @@ impl Table {
         let mut ordinals = vec![0; assignment.len()];
         let mut slots = vec![0; assignment.len()];
         for (ordinal, &group) in assignment.iter().enumerate() {
+            // A group's slots fill from its first, and the ordinals come in order, so its members
+            // rise.
             let end_of_group = (group + 1) * group_size;
             let slot = end_of_group - unfilled[group];
             unfilled[group] -= 1;
 
+            // Both are below `MAX_RANKS`, and so fit 32 bits.
             ordinals[slot] = ordinal as u32;
             slots[ordinal] = slot as u32;
         }

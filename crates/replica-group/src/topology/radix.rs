@@ -54,6 +54,7 @@ impl Radix {
                 continue;
             }
             match joined.last_mut() {
+                // They touch: 0 or 3, plus 0, 6, 12 or 18, gives the first 8 multiples of 3.
                 Some(last) if last.extent() == digit.stride => last.size *= digit.size,
                 _ => joined.push(digit),
             }
@@ -96,6 +97,7 @@ impl Radix {
     /// [complement](Radix::complement) changes nothing.
     pub(super) fn index(&self, offset: usize) -> usize {
         let mut index = 0;
+        // The highest digit first, as one reads a decimal number.
         for digit in self.digits.iter().rev() {
             index = index * digit.size + digit.value_in(offset);
         }
@@ -108,12 +110,15 @@ impl Radix {
         let mut gaps = Vec::with_capacity(self.digits.len() + 1);
         let mut extent = 1;
         for digit in &self.digits {
+            // The gap below this digit counts in units of the extent so far, up to its stride.
+            // Where there is no gap it has size 1, and `Radix::new` drops it.
             gaps.push(Digit {
                 size: digit.stride / extent,
                 stride: extent,
             });
             extent = digit.extent();
         }
+        // Above the last digit, the whole pattern repeats until it reaches `len`.
         gaps.push(Digit {
             size: len / extent,
             stride: extent,
@@ -133,6 +138,8 @@ impl Radix {
         let mut extent = 1;
         while covered < offsets.len() {
             let digit = next_digit(offsets, covered);
+            // In `0 1 3 4` the stride 3 is no multiple of the extent 2, and no complement can fill
+            // the gap.
             if !digit.stride.is_multiple_of(extent) {
                 return None;
             }
@@ -141,6 +148,8 @@ impl Radix {
             digits.push(digit);
         }
 
+        // `0 1 4` stops partway through its second digit. `0 2` has the extent 4, so its copies
+        // cannot tile a length of 6.
         if covered != offsets.len() || !len.is_multiple_of(extent) {
             return None;
         }

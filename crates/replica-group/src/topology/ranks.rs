@@ -53,6 +53,7 @@ impl Ranks {
 
     /// Whether they are `0..n`.
     pub(super) fn is_world(&self) -> bool {
+        // `n` different ranks end at `n - 1` only if they start at 0 and leave no gap.
         self.last() == self.len() - 1
     }
 

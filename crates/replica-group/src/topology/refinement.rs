@@ -29,11 +29,13 @@ pub(super) fn coarsest(partition: &Partition) -> Strided {
         group_size: 1,
         stride: 1,
     };
+    // The first member is ordinal 0 itself, which is no stride.
     for stride in partition.members(0).skip(1) {
         if !assignment.len().is_multiple_of(stride) {
             continue;
         }
-        // Strided groups fill a column, and they also fill a group of the partition.
+        // Strided groups tile each column, and also each group of the partition. So their size
+        // divides the lengths of both.
         let line_count = assignment.len() / stride;
         let at_most = gcd(line_count, partition.group_size());
 
@@ -62,6 +64,8 @@ fn largest_size(
             return None;
         }
         if line != next_line {
+            // A cut after `index + 1` lines. A strided group ends there only if its size divides
+            // that number.
             size = gcd(size, index + 1);
         }
     }

@@ -63,6 +63,7 @@ struct SavedDigit {
 
 pub(super) fn write_grouping(ranks: &Ranks, partition: &Partition) -> Vec<u8> {
     let partition = match partition {
+        // The starts are not saved, since they follow from the members and the number of ranks.
         Partition::Regular { members, .. } => SavedPartition::Members(save_radix(members)),
         Partition::Listed(_) => {
             let groups = partition.assignment().into_iter();
@@ -111,6 +112,7 @@ fn load_assignment(groups: Vec<u32>, len: usize) -> Result<Partition> {
         groups.len()
     );
     let assignment: Vec<usize> = groups.into_iter().map(|group| group as usize).collect();
+    // This needs from 1 to `MAX_RANKS` entries, which `len` is. It checks the groups itself.
     Partition::from_assignment(&assignment)
 }
 
@@ -151,6 +153,8 @@ fn lie_along(ranks: &Ranks, axes: &Axes) -> bool {
         return false;
     }
 
+    // Both kinds of end are counted in ordinals. The axes 2 × 3 end at 3 and 6, so digits of sizes
+    // 3 and then 2 lie along them, but 2 and then 3 do not.
     let axis_ends: Vec<usize> = (0..axes.list().len())
         .map(|index| axes.digit(index).extent())
         .collect();
@@ -175,7 +179,8 @@ fn load_ranks(saved: &SavedRanks) -> Result<Ranks> {
     let first = saved.first as usize;
     let offsets = load_radix(&saved.offsets)?;
 
-    // A subtraction, since `first` may be large enough to overflow a sum.
+    // A subtraction, since `first` may be large enough to overflow a sum. The last offset is below
+    // an extent that has been checked, so it cannot underflow.
     let last_offset = offsets.offset(offsets.len() - 1);
     ensure!(
         first < MAX_RANKS - last_offset,
@@ -194,6 +199,7 @@ fn save_radix(radix: &Radix) -> Vec<SavedDigit> {
 }
 
 fn load_radix(digits: &[SavedDigit]) -> Result<Radix> {
+    // `Radix::new` trusts its digits, and multiplies their sizes unchecked.
     checked_extent(digits)?;
     Ok(Radix::new(digits.iter().map(|digit| Digit {
         size: digit.size as usize,
@@ -206,6 +212,7 @@ fn checked_extent(digits: &[SavedDigit]) -> Result<usize> {
     let mut extent = 1;
     for &SavedDigit { size, stride } in digits {
         let follows_on = u64::from(stride).is_multiple_of(extent);
+        // Two 32-bit numbers cannot overflow this. A size or a stride of 0 makes it 0.
         extent = u64::from(size) * u64::from(stride);
         ensure!(
             follows_on && (1..=MAX_RANKS as u64).contains(&extent),

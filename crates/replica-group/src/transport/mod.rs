@@ -5,7 +5,8 @@
 //!
 //! A link trusts its caller. All its ranks must call the same operation with buffers of the same
 //! type and length, of fewer than 2^31 elements, since MPI counts in 32 bits. Every collective
-//! makes sure of that by starting with [`Link::announce`].
+//! makes sure of the first by starting with [`Link::announce`], and of the second by sending long
+//! buffers in chunks.
 
 #[cfg(feature = "mpi")]
 mod mpi;

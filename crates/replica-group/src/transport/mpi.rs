@@ -40,7 +40,9 @@ pub(super) fn run<R, E: Display>(
     // Nothing that a panic leaves half changed is seen again, since the job ends.
     let value = match catch_unwind(AssertUnwindSafe(|| work(world.clone()))) {
         Ok(Ok(value)) => value,
+        // With `#`, an error type such as anyhow's prints its causes too.
         Ok(Err(error)) => abort(&format!("error: {error:#}")),
+        // The panic hook has printed the message already.
         Err(_) => abort("it panicked"),
     };
     world.job.finish();
@@ -124,6 +126,8 @@ impl Job {
     /// Announces [`FINISHED`], and waits until every other rank has announced something too.
     fn finish(&self) {
         let entries = self.communicators.borrow();
+        // MPI needs somewhere to put the answers, but they are never read. It is the rank that
+        // hears `FINISHED` in a collective that aborts.
         let mut answers: Vec<Vec<u64>> = entries
             .iter()
             .map(|entry| vec![0; entry.communicator.size() as usize])
@@ -197,6 +201,8 @@ impl MpiLink {
             parent: self.index,
             grouping: grouping.clone(),
         };
+        // MPI's split is a collective. The parent's ranks have all made the same splits of it, so
+        // either all find this one or all make it anew.
         let index = match self.job.find(&origin) {
             Some(index) => index,
             None => self.job.keep(origin, self.split_anew(grouping)?),
@@ -214,7 +220,9 @@ impl MpiLink {
             Ok(group) => group,
             Err(_) => grouping.num_groups() + self.rank(),
         };
+        // With at most 2^24 ranks, a colour is below 2^25 and fits an `i32`.
         let colour = Color::with_value(colour as i32);
+        // MPI keeps the ranks of a colour in their old order, so each gets its index in its group.
         self.communicator().split_by_color(colour).ok_or_else(|| {
             let message = format!("MPI made no communicator for {grouping}");
             Error::new(ErrorKind::Launch, message)
@@ -245,6 +253,7 @@ impl MpiLink {
 
     pub(super) fn broadcast<T: Element>(&self, root: usize, values: &mut [T]) -> Result<()> {
         self.communicator()
+            // The caller has checked that `root` is below the size, which is an `i32` in MPI.
             .process_at_rank(root as i32)
             .broadcast_into(values);
         Ok(())

@@ -103,6 +103,8 @@ impl Hub {
     /// The venue of one group of `grouping`, which splits the members of `parent`. `indices` says
     /// which of those members are in the group.
     pub(super) fn split(&self, parent: usize, grouping: &Grouping, indices: &[usize]) -> usize {
+        // A plain reference, through which fields can be borrowed apart. A guard does not allow
+        // that.
         let state = &mut *self.lock();
         let parent_members = &state.venues[parent].members;
         let split = Split {
@@ -110,6 +112,7 @@ impl Hub {
             grouping: grouping.clone(),
             members: indices.iter().map(|&index| parent_members[index]).collect(),
         };
+        // Another member has got here first, or these ranks have made the same split before.
         if let Some(&venue) = state.splits.get(&split) {
             return venue;
         }
@@ -123,6 +126,8 @@ impl Hub {
     /// Leaves the parcel of `rank` at `venue`, and waits for those of all the other members.
     pub(super) fn meet(&self, venue: usize, rank: usize, parcel: Parcel) -> Result<Bundle> {
         let mut state = self.lock();
+        // A link can outlast its rank's work, as in a thread-local. The rank no longer counts as
+        // running, so it must not wait.
         ensure!(
             !matches!(state.activities[rank], Activity::Ended),
             Launch,
@@ -141,6 +146,7 @@ impl Hub {
             self.stop_locked(&mut state, reason);
         }
 
+        // Even the last to arrive goes this way. It finds itself served, and does not sleep.
         self.wait_for_bundle(state, rank)
     }
 
@@ -165,6 +171,8 @@ impl Hub {
     /// Ends a meeting at which every member has arrived.
     fn serve(&self, state: &mut State, venue: usize) {
         let venue = &mut state.venues[venue];
+        // The order of arrival depends on timing. The venue's members rise, so this sorts the
+        // parcels by rank in the communicator too.
         venue.arrivals.sort_unstable_by_key(|&(sender, _)| sender);
         let bundle: Bundle = venue.arrivals.drain(..).map(|(_, parcel)| parcel).collect();
 
@@ -181,11 +189,14 @@ impl Hub {
     pub(super) fn finish(&self, rank: usize) {
         let mut state = self.lock();
         state.activities[rank] = Activity::Ended;
+        // After a stop `running` is no longer kept up. A rank that woke with an error was never
+        // counted back in, so the subtraction could underflow.
         if state.stopped_by.is_some() {
             return;
         }
 
         state.running -= 1;
+        // This rank may belong to any of the venues, so all at which someone waits are checked.
         if let Some(reason) = state.reason_to_stop(&state.busy_venues()) {
             self.stop_locked(&mut state, reason);
         }
@@ -194,6 +205,7 @@ impl Hub {
     /// Notes that the work of `rank` has failed, and stops the job.
     pub(super) fn fail(&self, rank: usize, how: &str) {
         let mut state = self.lock();
+        // `running` stays as it is, since nothing reads it once the job has stopped.
         state.activities[rank] = Activity::Ended;
         let message = format!("another rank has failed: rank {rank} {how}");
         self.stop_locked(&mut state, Error::new(ErrorKind::Launch, message));
@@ -285,6 +297,7 @@ impl State {
         for &member in &self.venues[venue].members {
             match self.activities[member] {
                 Activity::Waiting(at) if at == venue => present.push(member),
+                // It waits at another venue.
                 _ => absent.push(member),
             }
         }

@@ -66,10 +66,12 @@ impl ThreadLink {
     pub(crate) fn split(&self, grouping: &Grouping) -> Result<ThreadLink> {
         let members: Vec<usize> = match grouping.group_of(self.rank) {
             Ok(group) => grouping.members(group)?.collect(),
+            // The grouping leaves this rank out, so it makes a group by itself.
             Err(_) => vec![self.rank],
         };
         Ok(ThreadLink {
             venue: self.hub.split(self.venue, grouping, &members),
+            // The members rise, so this rank's new number is how many are below it.
             rank: members.partition_point(|&member| member < self.rank),
             size: members.len(),
             ..self.clone()
@@ -92,6 +94,8 @@ impl ThreadLink {
         if self.rank == root {
             self.meet(values.to_vec())?;
         } else {
+            // A meeting needs a parcel from every member, so those who only receive bring an empty
+            // one.
             let bundle = self.meet(Vec::<T>::new())?;
             values.copy_from_slice(open(&bundle[root])?);
         }
@@ -105,6 +109,7 @@ impl ThreadLink {
 
     pub(crate) fn all_to_all<T: Element>(&self, outgoing: &[T], incoming: &mut [T]) -> Result<()> {
         let bundle = self.meet(outgoing.to_vec())?;
+        // Each parcel is its sender's whole buffer, of which this rank reads only its own slice.
         let own_slice = self.slice_of(self.rank, outgoing.len());
         for (sender, parcel) in bundle.iter().enumerate() {
             let sent = &open(parcel)?[own_slice.clone()];
@@ -138,6 +143,7 @@ impl ThreadLink {
         let bundle = self.meet(own.to_vec())?;
         let own_slice = self.slice_of(self.rank, own.len());
 
+        // It starts from rank 0's values and not from zeros, which would spoil a `Min` or a `Max`.
         result.copy_from_slice(&open(&bundle[0])?[own_slice.clone()]);
         for parcel in &bundle[1..] {
             reduce_into(result, &open(parcel)?[own_slice.clone()], reduce);
@@ -157,6 +163,8 @@ impl ThreadLink {
     fn meet<T: Element>(&self, values: Vec<T>) -> Result<Bundle> {
         let parcel = Box::new(values);
         let bundle = self.hub.meet(self.venue, self.rank_in_job, parcel);
+        // A meeting fails only if the job has stopped or this rank's work is over, so the cause
+        // lies elsewhere.
         if bundle.is_err() {
             self.blame.set(Blame::Interrupted);
         }

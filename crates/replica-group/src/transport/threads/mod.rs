@@ -73,6 +73,8 @@ fn run_with_stacks<R: Send, E: From<Error> + Send>(
                 Ok(thread) => threads.push(thread),
                 Err(cause) => {
                     let message = format!("rank {rank} of {ranks} could not get a thread: {cause}");
+                    // The threads so far wait at the opening barrier. This wakes them as
+                    // interrupted, so the caller hears of this error.
                     hub.stop(Error::new(ErrorKind::Launch, message));
                     break;
                 }

@@ -52,6 +52,7 @@ pub(super) fn decide<R, E: From<Error>>(
     stopped_by: Option<Error>,
 ) -> Result<Vec<R>, E> {
     if let Some(rank) = culprit(&outcomes) {
+        // If the culprit panicked, the panic goes on from here.
         let failure = outcomes.swap_remove(rank).into_result();
         return Err(failure.err().expect("a culprit has failed"));
     }
@@ -59,6 +60,7 @@ pub(super) fn decide<R, E: From<Error>>(
     if let Some(reason) = stopped_by {
         return Err(reason.into());
     }
+    // Any failure stops the job, so by now every rank has succeeded.
     outcomes.into_iter().map(Outcome::into_result).collect()
 }
 
@@ -75,6 +77,7 @@ fn culprit<R, E>(outcomes: &[Outcome<R, E>]) -> Option<usize> {
     // Among equals a panic comes first, so that an error never hides a bug. Then the lowest rank
     // does, so that the choice does not depend on timing.
     suspects.into_iter().min_by_key(|&rank| {
+        // `false` sorts first, and stands for a panic.
         let returned = outcomes[rank].ending.is_ok();
         (outcomes[rank].blame, returned, rank)
     })
