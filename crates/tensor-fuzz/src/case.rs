@@ -68,7 +68,7 @@ impl Case {
     }
 
     /// Text that [`Fuzzer::replay`](crate::Fuzzer::replay) turns back into this case, in this
-    /// release and every later one. A case from `compat` has none.
+    /// release and every later one. A contiguous copy has none, nor has a case from `compat`.
     pub fn token(&self) -> Option<String> {
         let origin = self.origin.as_ref()?;
         let saved = SavedCase {

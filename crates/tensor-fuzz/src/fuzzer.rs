@@ -65,6 +65,7 @@ impl Fuzzer {
         let rejections: f64 = (0..cases)
             .map(|k| self.maker().rejections(k).map(f64::from))
             .sum::<Result<_>>()?;
+        // Each case ends with one accepted attempt. With no cases, the rate is 0 and not 0/0.
         let attempts = rejections + cases as f64;
         Ok(rejections / attempts.max(1.0))
     }

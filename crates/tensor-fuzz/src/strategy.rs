@@ -64,6 +64,8 @@ impl ValueTree for CaseTree {
 
     /// The trial passed, so try another, or at last return to the simplest that failed.
     fn complicate(&mut self) -> bool {
+        // With no trial, the current case is the simplest that failed, and there is no way back
+        // from that.
         if self.trial.is_none() {
             return false;
         }

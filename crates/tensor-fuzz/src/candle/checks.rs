@@ -23,8 +23,8 @@ impl Check {
     }
 
     /// Lets an element be off by `tolerance * (1 + |expected|)`. By default that follows the
-    /// result's dtype: 1e-10 for `F64`, 1e-4 for `F32`, 1e-2 for `F16`, 6e-2 for `BF16` and 0 for
-    /// integers. NaN matches only NaN.
+    /// result's dtype: 1e-10 for `F64`, 1e-4 for `F32`, 1e-2 for `F16`, 6e-2 for `BF16`, 0.25 for
+    /// `F8E4M3` and 0 for integers. NaN matches only NaN.
     pub fn tolerance(mut self, tolerance: f64) -> Check {
         self.tolerance = Some(tolerance);
         self
@@ -69,6 +69,7 @@ impl Check {
     ) -> Result<Report> {
         let own_device = format!("{:?}", self.device.location());
         self.run_on_tensors(|inputs| {
+            // `other` is the device under test, and the check's own is the authority.
             let found = output_of(&mut operation, &inputs.case.inputs(other)?)?;
             let expected = output_of(&mut operation, &inputs)?;
             Ok(self.compare(&found, &expected, &own_device))

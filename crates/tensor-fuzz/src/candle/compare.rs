@@ -29,6 +29,7 @@ impl Output {
             return Ok(output);
         }
 
+        // A fresh copy first, so that the conversions below never meet the result's own layout.
         let copy = tensor.detach().force_contiguous()?;
         let mut flat = copy.flatten_all()?.to_device(&Device::Cpu)?;
         match flat.dtype() {
@@ -129,6 +130,8 @@ fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
     if expected.is_nan() {
         found.is_nan()
     } else if expected.is_infinite() {
+        // The formula below would allow an infinite error here, and yet refuse a match, since ∞ − ∞
+        // is NaN.
         found == expected
     } else {
         (found - expected).abs() <= tolerance * (1.0 + expected.abs())
@@ -137,6 +140,8 @@ fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
 
 /// The index on each axis of the element with this number, counted in row-major order.
 pub(super) fn index_of(element: usize, shape: &[usize]) -> Vec<usize> {
+    // In `[2, 3]`, with the strides `[3, 1]`, element 5 is at `[5 / 3 % 2, 5 / 1 % 3]`, or
+    // `[1, 2]`. There is an element, so no size is 0.
     let row_major = Layout::row_major(shape);
     let axes = row_major.strides().iter().zip(shape);
     axes.map(|(stride, size)| element / stride % size).collect()

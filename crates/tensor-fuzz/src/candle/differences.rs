@@ -119,6 +119,8 @@ impl Allowance {
         values: impl Iterator<Item = f64>,
         slopes: &[Slope],
     ) -> Allowance {
+        // The coarser of the two dtypes decides: an `F64` input with an `F32` result has the
+        // rounding of `F32` in every rise.
         let mut epsilon = input.epsilon;
         if let Some(dtype) = result_dtype {
             epsilon = epsilon.max(Precision::of(dtype).epsilon);
@@ -127,11 +129,14 @@ impl Allowance {
         // The two sides show some of what rounding does, and the size of the numbers the rest.
         let largest_bend = largest_magnitude(slopes.iter().map(|slope| slope.bend()));
         let rise_error = ROUNDINGS_PER_RISE * epsilon * largest_magnitude(values);
+        // A slope is a rise over a nudge, and so is its error.
         let noise = NOISE_PER_BEND * largest_bend + rise_error / input.nudge;
 
         let steepest = largest_magnitude(slopes.iter().map(|slope| slope.middle()));
         let scaled = input.tolerance * steepest + noise;
         Allowance {
+            // Scaling only ever tightens the check. However steep or noisy the slopes, it is no
+            // looser than the same tolerance set by hand.
             absolute: scaled.min(input.tolerance),
             relative: input.tolerance,
         }

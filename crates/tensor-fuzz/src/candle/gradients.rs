@@ -44,8 +44,9 @@ use crate::{Layout, Result, TensorData};
 /// Free: the most elements of one input that are probed. Each costs two calls of the operation.
 const MAX_PROBES: usize = 48;
 
-/// Free: the range of the weights. None is near 0, so every element of the result counts.
+/// Free: the least weight. It is far from 0, so every element of the result counts.
 const MIN_WEIGHT: f64 = 0.5;
+/// Free: the top of the weights' range.
 const MAX_WEIGHT: f64 = 1.5;
 
 /// The code under test.
@@ -62,6 +63,7 @@ pub(super) fn judge(
 
     let result = operation(&inputs).map_err(Halt::Refusal)?;
     let unnudged = Output::of(&result)?;
+    // An empty result, or one of integers, has no gradient to check.
     if unnudged.values.is_empty() || !result.dtype().is_float() {
         return Ok(Outcome::SKIPPED);
     }
@@ -73,16 +75,21 @@ pub(super) fn judge(
     let mut objective = Objective {
         operation,
         unnudged,
+        // Read back from the tensor, so these are the rounded weights that the backward pass used.
         weights: Output::of(&weights)?.values,
     };
     let mut outcome = Outcome::SKIPPED;
     for variable in &variables {
+        // A gradient is missing where the result does not use the variable, which is right, or
+        // where something such as a `detach` cuts it off. The probes tell the two apart.
         let gradient = match gradients.get(&variable.storage) {
             Some(gradient) => Some(Output::of(gradient)?.values),
             None => None,
         };
         let mut prober = Prober::new(&mut objective, variable, inputs.clone(), device);
         let probed = prober.judge(gradient.as_deref(), tolerance)?;
+        // The lower precedence says more. So one input that disagrees decides the case, and it is
+        // skipped only if every input is.
         if probed.verdict.precedence() < outcome.verdict.precedence() {
             outcome = probed;
         }
@@ -207,6 +214,7 @@ impl<'a, 'operation> Prober<'a, 'operation> {
         let mut probes = Vec::new();
         for (place, element) in places_to_probe(self.variable.data.layout()) {
             let slope = self.slope(place, precision.nudge)?;
+            // This drops a kink, and also a nudge that made the operation fail or give NaN.
             if slope.is_smooth() {
                 probes.push(Probe {
                     place,
@@ -219,6 +227,8 @@ impl<'a, 'operation> Prober<'a, 'operation> {
             return Ok(Outcome::SKIPPED);
         }
 
+        // All the slopes are measured before any is judged, since the default allowance depends on
+        // the steepest.
         let allowance = match tolerance {
             Some(tolerance) => Allowance::fixed(tolerance),
             None => self.scaled_allowance(&probes, &precision),
@@ -251,6 +261,7 @@ impl<'a, 'operation> Prober<'a, 'operation> {
     ) -> Result<bool> {
         // A missing gradient is 0 to whatever trains the model.
         let excess = allowance.excess(found.unwrap_or(0.0), probe.slope);
+        // A gradient of NaN gives an excess of NaN, which fails both comparisons.
         let mut is_near = excess <= 0.0;
         if !is_near {
             // Only here is it worth two more calls to learn the error of the nudge itself.
@@ -284,6 +295,8 @@ impl<'a, 'operation> Prober<'a, 'operation> {
 
         let view = view::of_flat(&nudged.to_device(self.device)?, self.variable.data.layout())?;
         self.inputs.tensors[self.variable.input] = view.tensor;
+        // For a nudge downwards the distance is negative, so both sides give a slope of the same
+        // sign on a straight line.
         Ok(self.objective.rise(&self.inputs) / (after - before))
     }
 
@@ -305,6 +318,7 @@ impl<'a, 'operation> Prober<'a, 'operation> {
 /// The places of up to [`MAX_PROBES`] evenly spread elements, each with the number of the element.
 /// A place that several of them share is listed once.
 fn places_to_probe(layout: &Layout) -> BTreeMap<usize, usize> {
+    // At least 1, as `step_by` needs, since an empty input is never a variable.
     let interval = layout.elem_count().div_ceil(MAX_PROBES);
     let mut elements_by_place = BTreeMap::new();
     for (element, place) in layout.places().enumerate().step_by(interval) {

@@ -96,6 +96,7 @@ fn reach(
     storage_as: impl FnOnce(Vec<usize>) -> Result<Tensor>,
 ) -> Result<View> {
     let order = order_in_memory(layout);
+    // Those of stride 0 lead the order, so this counts them.
     let zero_strides = order.partition_point(|&axis| layout.strides()[axis] == 0);
     let moving = &order[zero_strides..];
 
@@ -108,6 +109,8 @@ fn reach(
         let sizes = order.iter().map(|&axis| size_of_axis(layout, axis));
         tensor = tensor.broadcast_as(Vec::from_iter(sizes))?;
     }
+    // So far, axis `i` of the tensor is the layout's axis `order[i]`. `permute` wants the reverse:
+    // for each of the layout's axes, where it is now.
     if !order.is_sorted() {
         tensor = tensor.permute(&inverse(&order)[..])?;
     }
@@ -171,11 +174,12 @@ fn make_moving_axes(
 ) -> Result<View> {
     let offset = layout.offset();
 
-    // The box reaches past the view's last element, and a storage made by hand may end there.
+    // The box may reach past the view's last element, and a storage made by hand may end there.
     if let Some(box_shape) = enclosing_box(layout, moving)
         && let box_len = box_shape.iter().product::<usize>()
         && offset + box_len <= len
     {
+        // A box that fills the storage has offset 0, and needs no `narrow`.
         let whole_box = if box_len == len {
             storage_as(box_shape)?
         } else {
@@ -209,12 +213,15 @@ fn enclosing_box(layout: &Layout, moving: &[usize]) -> Option<Vec<usize>> {
     for &axis in moving {
         let stride = strides[axis];
         let box_size = outer_stride / stride;
+        // Either the stride does not divide the one before it, as with 3 and 2, or the axis runs
+        // past that stride and into its neighbour.
         if box_size * stride != outer_stride || box_size < size_of_axis(layout, axis) {
             return None;
         }
         box_shape.push(box_size);
         outer_stride = stride;
     }
+    // A contiguous box ends in stride 1, so one more axis fills the gap down to that.
     if outer_stride > 1 {
         box_shape.push(outer_stride);
     }
@@ -231,6 +238,7 @@ fn corner(whole_box: Tensor, layout: &Layout, moving: &[usize]) -> Result<Tensor
         }
     }
 
+    // Of the axis that fills the gap down to stride 1, the view has only index 0.
     let extra_axis = moving.len();
     if tensor.rank() > extra_axis {
         tensor = tensor.narrow(extra_axis, 0, 1)?.squeeze(extra_axis)?;
@@ -245,6 +253,9 @@ fn by_unfolding(flat: &Tensor, layout: &Layout, moving: &[usize]) -> Result<Tens
     let mut tensor = flat.narrow(0, layout.offset(), window)?;
     for (last_axis, &axis) in moving.iter().enumerate() {
         let stride = layout.strides()[axis];
+        // The stride times one less than the size is this axis's share of the window. The rest is
+        // the new window, which fits into the old one, a stride apart, once for each index of the
+        // axis.
         window -= (size_of_axis(layout, axis) - 1) * stride;
         tensor = tensor.unfold(last_axis, window, stride)?;
     }

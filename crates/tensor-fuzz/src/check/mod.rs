@@ -119,6 +119,8 @@ impl Check {
         for k in 0..self.cases {
             let outcome = judge_catching(&mut judge, &self.case(k)?)?;
             report.record(&outcome);
+            // Which verdict is the worst shows only at the end, so the first few cases of each are
+            // kept. The count already includes this one.
             if report.count(outcome.verdict) <= SHRUNK_CASES as u64 {
                 specimens.push(Specimen { k, outcome });
             }
@@ -172,6 +174,7 @@ impl Check {
             if let Ok(outcome) = judge_catching(judge, &proposal)
                 && outcome.verdict == verdict
             {
+                // The report has to describe the shrunk case, whose numbers are not the specimen's.
                 detail = outcome.detail;
                 shrinker.accept(proposal);
             }

@@ -24,6 +24,8 @@ pub(super) fn catch_quietly<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(was_catching);
 
+    // `as_ref` looks inside the box. With `&payload`, the box itself would be the `Any`, and no
+    // downcast would match.
     result.map_err(|payload| message(payload.as_ref()).into())
 }
 

@@ -106,6 +106,8 @@ impl Shrinker {
     pub(crate) fn propose(&mut self) -> Option<Case> {
         while self.proposals < MAX_PROPOSALS {
             let Some(recipe) = self.untried.pop() else {
+                // A move may give no recipes, as for a slot that is 0 already. Its turn is then
+                // fruitless, and costs no proposal.
                 let chosen = self.next_turn()?;
                 self.untried = self.recipes(chosen)?;
                 continue;
@@ -122,13 +124,17 @@ impl Shrinker {
     /// The last proposal failed too, so go on from it, with the same move.
     pub(crate) fn accept(&mut self, proposal: Case) {
         self.simplest = proposal;
+        // `next_turn` counted past the move that made this proposal, so this is at least 1.
         self.next_move -= 1;
         self.fruitless_turns = 0;
+        // These were made from the case that has just been replaced.
         self.untried.clear();
     }
 
     /// The move whose turn it is, or `None` after the last phase.
     fn next_turn(&mut self) -> Option<Move> {
+        // A phase ends once each of its moves has had a turn since the last gain. One with no moves
+        // ends at once, so the remainder below is never by 0.
         while self.fruitless_turns >= self.phases.last()?.len() {
             self.phases.pop();
             self.next_move = 0;
@@ -137,6 +143,7 @@ impl Shrinker {
         let moves = self.phases.last()?;
         let chosen = moves[self.next_move % moves.len()];
         self.next_move += 1;
+        // Every turn counts as fruitless until `accept` says otherwise.
         self.fruitless_turns += 1;
         Some(chosen)
     }
@@ -154,6 +161,7 @@ impl Shrinker {
 
     /// `recipe` with `slots` lowered by each amount, and each of those with `reseeds` other seeds.
     fn lowered(&self, recipe: &[u64], slots: &[usize], reseeds: u64) -> Vec<Vec<u64>> {
+        // No amount is over the least of the slots, so none of them goes below 0.
         let most = slots.iter().map(|&slot| recipe[slot]).min().unwrap_or(0);
 
         let mut recipes = Vec::new();
@@ -226,10 +234,12 @@ fn amounts(number: u64) -> Vec<u64> {
     amounts
 }
 
-/// `recipe` with each bit of the mask in `slot` cleared, then each byte, and then all of it.
+/// `recipe` with each bit of the mask in `slot` cleared, then each byte, and then all of it. They
+/// are tried from the last to the first.
 fn with_bits_cleared(recipe: &[u64], slot: usize) -> Vec<Vec<u64>> {
     let mut recipes = Vec::new();
     for width in CLEARED_WIDTHS {
+        // 0xff for a width of 8. `(1 << width) - 1` would overflow at 64.
         let lowest_bits = u64::MAX >> (u64::BITS - width);
         for first_bit in (0..u64::BITS).step_by(width as usize) {
             let bits = lowest_bits << first_bit;

@@ -59,6 +59,8 @@ impl Parameters {
     /// # Errors
     /// If there is no parameter of that name.
     pub fn get(&self, name: &str) -> Result<&Value> {
+        // Only the names that have a value yet. So an alias cannot reach a derived parameter, and a
+        // derived one sees only those before it.
         let names = &self.names[..self.values.len()];
         // From the end, because `compat` allows a repeated name, and the last wins.
         match names.iter().rposition(|other| other == name) {

@@ -8,20 +8,25 @@ use std::ops::RangeInclusive;
 use super::{Description, Parameter, TensorSpec, Value};
 use crate::DType;
 
-/// Every preset draws a size and a step for this many axes, of which a case uses the first few.
+/// Frozen: every preset draws a size and a step for this many axes. A case uses the first few.
 const AXES: usize = 3;
-/// Each rank, with its weight.
+/// Frozen: each rank, with its weight.
 const RANKS: [(i32, f64); AXES] = [(1, 0.3), (2, 0.4), (3, 0.3)];
-/// Each step, with its weight.
+/// Frozen: each step, with its weight.
 const STEPS: [(i32, f64); 5] = [(1, 0.8), (2, 0.06), (4, 0.06), (8, 0.04), (16, 0.04)];
 
+/// Frozen: the least size of an axis of `x`.
 const MIN_SIZE: i32 = 16;
+/// Frozen: the greatest size in `unary` and `binary`.
 const MAX_ELEMENTWISE_SIZE: i32 = 1 << 24;
+/// Frozen: the greatest size in `spectral`.
 const MAX_SPECTRAL_SIZE: i32 = 1 << 14;
 
-/// The numbers of elements that `x` can have.
+/// Frozen: the numbers of elements that `x` can have.
 const X_ELEMENTS: RangeInclusive<u64> = 4096..=1 << 25;
+/// Frozen: the limit on each tensor's storage.
 const MAX_BYTES: u64 = 1 << 31;
+/// Frozen: the original's `probability_contiguous`.
 const PROBABILITY_UNPERMUTED: f64 = 0.75;
 
 /// The tensors here are made for timing, and reach 2 GiB.
@@ -49,8 +54,11 @@ impl Description {
         let sizes = SizeMix {
             max_size: MAX_SPECTRAL_SIZE,
             listed_prefix: "k_regular_",
+            // The original's list leaves out 16 itself, and so starts at 18.
             listed: Vec::from_iter((MIN_SIZE + 1..=MAX_SPECTRAL_SIZE).filter(is_regular)),
             weights: [
+                // The listed size comes first here, and second in `elementwise_sizes`. The order
+                // decides which of the two a random number picks.
                 ("k_regular_", probability_regular),
                 ("k_any_", 1.0 - probability_regular),
             ],
@@ -73,6 +81,8 @@ pub(crate) fn binary_with_steps(y_step_prefix: &str, dtype: DType) -> Descriptio
         let size = Parameter::weighted(&format!("y_k{axis}"), choices);
         description = description.parameter(size.strict(true));
     }
+    // The steps of `x` and `y` are drawn in turn, as in the original, and those of `y` are drawn
+    // even where no tensor reads them.
     for axis in 0..AXES {
         description = description
             .parameter(Parameter::weighted(&format!("x_step_{axis}"), STEPS))

@@ -87,6 +87,7 @@ fn resolve_axes(
     parameters: &Parameters,
 ) -> Result<Axes> {
     let mut numbers = Axes::new();
+    // A size beyond the rank is never looked up, so a mistake in it does not show here.
     for (axis, size) in sizes.iter().enumerate().take(rank) {
         if let Some(&Some(index)) = shortcuts.get(axis)
             && let Value::Int(integer) = parameters.values()[index]

@@ -164,7 +164,7 @@ impl TensorSpec {
         self
     }
 
-    /// How likely the view is to start inside its storage, up to 16 elements in.
+    /// How likely the view is to start inside its storage, up to 16 places in.
     pub fn probability_offset(mut self, probability: f64) -> TensorSpec {
         self.probabilities.offset = probability;
         self
@@ -177,7 +177,7 @@ impl TensorSpec {
     }
 
     /// How likely each axis is to share the stride of another, as a sliding window does. It applies
-    /// to storage of up to 2^24 elements, beyond which candle cannot make such a view.
+    /// to storage of up to 2^24 places, beyond which candle cannot make such a view.
     pub fn probability_overlap(mut self, probability: f64) -> TensorSpec {
         self.probabilities.overlap = probability;
         self
@@ -254,8 +254,9 @@ impl TensorSpec {
         self
     }
 
-    /// Takes the elements, in row-major order, from `constructor`. Shrinking leaves them as it
-    /// makes them. Where a view overlaps itself, the later element wins.
+    /// Takes the elements, in row-major order, from `constructor`. Shrinking calls it again for
+    /// each simpler case, and never edits what it makes. No special values are added. Where a view
+    /// overlaps itself, the later element wins.
     pub fn constructor(
         mut self,
         constructor: impl Fn(&Request<'_>) -> Answer<Storage> + Send + Sync + 'static,
@@ -282,6 +283,8 @@ impl TensorSpec {
             return Some(Limit::Bytes);
         }
 
+        // The sizes before an empty axis may overflow. Their product saturates, and the 0 still
+        // makes it 0.
         let mut elements = 1u64;
         for &size in shape {
             elements = elements.saturating_mul(size as u64);

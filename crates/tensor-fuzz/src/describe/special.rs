@@ -5,7 +5,7 @@ use det_rng::half::{bf16, f16};
 use crate::DType;
 
 /// A kind of value that breaks numerical code, for
-/// [`TensorSpec::specials`](crate::TensorSpec::specials). Each comes with either sign.
+/// [`TensorSpec::specials`](crate::TensorSpec::specials). Each but NaN comes with either sign.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Special {
@@ -37,7 +37,7 @@ impl Special {
         let magnitude = match self {
             Special::Zero => 0.0,
             Special::Huge => largest(dtype),
-            // The other kinds are not integers.
+            // An integer type has no subnormals, no infinity and no NaN.
             _ if !dtype.is_float() => return None,
             Special::Subnormal => smallest_subnormal(dtype),
             Special::Infinite => f64::INFINITY,

@@ -56,6 +56,8 @@ impl Domain {
     }
 
     fn of_range(low: &Value, high: &Value, logarithmic: bool) -> Result<Domain> {
+        // A finite width rules out NaN and infinite ends. It also rules out `f64::MIN..=f64::MAX`,
+        // whose width `value` could not compute.
         let (real_low, real_high) = match (low.number(), high.number()) {
             (Some(low), Some(high)) if (high - low).is_finite() => (low, high),
             _ => {
@@ -120,6 +122,7 @@ impl Domain {
         match self {
             Domain::Integers { low, high, .. } => high.abs_diff(*low),
             Domain::Reals { .. } => REAL_INTERVALS,
+            // `Weights::new` has refused a list with nothing to draw, so there is a value.
             Domain::Choices { values, .. } => values.len() as u64 - 1,
         }
     }
@@ -134,6 +137,8 @@ impl Domain {
             } => {
                 // Up to one past the top, so that the top has its share after rounding down.
                 let real = between_logarithms(low as f64, high as f64 + 1.0, stream.unit());
+                // The real is not negative, so the cast rounds it down. The logarithm and the power
+                // round too, and may leave it just outside the range.
                 let integer = (real as i64).clamp(low, high);
                 Ok(integer.abs_diff(low))
             }
@@ -145,6 +150,7 @@ impl Domain {
     /// The value of a pick.
     pub(super) fn value(&self, pick: u64) -> Value {
         match self {
+            // The sum is at most `high`, so it never wraps. The pick alone may be over `i64::MAX`.
             Domain::Integers { low, .. } => Value::Int(low.wrapping_add_unsigned(pick)),
             &Domain::Reals {
                 low,
@@ -158,6 +164,7 @@ impl Domain {
                 } else {
                     low + (high - low) * share
                 };
+                // Rounding may carry either formula just past an end.
                 Value::Real(real.clamp(low, high))
             }
             Domain::Choices { values, .. } => values[pick as usize].clone(),

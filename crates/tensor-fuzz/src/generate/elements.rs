@@ -56,6 +56,8 @@ pub(super) fn storage(
     };
     let poison = poison(outline.dtype, index_bound);
 
+    // The caller's elements are placed as they come. The detail, the mask and the special values do
+    // not apply to them.
     if let Filling::Constructed(constructor) = &spec.filling {
         let made = constructor.construct(&Request {
             shape: layout.shape(),
@@ -91,6 +93,8 @@ fn poison(dtype: DType, index_bound: Option<usize>) -> f64 {
 
 /// Whether `layout` is a fresh allocation of `len` places with its axes permuted, and no more.
 fn is_permutation(layout: &Layout, len: usize) -> bool {
+    // The count alone proves nothing: three elements of stride 0 at offset 2 have three places too.
+    // So the strides are checked as well, from the fastest axis up.
     if layout.elem_count() != len {
         return false;
     }
@@ -109,6 +113,7 @@ fn draw<T: Element>(spec: &TensorSpec, outline: &Outline, span: &Span, key: Key)
     let mut elements = filled(outline.layout.elem_count(), T::default())?;
     span.fill(key).write(&mut elements)?;
 
+    // The detail is lowered first, since rounding would turn a planted subnormal into 0.
     if outline.detail != AS_DRAWN {
         lower_detail(&mut elements, outline.detail, span);
     }
@@ -130,6 +135,7 @@ fn lower_detail<T: Element>(elements: &mut [T], detail: u64, span: &Span) {
             span.set_if_inside(element, rounded);
         }
     } else {
+        // Counting, which starts again when the plain values run out.
         let plain_values = span.plain_values();
         for (element, &plain) in elements.iter_mut().zip(plain_values.iter().cycle()) {
             span.set_if_inside(element, plain);
@@ -150,6 +156,7 @@ fn plant_specials<T: Element>(
             specials.extend(values);
         }
     }
+    // An integer dtype has none of the kinds if only NaN, say, was asked for.
     if specials.is_empty() {
         return Ok(());
     }

@@ -147,6 +147,8 @@ impl CaseMaker {
     /// The case of a token's body, which may come from anywhere.
     pub(crate) fn replay(&self, saved: SavedCase) -> Result<Case> {
         ensure!(
+            // The fingerprint is not enough. It leaves out the probabilities of layouts, which
+            // decide the maxima, and `build` trusts every slot to be within its maximum.
             saved.fingerprint == self.fingerprint && self.fits(&saved.recipe),
             Mismatch,
             "the token comes from another description"
@@ -183,6 +185,7 @@ impl CaseMaker {
             // A strict pick may be one that no other parameters can go with, so in the end it is
             // drawn again too.
             let draws_strict = attempt % STRICT_ATTEMPTS == 0;
+            // The parameters' slots come first, so the zip ends before those of the tensors.
             let parameters = self.description.parameters.iter().zip(&self.domains);
             for (pick, (parameter, domain)) in recipe.iter_mut().zip(parameters) {
                 if draws_strict || !parameter.strict {
@@ -223,6 +226,7 @@ impl CaseMaker {
             return Ok(Attempt::Rejected(Rejection { name, limit: None }));
         }
 
+        // An attempt that was rejected at a later tensor has left the earlier ones here.
         outlines.clear();
         for (spec, tensor) in self.description.tensors.iter().zip(&self.tensors) {
             let name = &spec.name;
@@ -235,6 +239,8 @@ impl CaseMaker {
             }
 
             outline::adjust_axes(&mut resolved, slots);
+            // The limits apply to the adjusted axes, and come before `lay_out`, whose arithmetic is
+            // safe only within them.
             let limit = outline::broken_limit(spec, &parameters, &resolved, slots)?;
             if limit.is_some() {
                 return Ok(Attempt::Rejected(Rejection { name, limit }));

@@ -70,6 +70,7 @@ pub(super) fn adjust_axes(resolved: &mut Resolved, slots: &[u64]) {
         if axis[SIZE_ONE] > 0 {
             *size = 1;
         }
+        // A step that saturates is over any byte limit, so the tensor is then rejected.
         *step = step.saturating_mul(1 + axis[FURTHER_STEP] as usize);
     }
 }
@@ -108,12 +109,15 @@ pub(super) fn lay_out(resolved: Resolved, slots: &[u64]) -> Outline {
     let sizes = &resolved.shape[..];
     let steps = &resolved.steps[..];
     let rank = sizes.len();
+    // There are slots for the most axes that the tensor can have, and this case may have fewer.
     let axes = &recipe::axes(slots)[..rank];
     let offset = slots[OFFSET] as usize;
 
     let order = order_in_memory(axes);
     let mut strides = strides_in_order(&order, |axis| extent(sizes[axis], steps[axis], axes[axis]));
 
+    // So far these are the allocation's strides. Each becomes the view's, while the extents are
+    // multiplied up to the allocation's length.
     let mut allocated = 1;
     for (axis, stride) in strides.iter_mut().enumerate() {
         allocated *= extent(sizes[axis], steps[axis], axes[axis]);
@@ -177,6 +181,8 @@ fn overlap(sizes: &[usize], axes: &[AxisSlots], strides: &mut [usize]) {
         if axis[OVERLAP] == 0 {
             continue;
         }
+        // No stride is lowered past the least that moves, so that stays the same throughout, and
+        // the order of the axes does not matter. A stride of 0 stays 0.
         for other in 0..axes.len() {
             let moves = sizes[other] > 1 && strides[other] > 0;
             if moves {

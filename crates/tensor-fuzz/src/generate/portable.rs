@@ -17,6 +17,7 @@ const SUBNORMAL_DOUBLINGS: i64 = 60;
 
 /// The logarithm to base 2 of a positive, finite number.
 pub(super) fn log2(x: f64) -> f64 {
+    // The bits of a subnormal have no leading 1, so the split below would misread them.
     if x < f64::MIN_POSITIVE {
         return log2(x * power_of_two(SUBNORMAL_DOUBLINGS)) - SUBNORMAL_DOUBLINGS as f64;
     }
@@ -24,10 +25,12 @@ pub(super) fn log2(x: f64) -> f64 {
     // x = mantissa * 2^exponent, with the mantissa in [1, 2).
     let exponent = (x.to_bits() >> FRACTION_BITS) as i64 - EXPONENT_BIAS;
     let fraction = x.to_bits() & ((1 << FRACTION_BITS) - 1);
+    // The same fraction under the exponent of 1.0. For 12 that gives 1.5, with the exponent 3.
     let mantissa = f64::from_bits(1f64.to_bits() | fraction);
 
     // ln(mantissa) = 2 atanh(s) = s (2 + 2s²/3 + 2s⁴/5 + ..), which converges fast as s < 1/3.
     let s = (mantissa - 1.0) / (mantissa + 1.0);
+    // Horner's rule in s², from the smallest term to the largest.
     let mut series = 0.0;
     for term in (0..TERMS).rev() {
         series = series * s * s + 2.0 / f64::from(2 * term + 1);
@@ -54,6 +57,7 @@ pub(super) fn exp2(x: f64) -> f64 {
 
 /// 2^exponent, where that is a normal number.
 fn power_of_two(exponent: i64) -> f64 {
+    // A power of two is its biased exponent, 1 to 2046, over a fraction of 0.
     f64::from_bits(((exponent + EXPONENT_BIAS) as u64) << FRACTION_BITS)
 }
 

@@ -38,7 +38,8 @@ use crate::{Result, TensorSpec};
 pub(crate) const SEED: usize = 0;
 /// How much of each draw is used: [`COUNTING`], [`ROUNDED`] or [`AS_DRAWN`].
 pub(crate) const DETAIL: usize = 1;
-/// A mask. Element `i` is reset to the first plain value unless bit `i % 64` is set.
+/// A mask. Element `i` is reset to the first plain value unless bit `i % 64` is set. The
+/// elements are counted in row-major order, or by place where the view only permutes its storage.
 pub(crate) const KEPT: usize = 2;
 
 // The others decide its layout.
@@ -99,6 +100,8 @@ pub(super) fn maxima(spec: &TensorSpec, max_rank: usize) -> Vec<u64> {
     maxima[OFFSET] = if_possible(probabilities.offset, MAX_OFFSET);
     maxima[DROPPED_AXES] = if_possible(probabilities.broadcastable, max_rank as u64);
 
+    // From the first axis to the last. An axis is swapped only with a later one, so the number of
+    // those bounds its swap.
     for later_axes in (0..max_rank as u64).rev() {
         let mut axis = AxisSlots::default();
         axis[FURTHER_STEP] = if_possible(probabilities.step, MAX_FURTHER_STEP);
@@ -144,6 +147,7 @@ pub(super) fn draw(
         axis[SIZE_ONE] = sometimes(stream, probabilities.broadcastable, 1)?;
     }
 
+    // With fewer than two axes there is no other order, and nothing is taken from the stream.
     if rank >= 2 && !stream.bernoulli(probabilities.unpermuted)? {
         draw_permutation(stream, axes)?;
     }
@@ -167,6 +171,8 @@ fn sometimes(stream: &mut Stream, probability: f64, maximum: u64) -> Result<u64>
 #[inline]
 fn draw_permutation(stream: &mut Stream, axes: &mut [AxisSlots]) -> Result<()> {
     let rank = axes.len();
+    // Each order has one list of swaps, and that of the axes' own is all 0. The slots start that
+    // way, so the loop runs at least once.
     while axes.iter().all(|axis| axis[SWAP] == 0) {
         for (index, axis) in axes.iter_mut().enumerate() {
             axis[SWAP] = stream.integer(0..(rank - index) as u64)?;

@@ -64,6 +64,7 @@ impl Span {
     pub(super) fn fill(&self, key: Key) -> Fill {
         let Range { start, end } = self.range;
         if self.whole {
+            // Both ends are whole already. An end of 2^63, at the top of `i64`, saturates.
             key.integers(start as i64..end as i64)
         } else {
             key.uniform(start, end)
@@ -110,6 +111,8 @@ impl Span {
             .filter(|value| self.range.contains(value))
             .take(MAX_PLAIN_VALUES)
             .collect();
+        // None is left with a spacing of 0, or in a range such as `-2e20..-1e20`, where one spacing
+        // below the end rounds to the end itself.
         if plain_values.is_empty() {
             return vec![start];
         }
@@ -122,6 +125,8 @@ fn whole_numbers_in<T: Element>(range: &Range<f64>) -> Range<f64> {
     // Narrowing saturates, which finds the type's own ends.
     let least = T::narrow(f64::MIN).widen();
     let greatest = T::narrow(f64::MAX).widen();
+    // Both ends round up, since the end is left out: `0.5..3.5` holds 1, 2 and 3, as `1.0..4.0`
+    // does.
     range.start.ceil().max(least)..range.end.ceil().min(greatest + 1.0)
 }
 

@@ -16,6 +16,7 @@ use crate::{Description, Result, Size, TensorSpec, Value};
 /// Checks a description whose parameters have these domains. Returns the most axes that each tensor
 /// can have.
 pub(super) fn validate(description: &Description, domains: &[Domain]) -> Result<Vec<usize>> {
+    // First, since everything after this finds a parameter by its name.
     check_names(description)?;
     let possible = PossibleValues::new(description, domains)?;
 
@@ -91,11 +92,14 @@ fn check_probabilities(spec: &TensorSpec) -> Result<()> {
 
 /// Checks that each dtype that the tensor can have holds its values.
 fn check_dtypes(spec: &TensorSpec, possible: &PossibleValues<'_>) -> Result<()> {
+    // A dtype that holds the indices below the greatest bound holds those below any other. A
+    // derived bound is not known yet, and gives `None`.
     let max_index_bound = match &spec.filling {
         Filling::Indices(bound) => possible.check_size(bound, "bound", 0)?,
         _ => None,
     };
     let dtypes = possible.follow_aliases(vec![spec.dtype.clone()])?;
+    // Every parameter is settled by now, so this is never the default.
     for value in dtypes.unwrap_or_default() {
         let Value::DType(dtype) = value else {
             let message = format!("its dtype can be {value}, which is not a dtype");
@@ -187,6 +191,7 @@ impl<'a> PossibleValues<'a> {
             Size::Named(name) => self.of(name)?.unwrap_or_default(),
         };
 
+        // For a range, its two ends are enough: all that lies between two such integers is one too.
         let mut greatest = 0;
         for value in values {
             match *value {

@@ -82,7 +82,8 @@ impl TensorData {
         })
     }
 
-    /// A Rust expression that rebuilds this, bit for bit. It uses `?`.
+    /// A Rust expression that rebuilds this, bit for bit but for a NaN's sign and payload. It uses
+    /// `?`.
     pub fn to_rust(&self) -> String {
         rust::tensor_expression(&self.storage, &self.layout)
     }

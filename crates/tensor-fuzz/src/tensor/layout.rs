@@ -64,6 +64,8 @@ impl Layout {
              count"
         );
 
+        // Nothing was drawn, so the order is read from the strides. The sort is stable: axes with
+        // one stride keep their own order.
         let mut order: Axes = (0..shape.len()).collect();
         order.sort_by_key(|&axis| Reverse(strides[axis]));
         Ok(Layout {
@@ -92,7 +94,7 @@ impl Layout {
         &self.shape
     }
 
-    /// The distance between neighbours on each axis, in elements.
+    /// The distance between neighbours on each axis, in places.
     pub fn strides(&self) -> &[usize] {
         &self.strides
     }
@@ -123,6 +125,8 @@ impl Layout {
         if self.shape.contains(&0) {
             return true;
         }
+        // From the last axis back, each stride has to be the product of the sizes after it. The
+        // offset plays no part.
         let mut expected_stride = 1;
         for (&size, &stride) in self.shape.iter().zip(&self.strides).rev() {
             if size > 1 && stride != expected_stride {

@@ -14,6 +14,8 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
 /// A name for a variable that is as close to the tensor's `name` as Rust allows.
 pub(crate) fn variable_name(name: &str) -> String {
     let name = name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+    // A digit cannot start a name, a lone `_` binds nothing, and a capital may name a constant or a
+    // variant, such as `None`.
     let starts_well = name.starts_with(|first: char| first.is_ascii_lowercase());
     let is_keyword = KEYWORDS.split(' ').any(|keyword| keyword == name);
     if starts_well && !is_keyword {

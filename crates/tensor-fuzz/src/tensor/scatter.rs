@@ -21,6 +21,7 @@ pub(crate) fn scatter<T: Element>(
     background: f64,
 ) -> Result<Vec<T>> {
     let mut storage = filled(len, T::narrow(background))?;
+    // From here on no size is 0, which `scatter_axes` needs in order to divide by one.
     if !values.is_empty() {
         let from_offset = &mut storage[layout.offset()..];
         scatter_axes(values, layout.shape(), layout.strides(), from_offset);
@@ -32,6 +33,8 @@ pub(crate) fn scatter<T: Element>(
 /// [`Layout::places`]. Any axes before those are peeled off one at a time.
 fn scatter_axes<T: Copy>(values: &[T], shape: &[usize], strides: &[usize], storage: &mut [T]) {
     if shape.len() > 3 {
+        // In row-major order, the values of each index on the first axis lie together. Their places
+        // are those of the remaining axes, from a later start.
         let slice_len = values.len() / shape[0];
         for (index, slice) in values.chunks_exact(slice_len).enumerate() {
             let from_slice = &mut storage[index * strides[0]..];

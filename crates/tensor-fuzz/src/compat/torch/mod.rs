@@ -45,7 +45,9 @@ const MAX_ATTEMPTS: u32 = 1000;
 
 /// Free: about the memory that a draw takes, apart from its tensors' elements.
 const BYTES_PER_DRAW: usize = 512;
+/// Free: about what each parameter adds to that.
 const BYTES_PER_PARAMETER: usize = 64;
+/// Free: about what each tensor adds to that.
 const BYTES_PER_TENSOR: usize = 512;
 
 /// `BinaryOpFuzzer`, which gives `y` the steps of `x`. The other presets are [`Description`]'s own.
@@ -95,6 +97,8 @@ impl Fuzzer {
 
         for parameter in &mut description.parameters {
             if let Distribution::Choices(choices) = &mut parameter.distribution {
+                // Merging comes first, since it drops weights: two equal values at 0.5 each sum to
+                // 0.5, and are refused.
                 *choices = parameters::merge_equal(choices);
                 parameters::check_weights(&parameter.name, choices)?;
             }
@@ -119,7 +123,7 @@ impl Fuzzer {
     /// custom constructor gets the shape of the allocation, which is the sizes times the steps.
     ///
     /// # Errors
-    /// If a mistake in the description is drawn, 1,000 attempts in a row are rejected, or memory
+    /// If a mistake in the description is drawn, 1,000 attempts at one draw are rejected, or memory
     /// runs out.
     pub fn take(&mut self, n: usize) -> Result<Vec<Case>> {
         self.check_memory(n)?;
@@ -160,7 +164,7 @@ impl Fuzzer {
         self.total_generated
     }
 
-    /// The first over the second; 0 before any attempt.
+    /// The share of all attempts that were rejected, or 0 before any attempt.
     pub fn rejection_rate(&self) -> f64 {
         self.rejections as f64 / self.total_generated.max(1) as f64
     }
@@ -177,6 +181,8 @@ impl Fuzzer {
     /// Both sources of randomness, as at the start of a `take`. numpy's first draw seeds torch.
     fn seeded(&self) -> Result<(RandomState, Generator)> {
         let mut state = RandomState::new(self.seed);
+        // The original's `randint(0, 2**63)`, which leaves out its upper bound. `take_layouts` has
+        // no use for the seed, but has to move numpy past it.
         let torch_seed = state.randint(0..=i64::MAX)? as u64;
         Ok((state, Generator::new(torch_seed, self.rules)))
     }
@@ -184,6 +190,7 @@ impl Fuzzer {
     /// Makes attempts until one is accepted, and lays out its tensors.
     fn draw(&mut self, state: &mut RandomState) -> Result<Draw> {
         let description = &self.description;
+        // Stand-ins, which the first attempt replaces.
         let mut values = vec![Value::Int(0); description.parameters.len()];
 
         for attempt in 0..MAX_ATTEMPTS {
@@ -193,11 +200,13 @@ impl Fuzzer {
                         .map_err(|error| error.about("parameter", &parameter.name))?;
                 }
             }
+            // `values` keeps its aliases. So a strict parameter that picked one follows its
+            // target's new value in each later attempt, as in the original.
             let parameters = description.complete(&self.parameter_names, values.clone())?;
             let broken_constraint = description.broken_constraint(&parameters)?;
 
-            // The attempt counts as rejected until it has passed, so one that ends in an error
-            // counts too.
+            // The attempt counts as rejected until it has passed, so one whose tensors give an
+            // error counts too.
             self.total_generated += 1;
             self.rejections += 1;
             if broken_constraint.is_some() {
@@ -208,6 +217,8 @@ impl Fuzzer {
             };
             self.rejections -= 1;
 
+            // Layouts are drawn only once every tensor has passed, so a rejected attempt takes
+            // nothing from numpy but its parameters.
             let mut allocations = Vec::new();
             for (spec, resolved) in description.tensors.iter().zip(all_resolved) {
                 allocations.push(Allocation::draw(spec, resolved, state)?);

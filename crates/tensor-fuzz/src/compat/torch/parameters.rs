@@ -72,6 +72,8 @@ pub(super) fn draw(distribution: &Distribution, state: &mut RandomState) -> Resu
         } => draw_log_uniform(low, high, state),
         Distribution::Choices(choices) => {
             let weights: Vec<f64> = choices.iter().map(|choice| choice.weight).collect();
+            // This takes a number from numpy even where there is one choice. numpy is also stricter
+            // about the sum than `check_weights`, so weights can still be refused here.
             let index = state.choice_with_p(&weights, 1)?[0];
             Ok(choices[index].value.clone())
         }
@@ -98,6 +100,7 @@ fn draw_log_uniform(low: &Value, high: &Value, state: &mut RandomState) -> Resul
     // The base is hidden from the compiler, which would call `exp2` instead and might get another
     // last bit.
     let value = black_box(2f64).powf(exponent).trunc();
+    // `i64::MAX` rounds up to 2^63, so any whole number below it converts exactly.
     ensure!(value < i64::MAX as f64, TooLarge, "{value} is over 64 bits");
 
     // A value outside the range becomes the bound as it was given, which may be a real.

@@ -67,6 +67,7 @@ impl Allocation {
             "the shape {shape:?} is too large to count"
         );
 
+        // No product from here on can overflow: each is at most the length that was just checked.
         let mut extents = shape.clone();
         for (extent, step) in extents.iter_mut().zip(&steps) {
             *extent *= step;
@@ -76,6 +77,8 @@ impl Allocation {
         // The number is drawn even for a tensor that has no two axes to swap.
         let is_permuted = state.random() > spec.probabilities.unpermuted;
         if is_permuted && shape.len() >= 2 {
+            // The original reports the order that it drew, even where no copy is made and the
+            // strides stay row-major.
             whole.order = draw_other_order(shape.len(), state)?;
             if is_copied(&extents, &whole.order) {
                 whole.strides = strides_in_order(&whole.order, |axis| extents[axis]);
@@ -115,6 +118,8 @@ impl Allocation {
                 shape: whole.shape(),
                 dtype,
                 parameters,
+                // This is one key for all the tensors and draws of a `take`. Nothing is taken from
+                // torch's generator.
                 key: Key::new(generator.initial_seed()),
             })?,
             _ => with_element_type!(dtype, T => draw_elements::<T>(dtype, len, generator)?),
@@ -133,6 +138,7 @@ impl Allocation {
 fn draw_other_order(rank: usize, state: &mut RandomState) -> Result<Axes> {
     loop {
         let order: Vec<usize> = state.permutation(rank as u64)?;
+        // The only sorted permutation is the axes' own order. The original draws again on it too.
         if !order.is_sorted() {
             return Ok(order.into());
         }
@@ -142,6 +148,8 @@ fn draw_other_order(rank: usize, state: &mut RandomState) -> Result<Axes> {
 /// Whether torch copies a tensor that is permuted to `order`. It does not if that is contiguous
 /// already: if it is empty, or only axes of one element have changed their order.
 fn is_copied(extents: &[usize], order: &[usize]) -> bool {
+    // With the extents `[2, 1, 3]`, the order `[1, 0, 2]` leaves the long axes as 0, 2 and is not
+    // copied. `[2, 1, 0]` is.
     let long_axes = order.iter().filter(|&&axis| extents[axis] > 1);
     !extents.contains(&0) && !long_axes.is_sorted()
 }

@@ -7,6 +7,8 @@
 
 /// Whether a character beyond ASCII is written as its number.
 pub(super) fn is_escaped(character: char) -> bool {
+    // The first boundary starts an escaped run, so a character is inside one if it has reached an
+    // odd number of them. ASCII reaches none.
     let passed = BOUNDARIES.partition_point(|&boundary| boundary <= u32::from(character));
     passed % 2 == 1
 }

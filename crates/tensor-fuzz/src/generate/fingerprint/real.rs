@@ -82,6 +82,7 @@ impl Decimal {
         }
 
         let decimals = self.exponent.unsigned_abs() as usize;
+        // With the exponent -1, the digits 12 give `1.2`. With -3, they give `0.012`.
         if digits.len() > decimals {
             let (whole, fraction) = digits.split_at(digits.len() - decimals);
             format!("{whole}.{fraction}")
@@ -96,6 +97,7 @@ impl Decimal {
         let digits = self.significand.to_string();
         let (first, others) = digits.split_at(1);
         let point = if others.is_empty() { "" } else { "." };
+        // The point moves left past the other digits: 12 × 10^-8 is 1.2e-7.
         let exponent = self.exponent + others.len() as i32;
         format!("{first}{point}{others}e{exponent}")
     }
@@ -112,6 +114,7 @@ fn shortest(real: f64) -> Decimal {
     let mut leading = 0;
     while let Some(digit) = digits.pop() {
         leading = 10 * leading + u64::from(digit);
+        // `leading` holds the digits before the cut, and `digits` still holds those after it.
         let cut_exponent = exponent + digits.len() as i32;
         let below = Decimal::new(leading, cut_exponent);
         let above = Decimal::new(leading + 1, cut_exponent);
@@ -174,6 +177,7 @@ impl Expansion {
     fn multiply(&mut self, factor: u64) {
         let mut carry = 0;
         for digit in &mut self.digits {
+            // The carry stays below `factor`, so this stays below ten times `factor`.
             let product = u64::from(*digit) * factor + carry;
             *digit = (product % 10) as u8;
             carry = product / 10;
