@@ -109,6 +109,9 @@ impl Balancer {
         if !self.equal_counts {
             return 1..=rows;
         }
+
+        // With fewer rows than parts the quotient is 0, but each part that is dealt to gets one
+        // row.
         let fewest = (rows / self.parts).max(1);
         let most = rows.div_ceil(self.parts);
         fewest..=most

@@ -33,6 +33,7 @@ mod sealed {
 
                 #[inline]
                 fn wrapped(self) -> u64 {
+                    // The cast extends the sign, so an `i32` of −1 becomes `u64::MAX`.
                     self as u64
                 }
             }
@@ -93,7 +94,8 @@ pub(crate) fn out_of_range(row: u64, len: impl Length) -> Error {
 
 /// The error for a row that, once it is aligned, does not fit the `limit` called `name`.
 pub(crate) fn too_long(row: u64, len: u64, align: usize, name: &str, limit: usize) -> Error {
-    // Without this, a row that only its alignment pushes over would seem to fit.
+    // Without this, a row that only its alignment pushes over would seem to fit. The length may be
+    // any `u64`, so even to round it up can overflow.
     let alignment = match len.checked_next_multiple_of(align as u64) {
         Some(aligned) if aligned > len => format!(" and needs {aligned} when aligned to {align}"),
         _ => String::new(),

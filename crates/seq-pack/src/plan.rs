@@ -90,6 +90,7 @@ impl Plan {
         padding: Padding,
     ) -> Plan {
         // A plan shows only which rows go together, and not the order that an algorithm left.
+        // Once the empty parts are dropped, each has a first row to be sorted by.
         parts.retain(|part| !part.is_empty());
         for part in &mut parts {
             part.sort_unstable();
@@ -183,6 +184,8 @@ impl Plan {
 
         let lens: Vec<usize> = self.lens_of(self.rows(part)).collect();
         let layout = Layout::new(&lens)?.align(self.padding.align)?;
+
+        // Only a filler, or a part whose rows are all empty, is below the least total.
         let total = layout.total().max(self.padding.least_total());
         layout.pad_to(total)?.pad_to_multiple(self.padding.multiple)
     }
@@ -251,13 +254,14 @@ impl Plan {
     }
 
     fn padded_load(&self, rows: &[usize]) -> u64 {
-        // A filler is one empty row.
+        // A filler counts as one sequence that is all padding.
         let height = rows.len().max(1);
         height as u64 * self.width(rows) as u64
     }
 
     /// The rows of `part`, or none if it is a filler.
     fn rows(&self, part: usize) -> &[usize] {
+        // A filler has no pair of offsets, so this range runs off their end.
         match self.offsets.get(part..part + 2) {
             Some(&[start, end]) => &self.forward[start..end],
             _ => &[],
@@ -283,6 +287,7 @@ fn permute<T>(items: impl IntoIterator<Item = T>, order: &[usize]) -> Result<Vec
 
     let mut permuted = Vec::with_capacity(order.len());
     for &index in order {
+        // No index comes twice, so each of these options still holds its item.
         permuted.extend(items[index].take());
     }
     Ok(permuted)

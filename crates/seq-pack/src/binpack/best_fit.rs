@@ -80,6 +80,8 @@ fn pack_with(
     for bundle in begun {
         shelf.put(bundle.clone());
     }
+
+    // The begun packs count even if the shelf has turned them away as finished.
     let mut pack_count = begun.last().map_or(0, |bundle| bundle.packs.end);
 
     for (class, &Class { len, count }) in classes.iter().enumerate() {
@@ -101,6 +103,7 @@ fn pack_with(
             // These packs now have less room than the rest of their bundle, so they part from it.
             shelf.put(Bundle {
                 packs: packs.clone(),
+                // The copies were chosen to fit the room, so their total length fits in 32 bits.
                 room: bundle.room - (copies * u64::from(len)) as u32,
                 vacancies: bundle.vacancies - copies,
             });
@@ -126,8 +129,10 @@ impl Fit {
     /// Opens packs, numbered from `first`, for the `left` pieces of length `len`.
     #[inline]
     fn in_new_packs(first: u64, limits: Limits, len: u32, left: u64) -> Fit {
+        // At least one piece fits an empty pack, so this is never 0.
         let copies = copies_that_fit(len, limits.capacity, limits.max_sequences).min(left);
         let bundle = Bundle {
+            // Seven pieces at three to a pack open two packs. The seventh waits for the next fit.
             packs: first..first + left / copies,
             room: limits.capacity,
             vacancies: limits.max_sequences,
@@ -211,6 +216,8 @@ impl<R: Rooms> Shelf<R> {
     fn take_best_fit(&mut self, len: u32, left: u64) -> Option<Fit> {
         let Head { room, node: index } = self.rooms.at_least(len)?;
         let node = &mut self.nodes[index as usize];
+
+        // At least 1: the room is enough, a pack on the shelf has a vacancy, and a piece is left.
         let copies = copies_that_fit(len, room, node.vacancies).min(left);
 
         // Where lengths seldom repeat, most bundles are a single pack, which needs no division.
@@ -224,6 +231,7 @@ impl<R: Rooms> Shelf<R> {
             vacancies: node.vacancies,
         };
 
+        // The packs that are not taken keep their node, and so stay at the front of their list.
         node.packs.start += taken;
         if node.packs.is_empty() {
             // Move the node from its room's list to the spares.

@@ -36,6 +36,8 @@ fn martello_toth(classes: &[Class], capacity: u32) -> u64 {
     let mut roomiest_first = long.iter().rev().peekable();
     for class in short {
         short_total += u128::from(class.len) * u128::from(class.count);
+
+        // `capacity - host.len` is the room beside each piece of a long class.
         while let Some(host) = roomiest_first.next_if(|host| capacity - host.len >= class.len) {
             usable_room += u128::from(capacity - host.len) * u128::from(host.count);
         }
@@ -44,6 +46,8 @@ fn martello_toth(classes: &[Class], capacity: u32) -> u64 {
         greatest_overflow = greatest_overflow.max(overflow);
     }
 
+    // No short piece overflows into more than one pack, so this fits in 64 bits as their count
+    // does.
     let further_packs = greatest_overflow.div_ceil(capacity.into());
     count_pieces(long) + further_packs as u64
 }

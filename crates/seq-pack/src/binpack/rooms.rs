@@ -66,6 +66,7 @@ pub(super) struct DenseRooms {
 
 impl DenseRooms {
     pub(super) fn new(capacity: u32) -> DenseRooms {
+        // A room runs from 0 up to and including the capacity.
         let rooms = capacity as usize + 1;
         let heads = vec![NONE; rooms];
 
@@ -93,11 +94,14 @@ impl Rooms for DenseRooms {
                 bit += from_bit.trailing_zeros() as usize;
                 break;
             }
+
+            // The rest of this word is empty. On the level above, go on from the next word's bit.
             level += 1;
             bit = bit / WORD_BITS + 1;
         }
 
-        // Every room under that bit is enough, so follow the lowest bits down.
+        // Every room that this bit stands for is enough, so follow the lowest bits down. A bit that
+        // is set means that its word on the level below is not zero.
         for words in self.levels[..level].iter().rev() {
             bit = bit * WORD_BITS + words[bit].trailing_zeros() as usize;
         }
@@ -117,6 +121,7 @@ impl Rooms for DenseRooms {
             let shift = bit % WORD_BITS;
             *word = (*word & !(1 << shift)) | (u64::from(is_set) << shift);
 
+            // The level above says only whether this word still has any bit set.
             is_set = *word != 0;
             bit /= WORD_BITS;
         }

@@ -24,6 +24,7 @@ pub(super) fn rows(
     settings: &Settings,
     summary: &mut Summary,
 ) -> Result<Vec<Class>> {
+    // Rows have a check of their own, since a dropped one takes a number but makes no piece.
     let rows = lens.len() as u64;
     ensure!(
         rows <= MAX_PIECES,
@@ -47,6 +48,7 @@ pub(super) fn histogram(
 ) -> Result<Vec<Class>> {
     let mut counts = BTreeMap::new();
     for &(len, rows) in histogram {
+        // No class may be empty. A length that no row has is not even checked.
         if rows == 0 {
             continue;
         }
@@ -56,6 +58,7 @@ pub(super) fn histogram(
         let division = settings.divide(row, length::check(row, len)?)?;
         summary.add_rows(&division, rows)?;
         report_pieces(&division, settings, |len, pieces| {
+            // `add_rows` has checked that the number of all the pieces fits in 64 bits.
             *counts.entry(len).or_insert(0) += u64::from(pieces) * rows;
         });
     }
@@ -102,8 +105,10 @@ fn count_by_sorting(
     let mut shorter = reserve(lens.len() as u64)?;
     scan(lens, settings, summary, |len, pieces| {
         if len == capacity {
+            // As in the table, this wraps only for a number of pieces that the scan refuses.
             full_pieces = full_pieces.wrapping_add(pieces);
         } else {
+            // A shorter piece is always reported by itself, so `pieces` is 1.
             shorter.push(len);
         }
     })?;
@@ -141,18 +146,21 @@ fn scan(
         // fails too.
         let tokens = len.wrapped();
         if tokens <= longest {
+            // Fewer than 2^32 rows of fewer than 2^31 tokens cannot overflow this.
             whole_tokens += tokens;
             add(settings.units(tokens as usize), 1);
             continue;
         }
 
+        // This row is oversize, or its length is out of range.
         let row = row as u64;
         let division = settings.divide(row, length::check(row, len)?)?;
         summary.add_rows(&division, 1)?;
         report_pieces(&division, settings, &mut add);
     }
 
-    // The whole rows are entered all at once, to keep the summary out of the loop.
+    // The whole rows are entered all at once, to keep the summary out of the loop. So far it has
+    // counted only the others.
     let whole_rows = lens.len() as u64 - summary.sequences;
     summary.sequences += whole_rows;
     summary.pieces += whole_rows;
@@ -171,6 +179,7 @@ fn scan(
 #[inline]
 fn report_pieces(division: &Division, settings: &Settings, mut add: impl FnMut(u32, u32)) {
     if division.full_pieces > 0 {
+        // A row has no more pieces than tokens, and its length has been checked to fit in 32 bits.
         add(settings.limits.capacity, division.full_pieces as u32);
     }
     if let Some(rest) = &division.rest {

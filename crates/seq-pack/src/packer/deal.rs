@@ -34,8 +34,9 @@ use crate::Result;
 pub(super) fn into_packs(mut sorted: Sorted, log: &Log, summary: Summary) -> Result<Packing> {
     let mut rows = zeros(summary.pieces)?;
 
-    // The ends will lie one entry on, behind the 0 at which the first pack starts. The sizes go one
-    // further still, so that their running sums leave each pack's end at its start.
+    // Pack `p` has its size at entry `p + 2`, so the running sums put its start at entry `p + 1`.
+    // That entry then serves as its end, and entry 0 stays 0. In the example, `[0, 0, 2, 2, 3, 3]`
+    // becomes `[0, 0, 2, 4, 7]` here, and `[0, 2, 4, 7, 10]` once the pieces are copied.
     let mut offsets = zeros(summary.packs + 2)?;
     add_up_sizes(log, &mut offsets[2..]);
     accumulate(&mut offsets);
@@ -66,6 +67,7 @@ fn copy_pieces(sorted: &mut Sorted, log: &Log, ends: &mut [u32], rows: &mut [u32
     let mut dealt = 0;
 
     for Entry { packs, copies } in log.entries() {
+        // This entry takes the sorted pieces `first..dealt`.
         let ends = &mut ends[packs];
         let first = dealt;
         dealt += ends.len() * copies as usize;
@@ -73,11 +75,14 @@ fn copy_pieces(sorted: &mut Sorted, log: &Log, ends: &mut [u32], rows: &mut [u32
         // Cuts have a loop of their own, so that the one below need not test every piece. They go
         // first, while the ends still say where this entry's pieces will begin.
         while let Some(cut) = undealt_cuts.next_if(|cut| (cut.index as usize) < dealt) {
+            // With 3 copies to a pack, the entry's piece 7 is piece 1 of the hand for its pack 2.
             let within_entry = cut.index - first as u32;
             let pack = (within_entry / copies) as usize;
             cut.index = ends[pack] + within_entry % copies;
         }
 
+        // A hand is what one pack takes. The hands run on past this entry, but the ends stop the
+        // zip.
         let hands = sorted_rows[first..].chunks_exact(copies as usize);
         for (end, hand) in ends.iter_mut().zip(hands) {
             let start = *end as usize;

@@ -30,7 +30,9 @@ impl Directory {
         let lens: Vec<u32> = classes.iter().rev().map(|class| class.len).collect();
         let longest = lens.last().copied().unwrap_or(0);
 
-        // The width is rounded down to a power of two, so that a shift finds the bucket.
+        // A bucket's width is rounded down to a power of two, so that a shift finds the bucket. The
+        // 1 added to the width keeps it from being 0. In the example, 310 / 2 + 1 is 156, which
+        // becomes 2^7.
         let wanted_buckets = lens.len() as u32 / LENS_PER_BUCKET + 1;
         let shift = (longest / wanted_buckets + 1).ilog2();
         let buckets = (longest >> shift) as usize + 1;

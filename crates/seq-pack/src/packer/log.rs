@@ -46,18 +46,22 @@ impl Log {
     pub(super) fn push(&mut self, assignment: Assignment) {
         let Assignment { packs, copies, .. } = assignment;
         let pieces = (packs.end - packs.start) * copies;
+
+        // There are no more packs than pieces, and counting has checked that those fit in 32 bits.
         let packs = packs.start as u32..packs.end as u32;
 
         if pieces == 1 {
             // The usual case where lengths seldom repeat, which needs no loop.
             self.words.push(packs.start);
         } else if pieces < LONG_FORM_WORDS {
+            // Here the long form would take more than one word for each piece.
             for pack in packs {
                 for _ in 0..copies {
                     self.words.push(pack);
                 }
             }
         } else {
+            // The end may equal the marker. That is safe, since the four words are read as one.
             let long_form = [MARKER, packs.start, packs.end, copies as u32];
             self.words.extend(long_form);
         }

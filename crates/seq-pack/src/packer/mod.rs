@@ -138,7 +138,8 @@ impl Packer {
         self
     }
 
-    /// Puts the packs in a random order. Otherwise those with the longest sequences come first.
+    /// Puts the packs in a random order. Otherwise best fit's packs come in the order of their
+    /// longest sequences, the longest first.
     pub fn shuffle_with(mut self, key: Key) -> Packer {
         self.shuffle = Some(key);
         self

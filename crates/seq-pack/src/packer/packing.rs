@@ -9,7 +9,8 @@ use crate::Result;
 
 /// Which rows share each pack, as [`Packer::pack`](crate::Packer::pack) decided.
 ///
-/// It is two flat arrays: 4 bytes for each sequence and 4 for each pack.
+/// It is two flat arrays: 4 bytes for each sequence and 4 for each pack. A piece of a row that was
+/// cut or truncated takes 16.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Packing {
     /// The row of every piece, with the packs end to end.
@@ -87,6 +88,7 @@ impl Packing {
     /// The pack with the caller's number `index`, which must exist.
     #[inline]
     fn pack(&self, index: usize) -> Pack<'_> {
+        // The order covers every pack, so only a packing that is not shuffled keeps the number.
         let mut stored = index;
         if let Some(order) = &self.order
             && let Some(shuffled) = order.get(index as u64)
@@ -116,8 +118,8 @@ pub struct Pack<'a> {
 }
 
 impl<'a> Pack<'a> {
-    /// The rows, the longest first. Where rows may have been cut or truncated, use
-    /// [`Pack::pieces`].
+    /// The rows, the longest first, by their aligned lengths. Where rows may have been cut or
+    /// truncated, use [`Pack::pieces`].
     pub fn rows(&self) -> &'a [u32] {
         self.rows
     }

@@ -59,6 +59,7 @@ impl Patterns {
             *counts.entry(lens).or_insert(0) += count;
         }
 
+        // Lists of lengths compare by their first entry first, which is their longest.
         let longest_first = counts.into_iter().rev();
         let patterns = longest_first
             .map(|(lens, count)| Pattern { lens, count })
@@ -113,6 +114,7 @@ fn stretches(assignments: &[Assignment], classes: &[Class], align: usize) -> Vec
     marks.sort_unstable();
     marks.dedup();
 
+    // Stretch `i` runs from mark `i` to the next. Every pack has a piece, so none stays empty.
     let mut stretches = Vec::with_capacity(marks.len());
     for neighbours in marks.windows(2) {
         stretches.push(Pattern {
@@ -123,6 +125,8 @@ fn stretches(assignments: &[Assignment], classes: &[Class], align: usize) -> Vec
 
     for assignment in assignments {
         let len = classes[assignment.class].len as usize * align;
+
+        // Both ends are marks, so these searches find their very indices.
         let first = marks.partition_point(|&mark| mark < assignment.packs.start);
         let end = marks.partition_point(|&mark| mark < assignment.packs.end);
         for stretch in &mut stretches[first..end] {

@@ -1,7 +1,7 @@
 //! A packer's checked settings, and what they make of one row.
 //!
-//! Alignment is dealt with here and nowhere else. Lengths and the capacity are measured in *units*
-//! of the alignment, lengths rounded up and the capacity down, and the algorithms see only those.
+//! Lengths and the capacity are measured in *units* of the alignment, lengths rounded up and the
+//! capacity down. The algorithms see only those, and know nothing of alignment.
 
 use std::ops::Range;
 
@@ -77,6 +77,8 @@ impl Settings {
             usize::MAX => u64::MAX,
             limit => limit as u64,
         };
+
+        // The checks above keep this from 1 to 2^31 − 1.
         let units = capacity / align;
         Ok(Settings {
             capacity,
@@ -93,7 +95,8 @@ impl Settings {
     /// The room that a piece of `len` tokens takes, in units of the alignment.
     #[inline]
     pub(super) fn units(&self, len: usize) -> u32 {
-        // This runs twice for every row, and a division is slow, so the usual case skips it.
+        // This runs twice for every row, and a division is slow, so the usual case skips it. A
+        // piece is within the capacity, so the casts lose nothing.
         if self.align == 1 {
             len as u32
         } else {
@@ -125,6 +128,8 @@ impl Settings {
                 division.fate = Fate::Cut;
                 division.full_pieces = len / self.longest;
                 let cut_off = division.full_pieces * self.longest;
+
+                // A row that divides exactly gets no empty piece at its end.
                 if cut_off < len {
                     division.rest = Some(cut_off..len);
                 }
@@ -187,6 +192,7 @@ impl Division {
     /// The number of tokens in all the pieces.
     pub(super) fn kept_tokens(&self) -> usize {
         match &self.rest {
+            // A rest follows the full pieces with no gap, so its end counts their tokens too.
             Some(rest) => rest.end,
             None => self.full_pieces * self.full_len,
         }

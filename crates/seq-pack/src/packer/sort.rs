@@ -56,6 +56,8 @@ fn sort_with(
     summary: &Summary,
 ) -> Result<Sorted> {
     let mut rows = zeros(summary.pieces)?;
+
+    // Every piece that is not a whole row has a cut.
     let mut cuts = reserve(summary.pieces - summary.whole_rows())?;
 
     let longest = settings.longest;
@@ -69,6 +71,8 @@ fn sort_with(
             continue;
         }
 
+        // Counting has divided this row already, so it cannot fail now. A dropped row has no
+        // ranges.
         for range in settings.divide(row.into(), len)?.ranges() {
             let index = counters.take(settings.units(range.len()));
             rows[index as usize] = row;
@@ -104,6 +108,8 @@ impl<F: Fn(u32) -> usize> Counters<F> {
         let mut start = 0;
         for class in classes {
             next[entry_of(class.len)] = start;
+
+            // Counting has checked that all the pieces together fit in 32 bits.
             start += class.count as u32;
         }
         Counters { next, entry_of }

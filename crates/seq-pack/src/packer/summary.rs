@@ -63,6 +63,8 @@ impl Summary {
         if self.packs == 0 {
             return 1.0;
         }
+
+        // The product can pass 2^64 for a histogram, so it is taken in floating point.
         let places = self.packs as f64 * self.capacity as f64;
         self.tokens as f64 / places
     }

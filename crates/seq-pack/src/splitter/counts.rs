@@ -37,6 +37,7 @@ impl Counts {
             Err(Fault::LongRow { row, len }) => [TAG, LONG_ROW, row, len],
             Err(Fault::LongGroup { row, needs }) => [TAG, LONG_GROUP, row, needs],
             Err(Fault::PartialGroup { rows }) => [TAG, PARTIAL_GROUP, rows, 0],
+            // Only decoding makes this fault, so a shard's own batch never has it.
             Err(Fault::Garbled(numbers)) => numbers,
         };
         Counts(numbers)
@@ -46,6 +47,8 @@ impl Counts {
     pub(super) fn decode(self) -> Result<CountRange, Fault> {
         let Counts(numbers) = self;
         match numbers {
+            // The guard makes the casts safe, and keeps the common count from overflowing. Numbers
+            // that fail it are garbled.
             [TAG, PLANNABLE, fewest, most] if fewest <= most && most <= MAX_TOKENS as u64 => {
                 Ok(CountRange {
                     fewest: fewest as usize,

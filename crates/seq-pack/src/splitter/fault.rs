@@ -31,6 +31,7 @@ impl Fault {
 
         match self {
             Fault::Settings => {
+                // Only other ranks word this fault, after the name of the shard that sent it.
                 Error::new(ErrorKind::InvalidInput, "its splitter has invalid settings")
             }
             Fault::NegativeRow { row, len } => out_of_range(row, len),

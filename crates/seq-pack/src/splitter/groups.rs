@@ -61,6 +61,8 @@ impl Groups {
     /// fillers.
     pub(super) fn into_plan(self, count: usize, settings: &Settings) -> Plan {
         let limits = settings.part_limits();
+
+        // A part needs a group to itself. The plan adds fillers for the rest of the count.
         let filled = count.min(self.costs.len());
         let parts = match settings.counting {
             Counting::Packed => packed::even(&self.costs, limits, filled, self.fewest_parts),
@@ -77,12 +79,15 @@ impl Groups {
 
 /// The lengths, if none is negative and each fits a part by itself.
 fn check_rows(lens: &[impl Length], settings: &Settings) -> Result<Vec<usize>, Fault> {
+    // The usable budget, rounded down to the alignment: a row within this still fits once aligned.
     let longest = settings.part_limits().capacity * settings.align as u64;
 
     let mut checked = Vec::with_capacity(lens.len());
     for (row, &given) in lens.iter().enumerate() {
         let row = row as u64;
         let len = given.wrapped();
+
+        // This check goes first, since a negative length wraps to one that would seem too long.
         if length::is_negative(given) {
             let len = len.cast_signed();
             return Err(Fault::NegativeRow { row, len });
@@ -107,9 +112,13 @@ fn group_costs(lens: &[usize], settings: &Settings) -> Result<Vec<u64>, Fault> {
     let mut costs = Vec::with_capacity(lens.len() / group_size);
     for (group, group_lens) in lens.chunks(group_size).enumerate() {
         let cost = cost_of(group_lens, settings);
+
+        // Each row has been checked by itself, so only a group of several can be over.
         if cost > capacity {
             return Err(Fault::LongGroup {
                 row: (group * group_size) as u64,
+                // A group has fewer than 2^31 rows, each within the budget, so this cannot
+                // overflow.
                 needs: cost * settings.align as u64,
             });
         }

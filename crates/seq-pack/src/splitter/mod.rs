@@ -161,6 +161,7 @@ impl Splitter {
 
         let mut plans = Vec::with_capacity(shards.len());
         for outcome in outcomes {
+            // `common_count` has returned the first fault, so none is left to find here.
             let groups = outcome.map_err(|fault| fault.into_error(settings))?;
             plans.push(groups.into_plan(count, settings));
         }
@@ -204,6 +205,9 @@ impl Splitter {
     pub fn plan_gathered(&self, lens: &[impl Length], gathered: &[Counts]) -> Result<Plan> {
         let settings = &self.settings;
         settings.check()?;
+
+        // This goes before any look at this shard's rows, so that a rank with a bad batch returns
+        // the same error as the others.
         let count = self.common_count(gathered)?;
 
         // The count suits these lengths only if they had their say in it.
@@ -213,6 +217,8 @@ impl Splitter {
             Mismatch,
             "the gathered counts do not include this shard's own"
         );
+
+        // These counts are among the gathered ones, and those held no fault, so this cannot fail.
         let groups = outcome.map_err(|fault| fault.into_error(settings))?;
         Ok(groups.into_plan(count, settings))
     }

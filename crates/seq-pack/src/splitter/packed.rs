@@ -23,6 +23,7 @@ pub(super) fn fewest(costs: &[u64], limits: PartLimits, enough: usize) -> Vec<Ve
     let order = even::descending(costs);
     let classes = classes_of(costs, &order);
     let pack_limits = Limits {
+        // The capacity is within the budget, and so below 2^31. No cost is above it.
         capacity: limits.capacity as u32,
         max_sequences: limits.max_items as u64,
     };
@@ -33,12 +34,16 @@ pub(super) fn fewest(costs: &[u64], limits: PartLimits, enough: usize) -> Vec<Ve
     // The counts from `lowest` up to the best so far are those still worth trying.
     let mut lowest = lower_bound.max(enough);
     while lowest < best.len() {
+        // A deal needs enough items to leave no part empty, and enough parts to keep the limit on
+        // items. This count has both, since it is below the best and no lower than the bound.
         let count = lowest.midpoint(best.len());
         if let Some(parts) = deal_within(costs, limits, count) {
             best = parts;
         } else if let Some(parts) = search::fit(costs, &order, limits, count) {
+            // The search drops its empty parts, so this can be fewer than `count`.
             best = parts;
         } else {
+            // Neither method is exact, so a lower count might still be reached. It is not tried.
             lowest = count + 1;
         }
     }
@@ -81,6 +86,8 @@ fn by_best_fit(order: &[usize], classes: &[Class], limits: Limits) -> Vec<Vec<us
     // The assignments come costliest first, as `order` does, so each takes the items that are next.
     let mut items = order.iter();
     best_fit::pack(classes, limits, |Assignment { packs, copies, .. }| {
+        // Best fit tells the number of its packs only at the end, so parts are added as they
+        // appear.
         let parts_needed = packs.end as usize;
         if parts.len() < parts_needed {
             parts.resize(parts_needed, Vec::new());
@@ -110,6 +117,8 @@ fn deal_within(costs: &[u64], limits: PartLimits, count: usize) -> Option<Vec<Ve
 fn split_off_items(parts: &mut Vec<Vec<usize>>, count: usize) {
     let mut donor = 0;
     while parts.len() < count {
+        // The parts before the donor have one item each, and there are more items than parts. So
+        // the donor never runs off the end.
         let size = parts[donor].len();
         if size == 1 {
             donor += 1;

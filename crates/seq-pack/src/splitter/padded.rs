@@ -40,16 +40,21 @@ pub(super) fn even(costs: &[u64], limits: PartLimits, count: usize) -> Vec<Vec<u
     while parts.len() < count
         && let Some(Part { items, .. }) = parts.pop()
     {
+        // There are fewer parts than items, so some part has two or more, and the heap gives such a
+        // part first. Neither half is empty.
         let (first_half, second_half) = items.split_at(items.len() / 2);
         parts.push(Part::new(first_half, costs));
         parts.push(Part::new(second_half, costs));
     }
+
+    // These come in the heap's own order, which does not matter: a plan sorts its parts.
     parts.into_iter().map(|part| part.items.to_vec()).collect()
 }
 
 /// `limits` with the least capacity under which the items make at most `count` runs.
 fn tighten(costs: &[u64], order: &[usize], limits: PartLimits, count: usize) -> PartLimits {
-    // No capacity below the costliest item can do, and the one in `best` always does.
+    // No capacity below the costliest item can do, and the one in `best` always does. A greater
+    // capacity never makes more runs, so bisection finds the least.
     let mut lowest = order.first().map_or(0, |&item| costs[item]);
     let mut best = limits;
     while lowest < best.capacity {
@@ -91,6 +96,7 @@ impl<'a> Iterator for Runs<'a> {
 
         // Any number of items that cost nothing fit the capacity.
         if let Some(fitting) = self.limits.capacity.checked_div(costliest) {
+            // No item is over the capacity, so at least one fits and the runs always move on.
             size = size.min(fitting as usize);
         }
         self.rest.split_off(..size)

@@ -41,6 +41,8 @@ pub(super) fn fit(
     }
     let cheapest = costs[*order.last()?];
     let total_cost = costs.iter().sum();
+
+    // If the items cost more than all the parts hold, there is nothing to search for.
     let slack = (count as u64 * limits.capacity).checked_sub(total_cost)?;
 
     let mut search = Search {
@@ -82,6 +84,7 @@ impl Search<'_> {
         let cost = self.costs[item];
 
         for part in 0..self.parts.len() {
+            // Once the moves are gone, every level of the search gives up here in turn.
             if self.moves_left == 0 {
                 return false;
             }
@@ -112,6 +115,8 @@ impl Search<'_> {
             return None;
         }
 
+        // A finished part takes nothing further, so its room is counted as waste only once. The
+        // room of any other may yet be used.
         let is_finished = room_left < self.cheapest || size == self.max_items;
         Some(if is_finished { room_left } else { 0 })
     }

@@ -34,6 +34,8 @@ impl Settings {
         check_setting("budget", self.budget)?;
         check_setting("alignment", self.align)?;
         check_setting("multiple", self.multiple)?;
+
+        // This is the one setting that may be 0, which asks for no minimum.
         if self.min_count > 0 {
             check_setting("minimum count", self.min_count)?;
         }
@@ -49,6 +51,9 @@ impl Settings {
             self.group_size,
             self.max_sequences
         );
+
+        // This goes before the alignment's check. Otherwise the usable budget could be 0, and the
+        // alignment would get the blame.
         ensure!(
             self.multiple <= self.budget,
             InvalidInput,
@@ -78,6 +83,7 @@ impl Settings {
     }
 
     pub(super) fn part_limits(&self) -> PartLimits {
+        // Both quotients round down, and `check` has made sure that neither is 0.
         PartLimits {
             capacity: (self.usable_budget() / self.align) as u64,
             max_items: self.max_sequences / self.group_size,
@@ -87,6 +93,8 @@ impl Settings {
     /// The number of parts to make, for a batch that needs at least `fewest`.
     pub(super) fn count_from(&self, fewest: usize) -> usize {
         let at_least = fewest.max(self.min_count);
+
+        // Both numbers are below 2^31, so the result fits even a `usize` of 32 bits.
         at_least.next_multiple_of(self.count_divisor)
     }
 

@@ -76,6 +76,7 @@ fn deal_greedily(costs: &[u64], count: usize, sizes: &RangeInclusive<usize>) -> 
     let mut spare_items = costs.len() - count * sizes.start();
 
     for item in descending(costs) {
+        // The sizes are possible, so some part takes the item before the heap runs empty.
         while let Some(mut top) = lightest_first.peek_mut() {
             let Reverse(lightest) = &mut *top;
             if lightest.size >= *sizes.start() {
@@ -87,6 +88,7 @@ fn deal_greedily(costs: &[u64], count: usize, sizes: &RangeInclusive<usize>) -> 
                 spare_items -= 1;
             }
 
+            // The part sinks to where its new load belongs in the heap when `top` is dropped.
             parts[lightest.part].push(item);
             lightest.load += costs[item];
             lightest.size += 1;

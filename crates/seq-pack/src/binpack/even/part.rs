@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-/// The most items on one side of a trade.
+/// Frozen: the most items on one side of a trade.
 const MAX_OFFERED: usize = 2;
 
 /// Frozen: a part with more items than this offers no pairs. It has enough single items to choose

@@ -68,6 +68,9 @@ pub(crate) fn improve(
         .into_iter()
         .map(|indices| Part::new(indices, costs))
         .collect();
+
+    // The sort is stable, so equal loads keep the caller's order. That decides ties between trades,
+    // and is frozen.
     parts.sort_by_key(Part::load);
 
     let mut market = Market {
@@ -144,6 +147,8 @@ impl Market {
             }
             self.search_between(heaviest, light, terms, &mut best);
         }
+
+        // The heaviest is left out here, since the loop above began with that pair.
         for heavy in (lightest + 1..heaviest).rev() {
             if greatest_gain(self.gap(heavy, lightest)) <= best.gain {
                 break;
@@ -169,6 +174,9 @@ impl Market {
 
             let closest = closest_to_half(to_give, to_take, gap);
             let gain = gain(closest.shift, gap);
+
+            // If no exchange helps, the gain is 0 and beats nothing. So the indices are read only
+            // when they mean something, even if a list is empty.
             if gain > best.gain {
                 best.gain = gain;
                 best.trade = Some(Trade {
@@ -183,6 +191,7 @@ impl Market {
 
     /// Whether `part` has an allowed size once it has lost `loses` items and gained `gains`.
     fn may_trade(&self, part: usize, loses: usize, gains: usize) -> bool {
+        // A part may hold fewer than `loses` items. It then has no such offer, so no trade follows.
         let size = (self.parts[part].size() + gains).saturating_sub(loses);
         self.sizes.contains(&size)
     }
@@ -193,6 +202,8 @@ impl Market {
 
     fn make(&mut self, trade: Trade) {
         let Trade { heavy, light, .. } = trade;
+
+        // An offer names its items by their indices in the part, so both come out before any go in.
         let given = self.parts[heavy].remove(trade.give);
         let taken = self.parts[light].remove(trade.take);
         self.parts[heavy].insert(taken);
@@ -200,6 +211,8 @@ impl Market {
 
         // Both new loads lie between the old ones, so only this stretch can be out of order.
         restore_order(&mut self.parts[light..=heavy]);
+
+        // Every trade uses up at least one unit of work, so the rounds have to end.
         let work = (heavy - light) as u64 / PARTS_PER_UNIT_OF_WORK + 1;
         self.work_left = self.work_left.saturating_sub(work);
     }
@@ -237,6 +250,8 @@ fn closest_to_half(to_give: &[Offer], to_take: &[Offer], gap: u64) -> Pairing {
         // A trade that would load the heavier part further counts as shifting nothing. So does one
         // that overshoots the whole gap.
         let difference = to_give[give].cost.saturating_sub(to_take[take].cost);
+
+        // Across a gap of 10, a difference of 7 leaves the loads 4 apart, just as one of 3 does.
         let shift = difference.min(gap.saturating_sub(difference));
         if shift > closest.shift {
             closest = Pairing { give, take, shift };
@@ -256,10 +271,13 @@ fn closest_to_half(to_give: &[Offer], to_take: &[Offer], gap: u64) -> Pairing {
 fn restore_order(parts: &mut [Part]) {
     let last = parts.len() - 1;
 
+    // The first part moves up past the lighter ones. The last is left out of the search, since it
+    // may be out of order itself.
     let first_load = parts[0].load();
     let lighter = parts[1..last].partition_point(|part| part.load() < first_load);
     parts[..=lighter].rotate_left(1);
 
+    // All before the last part are in order now, and it moves down past the heavier ones.
     let last_load = parts[last].load();
     let no_heavier = parts[..last].partition_point(|part| part.load() <= last_load);
     parts[no_heavier..].rotate_right(1);

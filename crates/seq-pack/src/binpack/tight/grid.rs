@@ -41,18 +41,22 @@ pub(super) struct Grid {
 impl Grid {
     /// A grid that is small enough to solve on, or `None` if no piece takes any room.
     pub(super) fn over(classes: &[Class], limits: Limits) -> Option<Grid> {
-        // Empty pieces are left to best fit, which adds them afterwards.
+        // The programme needs positive lengths. Empty pieces are still packed: by best fit, or as
+        // stand-ins in a settled pack.
         let mut classes = classes.to_vec();
         classes.retain(|class| class.len > 0);
         let divisor = classes.iter().map(|class| class.len).reduce(gcd)?;
 
-        // Start from the exact unit if that will do, and else from the least that brings the
+        // Start from the exact unit if that will do, and else from one that just brings the
         // capacity within its limit.
         let mut unit = if limits.capacity / divisor <= MAX_CAPACITY {
             divisor
         } else {
             limits.capacity.div_ceil(MAX_CAPACITY)
         };
+
+        // A grid has no more classes than its capacity has units. So this ends long before the unit
+        // passes the real capacity.
         loop {
             let is_exact = unit == divisor;
             let max_classes = if is_exact {
@@ -65,6 +69,8 @@ impl Grid {
             if grid.classes.len() <= max_classes {
                 return Some(grid);
             }
+
+            // Rounding up makes even a unit of 1 grow: 1, 2, 3 and so on to 9, and then 11, 13, 15.
             unit += unit.div_ceil(GROWTH_RATIO);
         }
     }

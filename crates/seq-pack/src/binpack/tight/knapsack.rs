@@ -62,6 +62,8 @@ impl Knapsack {
             items.push(Item { class, len, value });
         }
         let capacity = limits.capacity as usize;
+
+        // The classes come longest first.
         let shortest = items[items.len() - 1].len;
 
         // The limit on pieces matters only if a pack of the shortest ones would break it.
@@ -74,7 +76,8 @@ impl Knapsack {
             work: 0,
         };
         if knapsack.is_layered {
-            // The piece that a pack is built around counts as one.
+            // The piece that a pack is built around counts as one. The limit is below the capacity
+            // here, so the cast loses nothing.
             knapsack.fill_layers(limits.max_sequences as usize - 1);
         } else {
             knapsack.fill_one_layer();
@@ -105,10 +108,11 @@ impl Knapsack {
         while self.layers[layer][room] > 0.0 {
             let value = self.layers[layer][room];
             if self.is_layered {
+                // Layer 0 holds no piece and is all zeros, so the loop never gets here with it.
                 layer -= 1;
             }
 
-            // Take the longest item that explains the value.
+            // Take the longest item that explains the value. The sums are exact, so there is one.
             let rest = &self.layers[layer];
             let Some(found) = untried
                 .iter()
@@ -131,6 +135,8 @@ impl Knapsack {
         let width = best.len();
 
         for &item in self.items.iter().rev() {
+            // This item and all the longer ones fit beside no other piece. A pack can still be
+            // built around them.
             if item.len >= width {
                 break;
             }

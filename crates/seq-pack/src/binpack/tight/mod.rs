@@ -78,18 +78,25 @@ pub(crate) fn pack(
         if best.packs <= lower_bound || work_left == 0 {
             break;
         }
+
+        // There is no grid once every piece that takes room has been settled.
         let Some(grid) = Grid::over(&partial.classes_left(), limits) else {
             break;
         };
 
         let allowance = work_left - work_left / RESERVE_RATIO;
         let solution = programme::solve(&grid.classes, grid.limits, allowance);
+
+        // What a round takes beyond its allowance is not charged, so the reserve stays whole.
         work_left -= solution.work.min(allowance);
 
-        // A later round sees only some of the pieces, and a rounded grid sees longer ones.
+        // Only this bound holds for the whole input. A later round sees only some of the pieces,
+        // and a rounded grid sees longer ones.
         if round == 0 && grid.is_exact {
             lower_bound = lower_bound.max(solution.lower_bound);
         }
+
+        // The next round goes on from `partial`, even if this one has not beaten the best.
         settle(solution.portions, &grid, &mut partial, &mut best);
     }
 
@@ -105,14 +112,15 @@ pub(crate) fn pack(
 
 /// Turns a solution in fractions into whole packs of `partial`, and shows `best` each stage.
 fn settle(mut portions: Vec<Portion>, grid: &Grid, partial: &mut Partial, best: &mut Best) {
-    // Rounding down is safe, and often enough.
+    // First the whole packs of each mix, which the cast rounds down to. That is often enough.
     let settled_before = partial.settled_packs();
     for portion in &portions {
         partial.settle(&portion.mix, portion.packs as u64, grid);
     }
     best.consider(partial);
 
-    // Where it is not, the halves and more usually are.
+    // Then one more pack of each mix that is near enough to it. The largest fractions go first,
+    // since the pieces may run out.
     portions.sort_by(|a, b| b.fraction().total_cmp(&a.fraction()));
     let mut rounded_up = portions.partition_point(|portion| portion.fraction() >= ROUND_UP_FROM);
     if partial.settled_packs() == settled_before {

@@ -78,12 +78,15 @@ impl Partial {
     pub(super) fn settle(&mut self, mix: &Mix, mut count: u64, grid: &Grid) {
         while count > 0 {
             let contents = self.choose_pieces(mix, grid);
+
+            // No piece that is left is short enough for any ingredient.
             if contents.is_empty() {
                 return;
             }
 
-            // The same choice serves until one of its lengths runs short, so billions of packs
-            // take only a few turns of this loop.
+            // The same choice serves until one of its lengths runs short, so billions of packs take
+            // only a few turns of this loop. It was made from what is left, so it serves at least
+            // once.
             let mut alike = count;
             for (len, copies) in &contents {
                 alike = alike.min(self.left[len].count / copies);
@@ -120,6 +123,7 @@ impl Partial {
             let longest = grid.real_lens[ingredient.class];
             let mut wanted = u64::from(ingredient.copies);
 
+            // A shorter piece fits wherever a longer one would, so go down until there are enough.
             for (&len, stock) in self.left.range(..=longest).rev() {
                 // An earlier ingredient may have fallen back on this length already.
                 let chosen = contents.entry(len).or_insert(0);
@@ -152,6 +156,8 @@ impl Partial {
                 self.left.insert(len, stock);
             }
 
+            // The mix keeps both limits, and the contents have no more pieces and no longer ones.
+            // So neither of these can go below zero.
             bundle.room -= len * copies as u32;
             bundle.vacancies -= copies;
             self.assignments.push(Assignment {

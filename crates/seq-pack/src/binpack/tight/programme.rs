@@ -75,11 +75,17 @@ pub(super) fn solve(classes: &[Class], limits: Limits, allowance: u64) -> Soluti
         let values = whole_values(simplex.prices());
         let knapsack = Knapsack::solve(classes, &values, limits);
         let leaders = most_valuable(&knapsack, classes.len());
+
+        // Beside the table, each mix that is read out of it counts as one pass over the classes.
         pricing_work += knapsack.work() + (MIXES_PER_KNAPSACK * classes.len()) as u64;
 
-        // The least whole value stands in for 0, which cannot be divided by.
+        // If every value is 0, so is the best pack. The 1 then avoids a division by zero, and the
+        // bound comes out as 0.
         let best_pack = leaders[0].score.max(1.0);
         let all_pieces = total_value(classes, &values);
+
+        // The bound can fall from one set of prices to the next. Each is true, so the highest is
+        // kept.
         lower_bound = lower_bound.max(all_pieces.div_ceil(best_pack as u128) as u64);
 
         // The best solution lies between this one and the bound, so their distance is all that
@@ -93,6 +99,8 @@ pub(super) fn solve(classes: &[Class], limits: Limits, allowance: u64) -> Soluti
             .map(|leader| knapsack.mix_around(leader.index))
             .collect();
         let improved = simplex.improve(mixes);
+
+        // With no pivot the prices are the same, and the knapsack would offer these mixes again.
         if !improved {
             break;
         }
@@ -117,6 +125,7 @@ fn whole_values(prices: &[f64]) -> Vec<f64> {
 fn total_value(classes: &[Class], values: &[f64]) -> u128 {
     let mut total = 0;
     for (class, &value) in classes.iter().zip(values) {
+        // A count is below 2^64 and a value at most 2^37, so the product needs more than 64 bits.
         total += u128::from(class.count) * value as u128;
     }
     total
@@ -149,6 +158,9 @@ fn start_from_first_fit(classes: &[Class], limits: Limits) -> Simplex {
 
     loop {
         let mix = fill_greedily(&remaining, classes, limits);
+
+        // Each turn takes one class out of `remaining`. So when the mix is empty, every equation
+        // has had its column.
         let Some(used_up) = first_used_up(&mix, &left) else {
             return simplex;
         };
@@ -179,9 +191,10 @@ fn jittered_counts(classes: &[Class]) -> Vec<f64> {
 
 /// A number from 0 up to 1 that is far from those of the neighbouring indices.
 fn scatter(index: usize) -> f64 {
-    /// A prime close to 2^32 over the golden ratio, as in Knuth's multiplicative hash.
+    /// Free: a prime close to 2^32 over the golden ratio, as in Knuth's multiplicative hash.
     const MULTIPLIER: u32 = 0x9e37_79b1;
 
+    // This is about the fractional part of `index * 0.618`: 0, 0.618, 0.236, 0.854 and so on.
     let top_16_bits = (index as u32).wrapping_mul(MULTIPLIER) >> 16;
     f64::from(top_16_bits) / 65536.0
 }

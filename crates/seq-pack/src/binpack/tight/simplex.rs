@@ -100,6 +100,9 @@ impl Simplex {
     /// Gives the equation of `class` its first column.
     pub(super) fn start_with(&mut self, mix: Mix, class: usize) {
         let column = Column::Pack(mix);
+
+        // The caller has seen to it that `class` runs out first, so no search for the column that
+        // leaves is needed.
         let direction = self.direction(&column);
         self.pivot(class, column, &direction);
     }
@@ -147,6 +150,9 @@ impl Simplex {
                 break;
             };
             let direction = self.direction(&columns[entering]);
+
+            // The packs cannot fall without end, so some column is used up. None is found only if
+            // every entry that could say which is too small to trust.
             let Some(equation) = self.choose_leaving(&direction) else {
                 break;
             };
@@ -175,6 +181,9 @@ impl Simplex {
                 shortlist.push(Scored { score: gain, index });
             }
         }
+
+        // The greatest gain first. Unlike `Scored::highest_first`, this puts the highest index
+        // first among equals, as the choice of the steepest does below.
         shortlist.sort_unstable_by(|a, b| a.lowest_first(b).reverse());
         shortlist.truncate(SHORTLIST);
         self.work += DIRECTION_WORK * (shortlist.len() * self.size()) as u64;
@@ -183,6 +192,9 @@ impl Simplex {
         for candidate in &mut shortlist {
             let gain = candidate.score;
             let direction = self.direction(&columns[candidate.index]);
+
+            // The 1 is the entering column's own share of the distance: its amount grows by one
+            // unit.
             candidate.score = gain * gain / (1.0 + squared_length(&direction));
         }
         let steepest = shortlist.into_iter().max_by(Scored::lowest_first)?;
@@ -213,6 +225,7 @@ impl Simplex {
                 worth - 1.0
             }
             &Column::Exchange(class) => {
+                // The last class has no shorter one. Its room stays empty, which is worth nothing.
                 let shorter = self.prices.get(class + 1).unwrap_or(&0.0);
                 shorter - self.prices[class]
             }
@@ -229,6 +242,7 @@ impl Simplex {
                 }
             }
             &Column::Exchange(class) => {
+                // An exchange packs one piece fewer of this class, and one more of the next.
                 self.add_pieces(&mut direction, class, -1.0);
                 if class + 1 < self.size() {
                     self.add_pieces(&mut direction, class + 1, 1.0);
@@ -249,6 +263,8 @@ impl Simplex {
     /// Lets `column`, which has this direction, replace the column that `equation` holds.
     fn pivot(&mut self, equation: usize, column: Column, direction: &[f64]) {
         let size = self.size();
+
+        // This has to be read at the old prices. At the new ones it is 0.
         let gain = self.gain(&column);
         let elimination = Elimination::new(equation, direction);
         self.work += PIVOT_WORK * size as u64;
@@ -264,6 +280,7 @@ impl Simplex {
             }
         }
 
+        // The amounts are the direction of all the pieces together, so they change in the same way.
         elimination.apply(&mut self.amounts);
         for amount in &mut self.amounts {
             // Rounding can leave an amount that is used up just below zero.
@@ -316,6 +333,9 @@ impl Elimination<'_> {
                 *amount -= entering * entry;
             }
         }
+
+        // The pass has brought the leaving column's amount to about 0. Its entry is now the
+        // entering column's.
         amounts[self.equation] = entering;
     }
 

@@ -110,6 +110,7 @@ impl Backlog {
         let mut room = self.settings.limits.capacity;
         let mut vacancies = self.settings.limits.max_sequences;
 
+        // The loop goes on when the room is 0, since empty rows still fit.
         let mut next = Some(self.oldest()?);
         while let Some(row) = next
             && let Some(waiting) = self.by_row.remove(&row)
@@ -118,6 +119,7 @@ impl Backlog {
             self.by_len.remove(&ByLength { len, row });
             pack.push(waiting.into_piece(row));
 
+            // The oldest row fits an empty pack, and each later one was chosen to fit what is left.
             room -= len;
             vacancies -= 1;
             next = self.choose_row(room, vacancies);
@@ -136,6 +138,8 @@ impl Backlog {
         // If any one length fills the room exactly, it is the longest that fits.
         let longest = self.longest_within(room)?;
         let len = if longest < room && vacancies >= 2 {
+            // Only the longer of a pair is taken now. The next turn finds its partner, as an exact
+            // fit.
             self.longer_of_pair(room, longest).unwrap_or(longest)
         } else {
             longest
@@ -166,6 +170,7 @@ impl Backlog {
 
     /// The longest waiting length of at most `limit` units.
     fn longest_within(&self, limit: u32) -> Option<u32> {
+        // This sorts after every row of that length, so the range takes them all in.
         let last = ByLength {
             len: limit,
             row: u64::MAX,

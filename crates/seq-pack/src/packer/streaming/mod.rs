@@ -113,6 +113,8 @@ impl StreamPacker {
             self.backlog.insert(row, Waiting::new(rest));
         }
 
+        // One pack is enough for a packer that kept its bounds before this row. Each pack takes the
+        // oldest row out, so the loop ends whatever was loaded.
         while self.must_release(row) {
             packs.extend(self.release_pack());
         }
@@ -140,10 +142,12 @@ impl StreamPacker {
     /// The exception is `sequences`, which counts every row taken, and so is the number of the
     /// next. The lower bound comes from the totals alone.
     pub fn summary(&self) -> Summary {
+        // The totals include the waiting rows, which are one piece each and in no pack yet.
         let mut summary = self.totals;
         summary.tokens -= self.backlog.tokens();
         summary.pieces -= self.backlog.len() as u64;
 
+        // `longest` and not the capacity, since what alignment rounds off can hold no token.
         let by_tokens = summary.tokens.div_ceil(self.settings.longest as u64);
         let by_pieces = summary.pieces.div_ceil(self.settings.limits.max_sequences);
         summary.lower_bound = by_tokens.max(by_pieces);

@@ -80,7 +80,8 @@ pub(super) fn save(stream: &StreamPacker) -> Vec<u8> {
 pub(super) fn load(bytes: &[u8]) -> Result<StreamPacker> {
     let saved: SavedPacker = FORMAT.read(bytes)?.body()?;
 
-    // A setting that is out of range is no fault of the caller's here.
+    // The constructors blame their caller for a setting that is out of range. Here it came from the
+    // bytes, so every error is reported as damage.
     saved.load().map_err(|cause| {
         let message = format!("the saved packer is damaged: {cause}");
         Error::new(ErrorKind::Damaged, message)
@@ -93,6 +94,8 @@ impl SavedPacker {
         let mut stream = StreamPacker::new(settings, load_size(self.buffer), self.max_wait)?;
         stream.totals = self.totals.load(settings.capacity);
 
+        // The packer subtracts a waiting row's length from the capacity, and its number from that
+        // of the newest row. Neither may go below zero.
         for &SavedRow { row, start, len } in &self.waiting {
             let fits_a_pack = len as usize <= settings.longest;
             let fits_a_row = u64::from(start) + u64::from(len) <= MAX_TOKENS as u64;
@@ -119,9 +122,14 @@ impl SavedPacker {
 fn is_consistent(stream: &StreamPacker) -> bool {
     let totals = &stream.totals;
     let backlog = &stream.backlog;
+
+    // The summary subtracts the waiting tokens from the total.
     if backlog.len() > stream.buffer || backlog.tokens() > totals.tokens {
         return false;
     }
+
+    // A push does not check these three for overflow. It relies on their being within the
+    // sequences.
     if totals.cut.max(totals.truncated).max(totals.dropped) > totals.sequences {
         return false;
     }
