@@ -7,6 +7,9 @@
 // - `key` derives keys. `stream`, `fill` and `permutation` are the three ways to draw from one.
 // - `frame` and `saved` keep keys and streams as bytes.
 // - `candle`, `nn` and `compat` lie at the edge. They call inward, and nothing calls them.
+//
+// A number or a method marked "Frozen" decides values that every release promises, and must not
+// change. One marked "Free" may be tuned.
 
 #[cfg(feature = "candle")]
 mod candle;

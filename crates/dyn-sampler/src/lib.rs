@@ -4,6 +4,9 @@
 // An epoch is a list of samples, from `order`, cut by a sequence of batch sizes, from `sizes`.
 // Neither depends on the shard count. `epoch` puts the two together for some number of shards, and
 // `saved` writes down how far a run has come along both. `epoch/plan.rs` is the file to read first.
+//
+// A number or a method marked "Frozen" decides values that every release promises, and must not
+// change. One marked "Free" may be tuned.
 
 mod batch;
 pub mod compat;

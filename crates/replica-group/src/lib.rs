@@ -1,6 +1,14 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+// `topology` says which ranks belong together, by arithmetic alone, and `launch` reads where this
+// process stands from a launcher's variables. `communicator` has the collectives and the
+// reproducible sum, written once over the seam in `transport`. `candle` and `compat` lie at the
+// edge. `communicator/tree.rs` and then `communicator/sum.rs` are the files to read first.
+//
+// A number or a method marked "Frozen" decides values that every release promises, and must not
+// change. One marked "Free" may be tuned.
+
 #[cfg(feature = "candle")]
 mod candle;
 mod communicator;

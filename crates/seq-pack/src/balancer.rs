@@ -100,7 +100,7 @@ impl Balancer {
 
         // Fillers are left to the plan, where they take no memory.
         let filled = self.parts.min(rows);
-        let parts = even::deal(&costs, filled, self.part_sizes(rows));
+        let parts = even::share(&costs, filled, self.part_sizes(rows));
         Ok(Plan::new(lens, parts, self.parts, Padding::NONE))
     }
 

@@ -5,6 +5,14 @@
 )]
 #![forbid(unsafe_code)]
 
+// `binpack` has the algorithms, on plain numbers. `packer` uses them to pack a whole dataset, and
+// `splitter` and `balancer` to make the `plan` of one batch. `layout` says where each token of a
+// packed batch lies. `candle`, `cli` and `compat` lie at the edge. They call inward, and nothing
+// calls them. `packer/mod.rs` is the file to read first.
+//
+// A number or a method marked "Frozen" decides values that every release promises, and must not
+// change. One marked "Free" may be tuned.
+
 mod balancer;
 mod binpack;
 #[cfg(feature = "candle")]

@@ -63,10 +63,20 @@ impl Error {
         }
     }
 
+    /// Says which parameter or tensor the error is about.
+    pub(crate) fn about(self, what: &str, name: &str) -> Error {
+        let message = format!("the {what} {name:?}: {self}");
+        Error { message, ..self }
+    }
+
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
+}
+
+pub(crate) fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
 }
 
 impl fmt::Display for Error {
@@ -136,14 +146,3 @@ macro_rules! ensure {
     };
 }
 pub(crate) use ensure;
-
-pub(crate) fn invalid(message: String) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
-}
-
-impl Error {
-    /// Says which parameter or tensor the error is about.
-    pub(crate) fn about(self, what: &str, name: &str) -> Error {
-        Error::new(self.kind, format!("the {what} {name:?}: {self}"))
-    }
-}

@@ -16,6 +16,10 @@
 //
 // `array`, `candle`, `strategy` and `compat` lie at the edge. They call inward, and nothing in the
 // list calls them.
+//
+// A number or a method marked "Frozen" decides values that every release promises, and must not
+// change. One marked "Free" may be tuned.
+
 #[cfg(feature = "ndarray")]
 mod array;
 #[cfg(feature = "candle")]

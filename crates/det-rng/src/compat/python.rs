@@ -33,7 +33,7 @@ use super::{Int, real};
 use crate::Result;
 use crate::error::ensure;
 use crate::memory::reserve;
-use crate::number::integer::Span;
+use crate::number::integer::IntegerRange;
 
 /// The first item of `getstate()`.
 const STATE_VERSION: u32 = 3;
@@ -127,13 +127,13 @@ impl Random {
     /// # Errors
     /// If the range is empty.
     pub fn randrange(&mut self, range: impl RangeBounds<i128> + Debug) -> Result<i128> {
-        let span = Span::of(&range)?;
-        let offset = match span.top.checked_add(1) {
+        let integers = IntegerRange::of(&range)?;
+        let offset = match integers.top.checked_add(1) {
             Some(count) => self.below(count),
             // The range is all of `i128`, whose count fits no `u128`.
             None => self.any_u128(),
         };
-        Ok(span.at(offset))
+        Ok(integers.at(offset))
     }
 
     /// `shuffle(items)`.

@@ -1,7 +1,7 @@
 //! What a fill draws.
 
 use crate::Result;
-use crate::number::integer::Span;
+use crate::number::integer::IntegerRange;
 
 /// A fill's parameters, as the user gave them.
 ///
@@ -24,7 +24,7 @@ pub(crate) enum Distribution {
         high: f64,
     },
     /// An empty range is held as its error, whose message quotes the range as it was written.
-    Integers(Result<Span<i64>>),
+    Integers(Result<IntegerRange<i64>>),
     Bernoulli {
         probability: f64,
     },

@@ -6,7 +6,7 @@
 
 use super::distribution::Distribution;
 use crate::error::ensure;
-use crate::number::integer::Span;
+use crate::number::integer::IntegerRange;
 use crate::number::real::Real;
 use crate::{Element, Error, ErrorKind, Result, check};
 
@@ -25,7 +25,7 @@ pub(super) enum Formula<T: Element> {
     Uniform(Uniform<T::Real>),
     Normal(Normal<T::Real>),
     Truncated(Truncated<T::Real>),
-    Integers(Span<i64>),
+    Integers(IntegerRange<i64>),
     /// Bernoulli draws and dropout.
     Mask(Mask<T>),
 }
@@ -102,7 +102,7 @@ impl<T: Element> Formula<T> {
                 low,
                 high,
             } => Self::truncated(mean, std, low, high),
-            Distribution::Integers(ref span) => Self::integers(span.clone()?),
+            Distribution::Integers(ref integers) => Self::integers(integers.clone()?),
             Distribution::Bernoulli { probability } => Self::bernoulli(probability),
             Distribution::Dropout { probability } => Self::dropout(probability),
         }
@@ -187,9 +187,9 @@ impl<T: Element> Formula<T> {
         }))
     }
 
-    fn integers(span: Span<i64>) -> Result<Self> {
-        let first = span.first;
-        let last = span.at(span.top);
+    fn integers(integers: IntegerRange<i64>) -> Result<Self> {
+        let first = integers.first;
+        let last = integers.at(integers.top);
         // The integers that `T` holds exactly are one run, so checking both ends is enough.
         ensure!(
             T::INTEGERS.contains(&first) && T::INTEGERS.contains(&last),
@@ -198,7 +198,7 @@ impl<T: Element> Formula<T> {
             T::NAME,
             T::INTEGERS
         );
-        Ok(Formula::Integers(span))
+        Ok(Formula::Integers(integers))
     }
 
     fn bernoulli(probability: f64) -> Result<Self> {

@@ -17,7 +17,7 @@ use super::retries::Retries;
 use super::truncated;
 use crate::Element;
 use crate::chacha::{Domain, RawKey, TILE_BLOCKS, TILE_WORDS, Tile, join};
-use crate::number::integer::{Span, up_to_u64};
+use crate::number::integer::{IntegerRange, up_to_u64};
 use crate::number::real::Real;
 use crate::simd::{InstructionSet, prefetch};
 
@@ -166,7 +166,7 @@ impl<T: Element> Kernel<T> {
             Formula::Uniform(uniform) => write_uniform(uniform, source, out),
             Formula::Normal(normal) => write_normal(normal, source, out),
             Formula::Truncated(normal) => write_truncated(normal, source, out),
-            Formula::Integers(span) => write_integers(span, source, out),
+            Formula::Integers(integers) => write_integers(integers, source, out),
             Formula::Mask(mask) => write_mask(mask, source, out),
         }
     }
@@ -207,9 +207,9 @@ fn write_truncated<T: Element>(normal: Truncated<T::Real>, source: Source<'_>, o
 }
 
 #[inline(always)]
-fn write_integers<T: Element>(span: Span<i64>, source: Source<'_>, out: &mut [T]) {
+fn write_integers<T: Element>(integers: IntegerRange<i64>, source: Source<'_>, out: &mut [T]) {
     // A range of `i64` has at most 2^64 values, so its top fits.
-    let top = span.top as u64;
+    let top = integers.top as u64;
     let words = &source.tile[2 * source.skipped..];
     let elements = out.iter_mut().zip(words.chunks_exact(2));
     for (offset, (element, own_words)) in elements.enumerate() {
@@ -221,7 +221,7 @@ fn write_integers<T: Element>(span: Span<i64>, source: Source<'_>, out: &mut [T]
             None => retries.next_u64(),
         });
         // The offset may exceed `i64::MAX`, but the sum lies within the range, so it is exact.
-        *element = T::from_integer(span.first.wrapping_add_unsigned(above_first));
+        *element = T::from_integer(integers.first.wrapping_add_unsigned(above_first));
     }
 }
 

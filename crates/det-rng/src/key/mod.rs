@@ -19,7 +19,7 @@ pub use label::Label;
 use crate::chacha::{Domain, RawKey};
 use crate::error::ensure;
 use crate::fill::{Distribution, Fill};
-use crate::number::integer::Span;
+use crate::number::integer::IntegerRange;
 use crate::saved::SavedKey;
 use crate::{Error, ErrorKind, Result, Stream, frame};
 
@@ -136,7 +136,7 @@ impl Key {
     /// ```
     pub fn integers(&self, range: impl RangeBounds<i64> + Debug) -> Fill {
         // An empty range is kept as its error, and is reported when the fill is written.
-        Fill::new(self.0, Distribution::Integers(Span::of(&range)))
+        Fill::new(self.0, Distribution::Integers(IntegerRange::of(&range)))
     }
 
     /// 1 with the given probability, rounded to a multiple of 2^-32, and otherwise 0: the same in

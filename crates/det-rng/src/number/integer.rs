@@ -1,6 +1,6 @@
 //! Unbiased integers from random words.
 //!
-//! Any range of any type becomes a [`Span`]: a first value and the offsets `0..=top`. Only the
+//! Any range of any type becomes an [`IntegerRange`]: a first value and the offsets `0..=top`. Only the
 //! offset is drawn, so a value depends on the range and not on its type.
 //!
 //! The draw is Lemire's ("Fast random integer generation in an interval", 2019). Multiply a word
@@ -55,15 +55,15 @@ integers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
 
 /// A range that is not empty.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Span<T> {
+pub(crate) struct IntegerRange<T> {
     pub(crate) first: T,
     /// How far the last value lies above the first. The count is one more, which for a type's
     /// whole range would overflow.
     pub(crate) top: u128,
 }
 
-impl<T: Integer> Span<T> {
-    /// The span of `range`, or an error if it is empty.
+impl<T: Integer> IntegerRange<T> {
+    /// The integers in `range`, or an error if it is empty.
     #[inline]
     pub(crate) fn of(range: &(impl RangeBounds<T> + Debug)) -> Result<Self> {
         // An end is `None` if it would lie beyond every ordinal, as the last of `..0u8` does.
@@ -79,7 +79,7 @@ impl<T: Integer> Span<T> {
         };
 
         match (first, last) {
-            (Some(first), Some(last)) if first <= last => Ok(Span {
+            (Some(first), Some(last)) if first <= last => Ok(IntegerRange {
                 first: T::from_ordinal(first),
                 top: last - first,
             }),

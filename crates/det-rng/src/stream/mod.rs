@@ -16,7 +16,7 @@ use rand_core::{Rng, TryRng};
 use self::buffer::Buffer;
 use crate::chacha::{RawKey, join};
 use crate::error::ensure;
-use crate::number::integer::{Span, up_to_u32, up_to_u64, up_to_u128};
+use crate::number::integer::{IntegerRange, up_to_u32, up_to_u64, up_to_u128};
 use crate::saved::SavedStream;
 use crate::{Integer, Key, Real, Result, Weights, check, frame};
 
@@ -93,13 +93,13 @@ impl Stream {
     /// If the range is empty.
     #[inline]
     pub fn integer<T: Integer>(&mut self, range: impl RangeBounds<T> + Debug) -> Result<T> {
-        let span = Span::of(&range)?;
-        let offset = match u64::try_from(span.top) {
+        let integers = IntegerRange::of(&range)?;
+        let offset = match u64::try_from(integers.top) {
             Ok(top) => self.up_to(top).into(),
             // Only a 128-bit type has a range this wide.
-            Err(_) => up_to_u128(span.top, || self.next_u64()),
+            Err(_) => up_to_u128(integers.top, || self.next_u64()),
         };
-        Ok(span.at(offset))
+        Ok(integers.at(offset))
     }
 
     /// An `f32` or `f64`, uniform in `[0, 1)`.

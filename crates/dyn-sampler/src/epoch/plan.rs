@@ -1,5 +1,8 @@
 //! The arithmetic of an epoch: how many steps it has, and where each of them begins.
 //!
+//! A *step* gives one batch to each *shard*, a logical share of the data. A *cursor* saves the
+//! [`Position`] between two steps. The *tail* is the samples at the end, too few for a full step.
+//!
 //! An epoch has an order of samples, and a sequence of *draws* that each give a batch size. Neither
 //! depends on the shard count. The steps use both up from the front, in one of two ways:
 //!
@@ -36,7 +39,7 @@
 //! There are 30 samples, in batches of 3. Two shards take two steps, and save a cursor. Four shards
 //! resume from it. The 18 samples left make one full step of 12, and a tail of 6.
 //!
-//! | Shards | `step` | `draws` | `seen` | The step's positions in the order |
+//! | Shards | `step` | `draws` | `seen` | The step's stretch of the order |
 //! |---|---|---|---|---|
 //! | 2 | 0 | 0 | 0 | `0..6` |
 //! | 2 | 1 | 1 | 6 | `6..12` |
@@ -175,8 +178,8 @@ impl Plan {
         self.settings.shards / self.draws_per_step
     }
 
-    /// The position in the order at which a draw begins, from the sum of the sizes before it. It
-    /// counts on past the end of the dataset.
+    /// How many samples are seen before a draw, from the sum of the sizes before it. It counts on
+    /// past the end of the dataset.
     pub(super) fn seen_at(&self, sum_before: u64) -> u64 {
         self.start.seen + (sum_before - self.sum_at_start) * self.shards_per_draw()
     }

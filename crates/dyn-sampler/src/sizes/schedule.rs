@@ -1,6 +1,7 @@
 //! The size schedule: an endless, random sequence of batch sizes that can be entered anywhere.
 //!
-//! Each *draw* of the sequence picks an *entry* of a pool, and with it that entry's batch size. To
+//! A *pool* is a list of choices, such as image resolutions. Each is an *entry*, with a weight and
+//! a batch size. Each *draw* of the sequence picks one entry, and draws are numbered from 0. To
 //! find a step's first sample, an epoch needs the sum of all the sizes drawn before. If the draws
 //! were independent, that would mean replaying them all. Here the sum has a closed form.
 //!

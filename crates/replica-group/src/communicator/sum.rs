@@ -19,8 +19,9 @@
 //! 1. **Each rank adds its own whole subtrees**, as it computes their shards. Rank 1 adds shards 2
 //!    and 3. It must not add shard 4 to them, since the tree pairs that with shard 5.
 //! 2. **The ranks trade slices.** The elements are cut into one slice for each rank, and each rank
-//!    is sent its slice of every subtree's sum. An all-to-all carries one vector from each rank,
-//!    so here it takes two:
+//!    is sent its slice of every subtree's sum. An all-to-all carries one vector from each rank, so
+//!    it takes as many as the most subtrees on one rank, here two. The table names each sum by its
+//!    shards. A rank that has run out sends *filler*, which is ignored.
 //!
 //!    | All-to-all | From rank 0 | From rank 1 | From rank 2 |
 //!    |---|---|---|---|
@@ -105,8 +106,9 @@ pub(crate) fn add_own_subtrees<V, E: From<Error>>(
     Ok(tree.into_subtree_sums())
 }
 
-/// The whole sum, where `own_sums` does [stage 1](add_own_subtrees). `detail` is anything else that
-/// the ranks must agree on, in words that end the intent.
+/// The whole sum, where `own_sums` does [stage 1](add_own_subtrees). `detail` is appended to the
+/// [description that the ranks compare](super::agreement), for anything else that they must agree
+/// on.
 pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
     member: &Member,
     shards: usize,
@@ -134,7 +136,8 @@ pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
     Ok(sums.swap_remove(0))
 }
 
-/// Checks the lengths that stage 1 has not compared, since it never adds one subtree to another.
+/// Checks that this rank's sums have one length. Stage 1 has compared only the vectors that it
+/// added together.
 fn of_one_length<T>(sums: Vec<Vec<T>>) -> Result<Vec<Vec<T>>> {
     let lens: Vec<usize> = sums.iter().map(Vec::len).collect();
     ensure!(

@@ -19,8 +19,9 @@
 //! who holds its shards can add it up. That is why it is a tree and not a sum from left to right,
 //! in which each rank would have to wait for the total of all those before it.
 //!
-//! [`Tree`] takes sums from left to right, and adds two as soon as they are siblings, as a binary
-//! counter carries. It so holds **the largest whole subtrees of what it has taken**:
+//! [`Tree`] takes sums from left to right, and adds two as soon as they are the halves of a whole
+//! subtree, as a binary counter carries. It so holds **the largest whole subtrees of what it has
+//! taken**:
 //!
 //! | It takes | It then holds |
 //! |---|---|
@@ -41,8 +42,8 @@ use std::ops::Range;
 ///
 /// Floating-point addition is not associative, so this order is what keeps a sum's bits from
 /// depending on which rank holds which shard.
-/// [`Communicator::sum_shards`](crate::Communicator::sum_shards) follows it across ranks. It takes
-/// the values one at a time and holds only a logarithm of them.
+/// [`Communicator::sum_shards`](crate::Communicator::sum_shards) follows it across ranks. This
+/// function takes the `n` values one at a time, and holds about log₂ `n` partial sums at most.
 ///
 /// ```
 /// let shards = ["a", "b", "c", "d", "e", "f", "g"].map(String::from);
@@ -63,7 +64,7 @@ pub fn tree_sum<T>(
 
 /// A sum under way over a run of shards, which may start anywhere.
 pub(super) struct Tree<T, F> {
-    /// From left to right. No two are siblings.
+    /// From left to right. No two are the halves of one whole subtree.
     subtrees: Vec<Subtree<T>>,
     /// Adds a left and a right sum.
     add: F,
@@ -86,11 +87,11 @@ impl<T, E, F: FnMut(T, T) -> Result<T, E>> Tree<T, F> {
     /// Takes the sum of a whole subtree, which starts where the one before it ended.
     pub(super) fn push(&mut self, shards: Range<usize>, sum: T) -> Result<(), E> {
         let mut right = Subtree { shards, sum };
-        // The carry. A parent may have a sibling waiting too: with `0..2` and `2..3` held, `3..4`
-        // makes `2..4`, and that makes `0..4`.
+        // The carry. The result may have its other half waiting too: with `0..2` and `2..3` held,
+        // `3..4` makes `2..4`, and that makes `0..4`.
         while let Some(left) = self
             .subtrees
-            .pop_if(|left| are_siblings(&left.shards, &right.shards))
+            .pop_if(|left| are_halves(&left.shards, &right.shards))
         {
             right = Subtree {
                 shards: left.shards.start..right.shards.end,
@@ -125,7 +126,7 @@ impl<T, E, F: FnMut(T, T) -> Result<T, E>> Tree<T, F> {
 /// Whether two neighbouring whole subtrees make up a larger one. Equal lengths are not enough:
 /// `2..4` and `4..6` have different parents.
 #[inline]
-fn are_siblings(left: &Range<usize>, right: &Range<usize>) -> bool {
+fn are_halves(left: &Range<usize>, right: &Range<usize>) -> bool {
     left.len() == right.len() && left.start.is_multiple_of(2 * left.len())
 }
 

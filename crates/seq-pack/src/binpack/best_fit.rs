@@ -119,7 +119,8 @@ fn pack_with(
 
 /// Packs that are each about to take `copies` pieces of one class.
 ///
-/// It never includes a pack for which too few pieces are left. Those pieces wait for the next fit.
+/// Every pack here takes the same number: all that fit, or all that are left if that is fewer. Any
+/// remainder waits for the next fit.
 struct Fit {
     bundle: Bundle,
     copies: u64,

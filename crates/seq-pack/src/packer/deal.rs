@@ -8,8 +8,8 @@
 //! 2. Copy the pieces. Each pack has an *end*, where its next piece goes, which begins at its start
 //!    and moves on as it fills.
 //!
-//! A full pack ends where the next one starts. So once all the pieces are dealt, the ends are the
-//! offsets that a [`Packing`] needs, and no second array is made for them.
+//! Once dealt, a pack ends where the next one starts. So once all the pieces are dealt, the ends
+//! are the offsets that a [`Packing`] needs, and no second array is made for them.
 //!
 //! # Example
 //!
@@ -22,6 +22,8 @@
 //! | one each to packs `0..2` | 2, 7 | `1 2 4 7 8 _ _ _ _ _` | 2, 4, 5, 7 |
 //! | two to pack 2 | 0, 3 | `1 2 4 7 8 0 3 _ _ _` | 2, 4, 7, 7 |
 //! | three to pack 3 | 5, 6, 9 | `1 2 4 7 8 0 3 5 6 9` | 2, 4, 7, 10 |
+//!
+//! Assignments as small as these come out of the log a piece at a time, with the same result.
 
 use super::arrays::{accumulate, zeros};
 use super::log::{Entry, Log};
@@ -44,7 +46,8 @@ pub(super) fn into_packs(mut sorted: Sorted, log: &Log, summary: Summary) -> Res
 
     copy_pieces(&mut sorted, log, &mut offsets[1..], &mut rows);
 
-    // Dealing has scattered the cuts, and a pack finds its own by a binary search.
+    // A cut says which tokens of its row a piece holds. Dealing has scattered the cuts, and a pack
+    // finds its own by a binary search.
     let mut cuts = sorted.cuts;
     cuts.sort_unstable_by_key(|cut| cut.index);
     Ok(Packing::new(rows, offsets, cuts, summary))

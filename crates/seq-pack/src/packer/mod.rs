@@ -1,11 +1,13 @@
 //! Packing a dataset into packs of one capacity.
 //!
+//! A *row* is one sequence of the input, and a *piece* is what goes into a pack. A row that fits is
+//! one piece. A longer one is refused, cut, truncated or dropped, as the [`settings`] say.
+//!
 //! A dataset has millions of rows but few different lengths, and rows of one length can stand in
 //! for each other. So every decision is made on the histogram, and the rows themselves are only
 //! counted, sorted and dealt, in linear passes. [`Packer::pack`] has four stages:
 //!
-//! 1. [`count`] makes the histogram. A row that is too long is first divided into pieces, as the
-//!    [`settings`] say. The pieces of one length are a *class*.
+//! 1. [`count`] makes the histogram. The pieces of one length are a *class*.
 //! 2. [`sort`] lists the rows class by class, the longest first.
 //! 3. [`best_fit`] or [`tight`] packs the histogram. It decides how many pieces of each class go
 //!    into which packs, and those assignments are kept in a [`log`].

@@ -3,7 +3,7 @@
 //! To find the fewest such parts is bin packing, which is NP-hard. But every part is a pass through
 //! the model, so one fewer is worth some effort. Best fit gives a first answer, and the lower bound
 //! says how far off that could be. The counts between the two are bisected. A count is reached if
-//! an even deal into that many parts fits the capacity, or if a bounded [`search`] finds a way.
+//! an even sharing into that many parts fits the capacity, or if a bounded [`search`] finds a way.
 //!
 //! The best parts so far always fit, so a count that is wrongly given up can cost a part but never
 //! break the budget. All of this is frozen, since plans are promised.
@@ -11,7 +11,7 @@
 //! # Example
 //!
 //! The costs are 6, 5, 5, 5, 3, 3 and 3, and the capacity is 15. Best fit makes `[6, 5, 3]`,
-//! `[5, 5, 3]` and `[3]`, but the bound is 2. An even deal into two parts gives `[6, 3, 3, 3]` and
+//! `[5, 5, 3]` and `[3]`, but the bound is 2. An even sharing into two parts gives `[6, 3, 3, 3]` and
 //! `[5, 5, 5]`, and both fit.
 
 use super::search;
@@ -34,10 +34,10 @@ pub(super) fn fewest(costs: &[u64], limits: PartLimits, enough: usize) -> Vec<Ve
     // The counts from `lowest` up to the best so far are those still worth trying.
     let mut lowest = lower_bound.max(enough);
     while lowest < best.len() {
-        // A deal needs enough items to leave no part empty, and enough parts to keep the limit on
+        // A sharing needs enough items to leave no part empty, and enough parts to keep the limit on
         // items. This count has both, since it is below the best and no lower than the bound.
         let count = lowest.midpoint(best.len());
-        if let Some(parts) = deal_within(costs, limits, count) {
+        if let Some(parts) = share_within(costs, limits, count) {
             best = parts;
         } else if let Some(parts) = search::fit(costs, &order, limits, count) {
             // The search drops its empty parts, so this can be fewer than `count`.
@@ -58,11 +58,11 @@ pub(super) fn even(
     count: usize,
     mut fitting: Vec<Vec<usize>>,
 ) -> Vec<Vec<usize>> {
-    if let Some(parts) = deal_within(costs, limits, count) {
+    if let Some(parts) = share_within(costs, limits, count) {
         return parts;
     }
 
-    // The capacity is too tight for a fresh deal. Start from what is known to fit, since trading
+    // The capacity is too tight for a fresh sharing. Start from what is known to fit, since trading
     // never raises the heaviest load.
     split_off_items(&mut fitting, count);
     even::improve(costs, fitting, 1..=limits.max_items)
@@ -100,9 +100,9 @@ fn by_best_fit(order: &[usize], classes: &[Class], limits: Limits) -> Vec<Vec<us
     parts
 }
 
-/// An even deal into `count` parts, if every one of them is within the capacity.
-fn deal_within(costs: &[u64], limits: PartLimits, count: usize) -> Option<Vec<Vec<usize>>> {
-    let parts = even::deal(costs, count, 1..=limits.max_items);
+/// An even sharing into `count` parts, if every one of them is within the capacity.
+fn share_within(costs: &[u64], limits: PartLimits, count: usize) -> Option<Vec<Vec<usize>>> {
+    let parts = even::share(costs, count, 1..=limits.max_items);
     for part in &parts {
         let load: u64 = part.iter().map(|&item| costs[item]).sum();
         if load > limits.capacity {
@@ -145,8 +145,8 @@ mod tests {
             capacity: 15,
             max_items: 7,
         };
-        let dealt = deal_within(&costs, limits, 2).unwrap();
-        assert_eq!(dealt, [vec![4, 5, 6, 0], vec![1, 2, 3]]);
-        assert_eq!(fewest(&costs, limits, 0), dealt);
+        let shared = share_within(&costs, limits, 2).unwrap();
+        assert_eq!(shared, [vec![4, 5, 6, 0], vec![1, 2, 3]]);
+        assert_eq!(fewest(&costs, limits, 0), shared);
     }
 }

@@ -1,6 +1,6 @@
 //! A bounded search for a way to fit a few items into a given number of parts.
 //!
-//! Best fit and an even deal can both miss a fit that leaves next to no room to spare, and in a
+//! Best fit and an even sharing can both miss a fit that leaves next to no room to spare, and in a
 //! small batch one more part is a large share of the work. This depth-first search tries each item,
 //! the costliest first, in each part in turn, and goes back when it is stuck. Two tests cut it
 //! short, and neither can lose a solution:

@@ -4,7 +4,7 @@
 //! first, and the other two are there for shrinking to lower.
 //!
 //! 1. The `SEED` gives a key, from which one value is drawn for each element.
-//! 2. A lowered `DETAIL` rounds each draw to a [plain value](super::span), or at 0 counts through
+//! 2. A lowered `DETAIL` rounds each draw to a [plain value](super::value_range), or at 0 counts through
 //!    the plain values instead.
 //! 3. Above detail 0, some elements become special values, if the description asks for any.
 //! 4. Each element whose bit in `KEPT` is cleared becomes the first plain value. **The other
@@ -31,7 +31,7 @@ use det_rng::Key;
 
 use super::outline::Outline;
 use super::recipe::{ALL_KEPT, AS_DRAWN, COUNTING, ROUNDED};
-use super::span::Span;
+use super::value_range::ValueRange;
 use crate::describe::Filling;
 use crate::tensor::{filled, scatter, with_element_type, with_values};
 use crate::{DType, Element, Layout, Parameters, Request, Result, Storage, TensorSpec};
@@ -73,8 +73,8 @@ pub(super) fn storage(
     // which draw, so it is frozen.
     let needs_scatter = !is_permutation(layout, len);
     with_element_type!(outline.dtype, T => {
-        let span = Span::new::<T>(&spec.filling, outline.dtype, index_bound);
-        let mut elements = draw::<T>(spec, outline, &span, key)?;
+        let value_range = ValueRange::new::<T>(&spec.filling, outline.dtype, index_bound);
+        let mut elements = draw::<T>(spec, outline, &value_range, key)?;
         if needs_scatter {
             elements = scatter(&elements, layout, len, poison)?;
         }
@@ -109,36 +109,41 @@ fn is_permutation(layout: &Layout, len: usize) -> bool {
 }
 
 /// One value for each element of the view.
-fn draw<T: Element>(spec: &TensorSpec, outline: &Outline, span: &Span, key: Key) -> Result<Vec<T>> {
+fn draw<T: Element>(
+    spec: &TensorSpec,
+    outline: &Outline,
+    value_range: &ValueRange,
+    key: Key,
+) -> Result<Vec<T>> {
     let mut elements = filled(outline.layout.elem_count(), T::default())?;
-    span.fill(key).write(&mut elements)?;
+    value_range.fill(key).write(&mut elements)?;
 
     // The detail is lowered first, since rounding would turn a planted subnormal into 0.
     if outline.detail != AS_DRAWN {
-        lower_detail(&mut elements, outline.detail, span);
+        lower_detail(&mut elements, outline.detail, value_range);
     }
     if outline.detail != COUNTING && !spec.specials.is_empty() {
         plant_specials(&mut elements, spec, outline, key)?;
     }
     if outline.kept != ALL_KEPT {
-        reset_unkept(&mut elements, outline.kept, span);
+        reset_unkept(&mut elements, outline.kept, value_range);
     }
     Ok(elements)
 }
 
-/// Replaces the draws with plain values. A draw stays where its plain value would leave the span.
-fn lower_detail<T: Element>(elements: &mut [T], detail: u64, span: &Span) {
+/// Replaces the draws with plain values. A draw stays where its plain value would leave the range.
+fn lower_detail<T: Element>(elements: &mut [T], detail: u64, value_range: &ValueRange) {
     if detail == ROUNDED {
-        let spacing = span.spacing();
+        let spacing = value_range.spacing();
         for element in elements {
             let rounded = (element.widen() / spacing).round() * spacing;
-            span.set_if_inside(element, rounded);
+            value_range.set_if_inside(element, rounded);
         }
     } else {
         // Counting, which starts again when the plain values run out.
-        let plain_values = span.plain_values();
+        let plain_values = value_range.plain_values();
         for (element, &plain) in elements.iter_mut().zip(plain_values.iter().cycle()) {
-            span.set_if_inside(element, plain);
+            value_range.set_if_inside(element, plain);
         }
     }
 }
@@ -176,11 +181,11 @@ fn plant_specials<T: Element>(
 }
 
 /// Sets each element that is not kept to the first plain value.
-fn reset_unkept<T: Element>(elements: &mut [T], kept: u64, span: &Span) {
-    let first_plain = span.plain_values()[0];
+fn reset_unkept<T: Element>(elements: &mut [T], kept: u64, value_range: &ValueRange) {
+    let first_plain = value_range.plain_values()[0];
     for (index, element) in elements.iter_mut().enumerate() {
         if !is_kept(kept, index) {
-            span.set_if_inside(element, first_plain);
+            value_range.set_if_inside(element, first_plain);
         }
     }
 }

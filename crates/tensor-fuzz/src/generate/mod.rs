@@ -12,7 +12,7 @@
 //! | [`domain`] | a parameter's value from its number |
 //! | [`outline`] | a tensor's layout from its numbers |
 //! | [`elements`] | a tensor's elements from its numbers, and the poison around them |
-//! | [`span`] | the range that the elements come from, and its plain values |
+//! | [`value_range`] | the range that the elements come from, and its plain values |
 //! | [`fingerprint`] | a hash of what the numbers mean, which a token carries |
 //! | [`portable`] | a logarithm and a power that are the same on every platform |
 
@@ -23,8 +23,8 @@ mod maker;
 mod outline;
 mod portable;
 pub(crate) mod recipe;
-mod span;
 mod validate;
+mod value_range;
 
 pub(crate) use maker::CaseMaker;
 

@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 
 use super::domain::Domain;
-use super::span;
+use super::value_range;
 use crate::describe::{Filling, MAX_RANK};
 use crate::error::{ensure, invalid};
 use crate::{Description, Result, Size, TensorSpec, Value};
@@ -105,7 +105,7 @@ fn check_dtypes(spec: &TensorSpec, possible: &PossibleValues<'_>) -> Result<()> 
             let message = format!("its dtype can be {value}, which is not a dtype");
             return Err(invalid(message));
         };
-        span::check(&spec.filling, dtype, max_index_bound)?;
+        value_range::check(&spec.filling, dtype, max_index_bound)?;
     }
     Ok(())
 }

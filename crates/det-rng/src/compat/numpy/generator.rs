@@ -10,7 +10,7 @@ use crate::compat::real::{self, F32_BITS, F64_BITS};
 use crate::compat::words::Words;
 use crate::compat::{Int, shuffle};
 use crate::error::ensure;
-use crate::number::integer::{Span, up_to_u32, up_to_u64};
+use crate::number::integer::{IntegerRange, up_to_u32, up_to_u64};
 use crate::{Error, ErrorKind, Integer, Result};
 
 /// `numpy.random.default_rng(seed)`.
@@ -117,16 +117,16 @@ impl Generator {
     /// # Errors
     /// If the range is empty.
     pub fn integers(&mut self, range: impl RangeBounds<i64> + Debug) -> Result<i64> {
-        let span = Span::of(&range)?;
+        let integers = IntegerRange::of(&range)?;
         // Unlike numpy's shuffle, this uses Lemire's method, as a `Stream` does. The top of a range
         // of `i64` fits a `u64`.
-        let offset = match u32::try_from(span.top) {
+        let offset = match u32::try_from(integers.top) {
             // numpy draws nothing here, where `up_to_u32` would take a word.
             Ok(0) => 0,
             Ok(top) => up_to_u32(top, || self.bits.next_u32()).into(),
-            Err(_) => up_to_u64(span.top as u64, || self.bits.next_u64()).into(),
+            Err(_) => up_to_u64(integers.top as u64, || self.bits.next_u64()).into(),
         };
-        Ok(span.at(offset))
+        Ok(integers.at(offset))
     }
 
     /// `rng.choice(len(p), size, p=p)` for a float64 `p`. Without `p`, numpy draws as

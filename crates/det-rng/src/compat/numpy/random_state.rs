@@ -7,7 +7,7 @@ use super::{choice, masked};
 use crate::compat::mt19937::Mt19937;
 use crate::compat::{real, shuffle};
 use crate::error::ensure;
-use crate::number::integer::Span;
+use crate::number::integer::IntegerRange;
 use crate::{Integer, Result};
 
 /// What a state calls the engine.
@@ -105,11 +105,11 @@ impl RandomState {
     /// # Errors
     /// If the range is empty.
     pub fn randint(&mut self, range: impl RangeBounds<i64> + Debug) -> Result<i64> {
-        let span = Span::of(&range)?;
+        let integers = IntegerRange::of(&range)?;
         // Unlike `Generator::integers`, this masks and rejects. The top of a range of `i64` fits a
         // `u64`.
-        let offset = masked::up_to(&mut self.twister, span.top as u64);
-        Ok(span.at(offset.into()))
+        let offset = masked::up_to(&mut self.twister, integers.top as u64);
+        Ok(integers.at(offset.into()))
     }
 
     /// `choice(len(p), size, p=p)` for a float64 `p`. Without `p`, numpy draws as

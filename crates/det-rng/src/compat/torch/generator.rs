@@ -13,7 +13,7 @@ use super::state::State;
 use crate::compat::real::{self, F32_BITS, F64_BITS};
 use crate::compat::shuffle;
 use crate::compat::words::Words;
-use crate::number::integer::Span;
+use crate::number::integer::IntegerRange;
 use crate::{Integer, Result};
 
 /// `torch.Generator("cpu")`.
@@ -105,9 +105,9 @@ impl Generator {
     /// If the range is empty.
     #[inline]
     pub fn randint(&mut self, range: impl RangeBounds<i64> + Debug) -> Result<i64> {
-        let span = Span::of(&range)?;
+        let integers = IntegerRange::of(&range)?;
         // A `u128`, so even the 2^64 values of a whole `i64` are counted.
-        let count = span.top + 1;
+        let count = integers.top + 1;
 
         let twister = self.state.for_drawing();
         let draw = if self.rules.is_wide_randint(count) {
@@ -120,7 +120,7 @@ impl Generator {
             // The range is all of `i64`, so every draw is an offset.
             Err(_) => draw,
         };
-        Ok(span.at(offset.into()))
+        Ok(integers.at(offset.into()))
     }
 
     /// `torch.empty((), dtype=torch.int64).random_()`.

@@ -3,12 +3,13 @@
 //! An *item* is an index into a list of costs, and a part's *load* is the sum of its items' costs.
 //! To find the most even loads is NP-hard, so this takes two cheap stages:
 //!
-//! 1. Deal greedily: the costliest item first, each onto the lightest part. The cheap items come
+//! 1. Share greedily: the costliest item first, each onto the lightest part. The cheap items come
 //!    last, and fill in the differences that the costly ones leave.
 //! 2. [Trade](trade) items between parts, for as long as that brings their loads closer.
 //!
 //! Both stages keep the number of items in every part within the range of `sizes` that the caller
-//! gives. Both are frozen, down to the way that they break ties, since plans are promised.
+//! gives. Both are frozen, down to the way that they break ties, since the splitter and the
+//! balancer promise the same plan in every release. The packer does not use this module.
 //!
 //! # Example
 //!
@@ -16,9 +17,9 @@
 //!
 //! | After | One part | The other | Loads |
 //! |---|---|---|---|
-//! | dealing 8 and 7 | 8 | 7 | 8 and 7 |
-//! | dealing 6 and 5 | 8, 5 | 7, 6 | 13 and 13 |
-//! | dealing 4 | 8, 5, 4 | 7, 6 | 17 and 13 |
+//! | sharing 8 and 7 | 8 | 7 | 8 and 7 |
+//! | sharing 6 and 5 | 8, 5 | 7, 6 | 13 and 13 |
+//! | sharing 4 | 8, 5, 4 | 7, 6 | 17 and 13 |
 //! | trading 8 for 6 | 6, 5, 4 | 8, 7 | 15 and 15 |
 
 mod part;
@@ -47,8 +48,8 @@ pub(crate) fn descending(costs: &[u64]) -> Vec<usize> {
 ///
 /// Every part gets a number of items in `sizes`, which must be possible. The sum of the costs must
 /// fit in 64 bits.
-pub(crate) fn deal(costs: &[u64], count: usize, sizes: RangeInclusive<usize>) -> Vec<Vec<usize>> {
-    let parts = deal_greedily(costs, count, &sizes);
+pub(crate) fn share(costs: &[u64], count: usize, sizes: RangeInclusive<usize>) -> Vec<Vec<usize>> {
+    let parts = share_greedily(costs, count, &sizes);
     improve(costs, parts, sizes)
 }
 
@@ -60,7 +61,7 @@ struct Candidate {
     part: usize,
 }
 
-fn deal_greedily(costs: &[u64], count: usize, sizes: &RangeInclusive<usize>) -> Vec<Vec<usize>> {
+fn share_greedily(costs: &[u64], count: usize, sizes: &RangeInclusive<usize>) -> Vec<Vec<usize>> {
     let mut parts = vec![Vec::new(); count];
     let mut lightest_first = BinaryHeap::with_capacity(count);
     for part in 0..count {
@@ -105,15 +106,15 @@ mod tests {
     #[test]
     fn the_worked_example() {
         let costs = [8, 7, 6, 5, 4];
-        let dealt = deal_greedily(&costs, 2, &(1..=5));
-        assert_eq!(dealt, [vec![0, 3, 4], vec![1, 2]]);
-        assert_eq!(deal(&costs, 2, 1..=5), [vec![1, 0], vec![4, 3, 2]]);
+        let shared = share_greedily(&costs, 2, &(1..=5));
+        assert_eq!(shared, [vec![0, 3, 4], vec![1, 2]]);
+        assert_eq!(share(&costs, 2, 1..=5), [vec![1, 0], vec![4, 3, 2]]);
     }
 
     #[test]
     fn a_heavy_part_still_gets_its_least_size() {
-        let dealt = deal_greedily(&[9, 1, 1, 1], 2, &(2..=3));
-        assert_eq!(dealt, [[0, 3], [1, 2]]);
+        let shared = share_greedily(&[9, 1, 1, 1], 2, &(2..=3));
+        assert_eq!(shared, [[0, 3], [1, 2]]);
     }
 
     #[test]

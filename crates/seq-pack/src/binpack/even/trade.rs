@@ -1,14 +1,18 @@
 //! Evening out loads by trades between two parts at a time.
 //!
-//! In a trade, a heavier part gives one or two items to a lighter one, and takes up to two back.
+//! In a trade, a heavier part gives a lighter one an item for nothing, or swaps one or two items
+//! for one or two of the lighter one's.
+//!
 //! Say that their loads differ by `gap`, and that the trade moves a load of `shift` across. The sum
 //! of all the squared loads then falls by `2 * shift * (gap - shift)`. So a trade helps if its
 //! shift lies between 0 and the gap, and helps most if it is half the gap.
 //!
-//! Each round makes the most helpful trade between the heaviest or the lightest part and any other.
-//! To trade only between those two would stall early, and to try every pair of parts would take
-//! quadratic time. The rounds end when no trade helps, or when a count of the work runs out. That
-//! is a count and not a clock, so every machine stops at the same trade.
+//! Each round makes the most helpful gift or one-for-one swap between the heaviest or the lightest
+//! part and any other. Only if none helps does it try pairs, and only while the loads differ by
+//! more than about a thousandth. To trade only between the heaviest and the lightest would stall
+//! early, and to try every pair of parts would take quadratic time. The rounds end when none of
+//! these trades helps, or when a count of the work runs out. That is a count and not a clock, so
+//! every machine stops at the same trade.
 //!
 //! Both new loads lie between the two old ones. So the heaviest load never rises, and parts that
 //! were all within a budget stay within it.
@@ -36,8 +40,8 @@ const WORK_PER_ITEM: u64 = 64;
 /// Frozen: to sort this many parts again after a trade counts as one unit of work.
 const PARTS_PER_UNIT_OF_WORK: u64 = 4;
 
-/// Frozen: pairs are tried only while the widest gap is more than the heaviest load over this. They
-/// are slow to search, and not worth it for the last thousandth.
+/// Frozen: pairs are tried only while the widest gap is more than the heaviest load divided by
+/// this. They are slow to search, and not worth it for the last thousandth.
 const PAIRING_RATIO: u64 = 1024;
 
 /// How many items the heavier part gives and takes in a trade.
@@ -298,7 +302,7 @@ mod tests {
 
     #[test]
     fn pairs_are_traded_when_single_items_are_stuck() {
-        // Across this gap of 2, only two 3s for a 5 shift exactly 1.
+        // No gift or swap helps across this gap of 2. Two 3s for a 5 shift exactly 1.
         let costs = [3, 3, 5, 5, 3, 5, 6];
         let parts = improve(&costs, vec![vec![0, 1, 2, 3], vec![4, 5, 6]], 1..=7);
         assert_eq!(parts, [vec![0, 1, 4, 6], vec![2, 3, 5]]);

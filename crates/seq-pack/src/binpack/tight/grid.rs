@@ -25,7 +25,7 @@ const MAX_EXACT_CLASSES: usize = 1600;
 /// worth less time than one that has every length.
 const MAX_ROUNDED_CLASSES: usize = 1024;
 
-/// Free: a unit that leaves too many classes grows by itself over this.
+/// Free: a unit that leaves too many classes grows by `unit / GROWTH_RATIO`, rounded up.
 const GROWTH_RATIO: u32 = 8;
 
 /// Classes and limits in the grid's unit.

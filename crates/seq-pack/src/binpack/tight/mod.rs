@@ -8,7 +8,8 @@
 //!
 //! Each round goes like this:
 //!
-//! 1. [`grid`] scales the pieces that are left, and rounds them up if they have too many lengths.
+//! 1. [`grid`] measures the pieces that are left in a larger unit. It rounds their lengths up if
+//!    the capacity or the number of lengths is still too large.
 //! 2. [`programme`] solves for them in fractions, with a [`simplex`] and a [`knapsack`].
 //! 3. [`partial`] settles the whole packs of each mix, and then one more pack of each mix whose
 //!    fraction is at least a half.

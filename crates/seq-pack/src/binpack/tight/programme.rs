@@ -14,9 +14,9 @@
 //!    in. If there is none, the solution is the best.
 //!
 //! The prices also give a lower bound. No pack holds more value than the best mix, so every packing
-//! needs at least the value of all the pieces over the value of that mix. This holds for *any*
-//! prices. They are rounded to whole numbers first, so the bound is exact whatever rounding errors
-//! the simplex has made.
+//! needs at least the value of all the pieces divided by the value of that mix. This holds for
+//! *any* prices. They are rounded to whole numbers first, so the bound is exact whatever rounding
+//! errors the simplex has made.
 //!
 //! # Example
 //!
@@ -24,7 +24,7 @@
 //!
 //! | Solution | Packs | Prices of 4 and 3 | Best mix | Lower bound |
 //! |---|---|---|---|---|
-//! | 2½ of `[4, 4]`, 4 of `[3, 3, 3]` | 6½ | ½ and ⅓ | `[4, 3, 3]`, worth 7/6 | 6½ over 7/6 |
+//! | 2½ of `[4, 4]`, 4 of `[3, 3, 3]` | 6½ | ½ and ⅓ | `[4, 3, 3]`, worth 7/6 | 6½ ÷ 7/6 |
 //! | 5 of `[4, 3, 3]`, ⅔ of `[3, 3, 3]` | 5⅔ | ⅓ and ⅓ | worth 1 | 5⅔ |
 //!
 //! The second solution meets its own bound, so it is the best, and whole packs need at least 6.
@@ -81,16 +81,16 @@ pub(super) fn solve(classes: &[Class], limits: Limits, allowance: u64) -> Soluti
 
         // If every value is 0, so is the best pack. The 1 then avoids a division by zero, and the
         // bound comes out as 0.
-        let best_pack = leaders[0].score.max(1.0);
-        let all_pieces = total_value(classes, &values);
+        let best_pack_value = leaders[0].score.max(1.0);
+        let all_pieces_value = total_value(classes, &values);
 
         // The bound can fall from one set of prices to the next. Each is true, so the highest is
         // kept.
-        lower_bound = lower_bound.max(all_pieces.div_ceil(best_pack as u128) as u64);
+        lower_bound = lower_bound.max(all_pieces_value.div_ceil(best_pack_value as u128) as u64);
 
         // The best solution lies between this one and the bound, so their distance is all that
         // further pivots could save.
-        if simplex.packs() - all_pieces as f64 / best_pack < CLOSE_ENOUGH {
+        if simplex.packs() - all_pieces_value as f64 / best_pack_value < CLOSE_ENOUGH {
             break;
         }
 

@@ -4,6 +4,10 @@
 //! lists how many pieces of each class it takes. A solution uses just as many columns as there are
 //! equations. They are its *basis*, and each equation holds one of them.
 //!
+//! A column is either one pack of a mix, which *costs* 1, or an *exchange*, which costs nothing and
+//! gives one piece's room to the next shorter class. Given a price for each class, a column is
+//! *worth* the prices of the pieces that it packs, less that of any room that it gives up.
+//!
 //! The invariant is that the basis's amounts are never negative, and together pack every piece. A
 //! *pivot* keeps that, while it swaps one column of the basis for a better one:
 //!
@@ -88,7 +92,9 @@ impl Simplex {
         }
 
         Simplex {
-            // These only stand in. The inverse is that of columns that take one piece for free.
+            // The start is a basis of imaginary columns that each pack one piece at no cost, so the
+            // inverse is the identity and the prices are 0. These exchanges only stand in for them,
+            // until `start_with` overwrites each.
             basis: (0..size).map(Column::Exchange).collect(),
             amounts: counts,
             prices: vec![0.0; size],

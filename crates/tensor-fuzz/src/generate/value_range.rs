@@ -34,20 +34,20 @@ const MIN_SPACINGS: f64 = 4.0;
 const MAX_PLAIN_VALUES: usize = 100;
 
 /// The range that a tensor's ordinary elements come from.
-pub(super) struct Span {
+pub(super) struct ValueRange {
     range: Range<f64>,
     /// Whether only its whole numbers count.
     whole: bool,
 }
 
-impl Span {
-    /// The span of a tensor of `T`, whose dtype is `dtype`. `index_bound` is the bound of a tensor
+impl ValueRange {
+    /// The range of a tensor of `T`, whose dtype is `dtype`. `index_bound` is the bound of a tensor
     /// of indices, where that is known.
     pub(super) fn new<T: Element>(
         filling: &Filling,
         dtype: DType,
         index_bound: Option<usize>,
-    ) -> Span {
+    ) -> ValueRange {
         let whole = !dtype.is_float() || matches!(filling, Filling::Indices(_));
         let range = match filling {
             Filling::Range(range) if whole => whole_numbers_in::<T>(range),
@@ -57,10 +57,10 @@ impl Span {
             Filling::Default | Filling::Constructed(_) if whole => DEFAULT_INTEGERS,
             Filling::Default | Filling::Constructed(_) => DEFAULT_REALS,
         };
-        Span { range, whole }
+        ValueRange { range, whole }
     }
 
-    /// Uniform draws from the span.
+    /// Uniform draws from the range.
     pub(super) fn fill(&self, key: Key) -> Fill {
         let Range { start, end } = self.range;
         if self.whole {
@@ -71,7 +71,7 @@ impl Span {
         }
     }
 
-    /// Sets `element` to `value`, unless that lies outside the span once it is rounded to `T`.
+    /// Sets `element` to `value`, unless that lies outside the range once it is rounded to `T`.
     pub(super) fn set_if_inside<T: Element>(&self, element: &mut T, value: f64) {
         let rounded = T::narrow(value);
         if self.range.contains(&rounded.widen()) {
@@ -147,8 +147,8 @@ pub(super) fn check(filling: &Filling, dtype: DType, index_bound: Option<usize>)
     }
     // A fill checks its range against the type even when it has nothing to write.
     with_element_type!(dtype, T => {
-        let span = Span::new::<T>(filling, dtype, index_bound);
-        Ok(span.fill(Key::new(0)).write::<T>(&mut [])?)
+        let value_range = ValueRange::new::<T>(filling, dtype, index_bound);
+        Ok(value_range.fill(Key::new(0)).write::<T>(&mut [])?)
     })
 }
 
@@ -156,15 +156,18 @@ pub(super) fn check(filling: &Filling, dtype: DType, index_bound: Option<usize>)
 mod tests {
     use super::*;
 
-    fn span(range: Range<f64>) -> Span {
-        Span::new::<f32>(&Filling::Range(range), DType::F32, None)
+    fn value_range(range: Range<f64>) -> ValueRange {
+        ValueRange::new::<f32>(&Filling::Range(range), DType::F32, None)
     }
 
     #[test]
     fn the_worked_example() {
-        assert_eq!(span(-2.0..3.0).spacing(), 1.0);
-        assert_eq!(span(-2.0..3.0).plain_values(), [1.0, 2.0, -2.0, -1.0, 0.0]);
-        assert_eq!(span(0.0..1.0).spacing(), 0.25);
-        assert_eq!(span(0.0..1.0).plain_values(), [0.25, 0.5, 0.75, 0.0]);
+        assert_eq!(value_range(-2.0..3.0).spacing(), 1.0);
+        assert_eq!(
+            value_range(-2.0..3.0).plain_values(),
+            [1.0, 2.0, -2.0, -1.0, 0.0]
+        );
+        assert_eq!(value_range(0.0..1.0).spacing(), 0.25);
+        assert_eq!(value_range(0.0..1.0).plain_values(), [0.25, 0.5, 0.75, 0.0]);
     }
 }
