@@ -11,6 +11,7 @@ mod listing;
 
 use std::fs;
 use std::path::Path;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 
@@ -23,7 +24,15 @@ enum Mode {
     Refuse,
 }
 
-fn main() -> Result<()> {
+fn main() -> ExitCode {
+    if let Err(error) = run() {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+fn run() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (mode, rest) = match arguments.first().map(String::as_str) {
         Some("--write") => (Mode::Write, &arguments[1..]),

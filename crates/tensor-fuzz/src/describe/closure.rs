@@ -11,7 +11,7 @@ use crate::{DType, Error, Result, Storage};
 
 /// What the caller's closures return, so that `?` works on any error and a message converts with
 /// `into`.
-pub(super) type Answer<T> = Result<T, Box<dyn std::error::Error>>;
+pub(super) type Answer<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// What a closure's error becomes. One of this crate's own, passed on by `?`, keeps its kind.
 fn own_error(error: Box<dyn std::error::Error>) -> Error {
