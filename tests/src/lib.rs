@@ -1,5 +1,5 @@
 //! The vector runner: replays the recorded outputs of the Python originals through the crates'
-//! public API. `docs/contributing.md` describes the files.
+//! public API. `CONTRIBUTING.md` describes the files.
 
 mod compare;
 mod input;
