@@ -1,6 +1,7 @@
 //! Tests that use more than one crate, or more than one process.
 
 mod devices;
+mod errors;
 mod functions;
 mod fuzzed;
 #[cfg(target_os = "linux")]
