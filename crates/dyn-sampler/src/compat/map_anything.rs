@@ -241,7 +241,8 @@ impl BatchSampler {
             unused = rest;
 
             if receiving_rank == self.rank {
-                batches.push(Batch::new(indices.to_vec(), indices.len(), features));
+                let picks = indices.to_vec().into();
+                batches.push(Batch::new(picks, indices.len(), features, 0));
             }
             receiving_rank = (receiving_rank + 1) % self.world_size;
         }

@@ -1,11 +1,12 @@
 //! One epoch, whole or from a cursor on, and its steps.
 //!
-//! A [`source`] holds the epoch's samples and sizes. A [`plan`] works out, for one shard count, how
-//! many steps they make and where each begins. A [`step`] turns that into batches, and [`steps`]
-//! has the iterators.
+//! [`draws`] holds the epoch's samples and sizes, which under a token budget come in [`chunks`]. A
+//! [`plan`] works out, for one shard count, how many steps they make and where each begins. A
+//! [`step`] turns that into batches, and [`steps`] has the iterators.
 
+mod chunks;
+mod draws;
 mod plan;
-mod source;
 mod step;
 mod steps;
 
@@ -17,7 +18,8 @@ pub use steps::{BoundedSteps, Steps};
 
 use crate::sizes::BlockCache;
 
-/// The steps of one epoch, or those left of it. Any of them is found in constant time.
+/// The steps of one epoch, or those left of it. Any of them is found in constant time, except
+/// that [a token budget](crate::Sizing::packed_tokens) first cuts the chunks before it, once.
 ///
 /// ```
 /// use dyn_sampler::{Key, Sampler, Sizing};
@@ -61,12 +63,12 @@ impl Epoch {
 
     /// Whether there are no steps.
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        !self.plan().has_step(0)
     }
 
     /// The step at `offset` among these, or `None` past the last.
     pub fn get(&self, offset: u64) -> Option<Step> {
-        if offset >= self.len() {
+        if !self.plan().has_step(offset) {
             return None;
         }
         Some(Step::new(self.plan(), offset, &mut BlockCache::default()))

@@ -8,15 +8,16 @@
 //!
 //! | | Draws for each step | Shards for each draw |
 //! |---|---|---|
-//! | A fixed size, or a drawn one that the shards share | 1 | all |
+//! | A fixed size, a ramp, or a drawn size that the shards share | 1 | all |
 //! | A size drawn for each shard, or a token budget | one for each shard | 1 |
 //!
 //! Either way, a draw uses up `size × shards_per_draw` samples. The invariant is that the samples
-//! seen so far are a prefix of the order, and the draws so far a prefix of theirs.
+//! seen so far are a prefix of the order, and the draws so far a prefix of theirs. Under a token
+//! budget, the order is that of the batches.
 //!
 //! # Finding a step
 //!
-//! Let `sum(d)` be the sum of the first `d` sizes, which the source gives without going through
+//! Let `sum(d)` be the sum of the first `d` sizes, which [`Draws`] gives without going through
 //! them. The step that lies `offset` steps after the plan's start begins at
 //!
 //! ```text
@@ -46,14 +47,15 @@
 //! | 4 | 2 | 2 | 12 | `12..24` |
 //! | 4 | 3 | 3 | 12 + (9 − 6) × 4 = 24 | `24..30` |
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::source::Source;
+use super::draws::Draws;
 use crate::Result;
+use crate::cursor::Cursor;
 use crate::error::ensure;
 use crate::keys::EpochKeys;
 use crate::order::Tail;
-use crate::position::Position;
+use crate::position::{OpenChunk, Position};
 use crate::settings::Settings;
 use crate::sizes::BlockCache;
 
@@ -62,96 +64,106 @@ use crate::sizes::BlockCache;
 pub(crate) struct Plan {
     pub(super) settings: Arc<Settings>,
     pub(super) keys: EpochKeys,
-    pub(super) source: Source,
+    pub(super) draws: Draws,
+    /// The number of positions in the epoch.
+    len: u64,
     start: Position,
     /// The sum of the sizes that were drawn before the start.
     sum_at_start: u64,
     draws_per_step: u64,
-    /// The number of steps from the start to the end of the epoch.
-    steps: u64,
+    /// The number of steps from the start to the end of the epoch. It is counted only when it is
+    /// asked for, since with chunks that means cutting them all.
+    steps: OnceLock<u64>,
 }
 
 impl Plan {
     /// The plan of a whole epoch.
     pub(crate) fn whole(settings: &Arc<Settings>, epoch: u64) -> Plan {
-        let mut plan = Plan::without_steps(settings, Position::start_of(epoch));
-        plan.steps = plan.count_steps();
-        plan
+        Plan::new(settings, Position::start_of(epoch), None)
     }
 
     /// The plan of what is left of an epoch at a cursor's position.
-    pub(crate) fn resumed(settings: &Arc<Settings>, start: Position) -> Result<Plan> {
-        let mut plan = Plan::without_steps(settings, start);
-
-        // With nothing left to see there are no steps. `position_after` marks the end of the very
-        // last epoch in this way, and its other counters could then fail the check below.
-        if start.seen == settings.dataset_len {
-            return Ok(plan);
-        }
-
+    pub(crate) fn resumed(
+        settings: &Arc<Settings>,
+        start: Position,
+        chunk: Option<&OpenChunk>,
+    ) -> Result<Plan> {
+        let plan = Plan::new(settings, start, chunk);
+        // `position_after` marks the end of the very last epoch by leaving nothing to see, and its
+        // other counters could then fail the check.
         ensure!(
-            plan.start_is_possible(),
+            plan.is_spent() || plan.start_is_possible(chunk),
             Damaged,
             "the cursor is damaged: this sampler never stands at {start:?}"
         );
-        plan.steps = plan.count_steps();
         Ok(plan)
     }
 
-    /// A plan whose steps have yet to be counted.
-    fn without_steps(settings: &Arc<Settings>, start: Position) -> Plan {
+    fn new(settings: &Arc<Settings>, start: Position, chunk: Option<&OpenChunk>) -> Plan {
         let keys = EpochKeys::new(settings.key, start.epoch);
-        let source = Source::new(settings, &keys);
+        let draws = Draws::new(settings, &keys, start, chunk);
 
-        let each_shard_draws = match source {
+        let each_shard_draws = match draws {
             // Features may differ between the shards here too, but the size does not follow them.
-            Source::Fixed { .. } => false,
-            Source::Drawn { .. } => settings.features_per_shard,
-            Source::Budget(_) => true,
+            Draws::Fixed { .. } | Draws::Ramp { .. } => false,
+            Draws::Drawn { .. } => settings.identity.features_per_shard,
+            Draws::Sorted(_) | Draws::Chunked(_) => true,
         };
         let draws_per_step = if each_shard_draws { settings.shards } else { 1 };
 
-        // A schedule would list its first block only to answer 0.
-        let sum_at_start = match start.draws {
-            0 => 0,
-            draws => source.sum_before(draws, &mut BlockCache::default()),
+        let sum_at_start = match draws {
+            // A batch goes to one shard, so the sum is the samples seen. Asking would cut a chunk.
+            Draws::Chunked(_) => start.seen,
+            _ => draws.sum_before(start.draws, &mut BlockCache::default()),
         };
 
         Plan {
             settings: Arc::clone(settings),
             keys,
-            source,
+            draws,
+            len: settings.corpus.len_of(start.epoch),
             start,
             sum_at_start,
             draws_per_step,
-            steps: 0,
+            steps: OnceLock::new(),
         }
     }
 
+    /// Whether there is nothing left to see.
+    fn is_spent(&self) -> bool {
+        self.start.seen >= self.len
+    }
+
     /// Whether the start's draws could have used up the samples that it has seen.
-    fn start_is_possible(&self) -> bool {
-        match &self.source {
+    fn start_is_possible(&self, chunk: Option<&OpenChunk>) -> bool {
+        let Position { draws, seen, .. } = self.start;
+        match &self.draws {
             // Each draw went to at least one shard, but nothing records to how many.
-            Source::Fixed { .. } | Source::Drawn { .. } => self.sum_at_start <= self.start.seen,
-            // Each batch went to exactly one.
-            Source::Budget(batches) => {
-                // The sum stops growing after the last batch, so the draws have a bound of their
-                // own.
-                self.start.draws <= batches.len() && self.sum_at_start == self.start.seen
+            Draws::Fixed { .. } | Draws::Ramp { .. } | Draws::Drawn { .. } => {
+                self.sum_at_start <= seen
             }
+            // Each batch went to exactly one. The sum stops growing after the last batch, so the
+            // draws have a bound of their own.
+            Draws::Sorted(batches) => draws <= batches.len() && self.sum_at_start == seen,
+            Draws::Chunked(chunks) => match chunk {
+                Some(chunk) => chunks.begins_with(chunk, draws, seen),
+                None => draws == 0,
+            },
         }
     }
 
     /// The number of full steps, and one more for a tail that is not dropped.
     fn count_steps(&self) -> u64 {
-        let dataset_len = self.settings.dataset_len;
-        let samples_left = dataset_len - self.start.seen;
+        if self.is_spent() {
+            return 0;
+        }
+        let samples_left = self.len - self.start.seen;
 
         // A draw is full only if each of its shards gets the whole size, so these round down.
         let sum_at_end = self.sum_at_start + samples_left / self.shards_per_draw();
-        // The source counts from the start of the epoch. `sum_at_end` is at least the sum of the
-        // earlier draws, so its count includes them all.
-        let full_draws = self.source.full_draws(sum_at_end) - self.start.draws;
+        // The draws count from the start of the epoch. `sum_at_end` is at least the sum of the
+        // earlier draws, so their count includes them all.
+        let full_draws = self.draws.full_draws(sum_at_end) - self.start.draws;
         let full_steps = full_draws / self.draws_per_step;
 
         if self.settings.tail == Tail::Drop {
@@ -159,7 +171,7 @@ impl Plan {
         }
         // What is left is too little for a full step, so one more always takes all of it.
         let after_full_steps = self.position_at(full_steps, &mut BlockCache::default());
-        let has_tail = after_full_steps.seen < dataset_len;
+        let has_tail = after_full_steps.seen < self.len;
         full_steps + u64::from(has_tail)
     }
 
@@ -169,7 +181,22 @@ impl Plan {
 
     /// The number of steps from the start to the end of the epoch.
     pub(crate) fn steps(&self) -> u64 {
-        self.steps
+        *self.steps.get_or_init(|| self.count_steps())
+    }
+
+    /// Whether a step lies `offset` steps after the start. It cuts no chunk beyond that step.
+    #[inline]
+    pub(super) fn has_step(&self, offset: u64) -> bool {
+        let Draws::Chunked(chunks) = &self.draws else {
+            return offset < self.steps();
+        };
+        // A step needs its first batch, or its last if a tail is dropped.
+        let needed = match self.settings.tail {
+            Tail::Drop => self.draws_per_step - 1,
+            Tail::Keep | Tail::Fill => 0,
+        };
+        let earlier = offset.saturating_mul(self.draws_per_step);
+        !self.is_spent() && chunks.has(earlier.saturating_add(self.start.draws + needed))
     }
 
     /// How many shards take a batch of each size that is drawn.
@@ -191,16 +218,37 @@ impl Plan {
             epoch: self.start.epoch,
             step: self.start.step + offset,
             draws,
-            seen: self.seen_at(self.source.sum_before(draws, cache)),
+            seen: self.seen_at(self.draws.sum_before(draws, cache)),
         }
     }
 
+    /// Where the step after the one at `position` would begin, if the epoch went on.
+    pub(super) fn next_in_epoch(&self, position: Position, cache: &mut BlockCache) -> Position {
+        self.position_at(self.offset_of(position) + 1, cache)
+    }
+
+    /// A position counts steps from the start of the epoch, and an offset from the plan's start.
+    fn offset_of(&self, position: Position) -> u64 {
+        position.step - self.start.step
+    }
+
+    /// The cursor after the step that begins at `position`.
+    pub(super) fn cursor_after(&self, position: Position, cache: &mut BlockCache) -> Cursor {
+        let mut next = self.position_after(position, cache);
+        let mut open_chunk = None;
+        if let Draws::Chunked(chunks) = &self.draws
+            && next.epoch == position.epoch
+            && next.seen < self.len
+        {
+            (next.draws, open_chunk) = chunks.mark(next.draws);
+        }
+        self.settings.cursor(next, open_chunk)
+    }
+
     /// Where the run goes on after the step that begins at `position`.
-    pub(super) fn position_after(&self, position: Position, cache: &mut BlockCache) -> Position {
-        // A position counts steps from the start of the epoch, and an offset from the plan's start.
-        let next_offset = position.step - self.start.step + 1;
-        if next_offset < self.steps {
-            return self.position_at(next_offset, cache);
+    fn position_after(&self, position: Position, cache: &mut BlockCache) -> Position {
+        if self.has_step(self.offset_of(position) + 1) {
+            return self.next_in_epoch(position, cache);
         }
 
         // That was the last step. If a tail was dropped, its samples are left behind here.
@@ -208,7 +256,7 @@ impl Plan {
             Some(next_epoch) => Position::start_of(next_epoch),
             // No epoch follows number 2^64 − 1. The run stays in it, with nothing left to see.
             None => Position {
-                seen: self.settings.dataset_len,
+                seen: self.len,
                 ..position
             },
         }

@@ -1,16 +1,19 @@
 //! One step, and the batch that it gives each shard.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use det_rng::Key;
 
+use super::chunks::Chunks;
+use super::draws::Draws;
 use super::plan::Plan;
-use super::source::Source;
 use crate::Result;
-use crate::batch::Batch;
+use crate::batch::{Batch, Sample};
 use crate::cursor::Cursor;
 use crate::error::ensure;
-use crate::order::{Deal, Order, Tail};
+use crate::order::{Corpus, Deal, FileId, Hand, Order, Tail};
 use crate::position::Position;
 use crate::sizes::{Batches, BlockCache, Schedule};
 
@@ -70,18 +73,57 @@ impl Step {
     }
 
     /// [`Sampler::sample_key`](crate::Sampler::sample_key) in this step's epoch.
+    ///
+    /// In a mixture it is the key of the sample's pass, which has to be searched for. If a small
+    /// source gives the sample twice in one step, only [`Step::key_of`] tells the two apart.
     pub fn sample_key(&self, sample: usize) -> Key {
-        self.plan.keys.sample(sample)
+        let Corpus::Mixture(mix) = &self.plan.settings.corpus else {
+            return self.plan.keys.sample(sample);
+        };
+
+        // A token budget's step holds other samples than the order has at its position.
+        if let Draws::Chunked(chunks) = &self.plan.draws {
+            let draws = self.position.draws..self.position.draws + self.plan.settings.shards;
+            if let Some(pass) = chunks.pass_of(sample, draws) {
+                return mix.sources.sample_key(pass, sample);
+            }
+        }
+        let position = self.position.in_run(mix.epoch_len, self.position.seen);
+        let pass = mix.next_pass(sample, position);
+        mix.sources.sample_key(pass, sample)
+    }
+
+    /// A key for augmenting one of [a batch's samples](Batch::samples). It is new in each pass, and
+    /// no count of shards, ranks or workers changes it.
+    pub fn key_of(&self, sample: Sample) -> Key {
+        let corpus = &self.plan.settings.corpus;
+        corpus.sample_key(sample.pass, sample.index)
     }
 
     /// The cursor to save once this step has been trained on. After an epoch's last step it is the
     /// next one's start.
     pub fn resume_at(&self) -> Cursor {
         let mut cache = self.cache.clone();
-        Cursor {
-            identity: self.plan.settings.identity,
-            position: self.plan.position_after(self.position, &mut cache),
+        self.plan.cursor_after(self.position, &mut cache)
+    }
+
+    /// The [files](crate::Files) that a shard's batch reads, sorted. Ask a later step, to fetch
+    /// them in time. A dataset that is not in files adds none.
+    ///
+    /// # Errors
+    /// As [`Step::batch`].
+    pub fn files(&self, shard: usize) -> Result<Vec<FileId>> {
+        let corpus = &self.plan.settings.corpus;
+        let mut files = BTreeSet::new();
+        for sample in self.batch(shard)?.samples() {
+            if let Some(reading) = &corpus.dataset(sample.source).reading {
+                files.insert(FileId {
+                    source: sample.source,
+                    file: reading.files().file_of(sample.index_in_source as u64),
+                });
+            }
         }
+        Ok(Vec::from_iter(files))
     }
 
     /// A shard's batch.
@@ -97,42 +139,73 @@ impl Step {
             "there is no shard {shard} among {shards}"
         );
 
-        match &self.plan.source {
-            Source::Fixed { order, size } => self.fixed_batch(shard, order, *size),
-            Source::Drawn {
+        let turn = self.turn_of(shard)?;
+        let mut features = self.draw_features(shard)?;
+        let hand = match &self.plan.draws {
+            Draws::Fixed { order, size } => self.even_hand(turn, order, *size)?,
+            Draws::Ramp { order, stages } => {
+                self.even_hand(turn, order, stages.size(self.position.draws))?
+            }
+            Draws::Drawn {
                 order,
                 schedule,
                 feature,
-            } => self.drawn_batch(shard, order, schedule, *feature),
-            Source::Budget(batches) => self.budget_batch(shard, batches),
-        }
+            } => {
+                // The schedule decides this one feature. It is still drawn with the others and then
+                // replaced, since to skip it would shift the stream for the features after it.
+                let (hand, entry) = self.drawn_hand(turn, order, schedule)?;
+                features[*feature] = self.plan.settings.features[*feature].pool.value(entry);
+                hand
+            }
+            Draws::Sorted(batches) => self.sorted_hand(turn, batches),
+            Draws::Chunked(chunks) => self.chunked_hand(turn, chunks),
+        };
+        Ok(Batch::new(
+            hand.picks,
+            hand.real_len,
+            features,
+            self.epoch(),
+        ))
     }
 
-    fn fixed_batch(&self, shard: u64, order: &Order, size: u64) -> Result<Batch> {
+    /// Which of the step's batches a shard takes, counted along the order.
+    fn turn_of(&self, shard: u64) -> Result<u64> {
+        let settings = &self.plan.settings;
+        if !settings.identity.is_mixture() || settings.shards == 1 {
+            return Ok(shard);
+        }
+        // A mixture's order is regular. With two equal sources and batches of 1, a shard that
+        // always had the same turn would see one source for ever. The rotation is frozen.
+        let mut stream = self.plan.keys.turns(self.index()).stream();
+        let rotation = stream.integer(0..settings.shards)?;
+        Ok((shard + rotation) % settings.shards)
+    }
+
+    /// The positions of all the step's batches, which may run past the end of the epoch.
+    fn positions(&self) -> Range<u64> {
+        let next = self
+            .plan
+            .next_in_epoch(self.position, &mut self.cache.clone());
+        self.position.seen..next.seen
+    }
+
+    /// A batch of a size that all the shards have.
+    fn even_hand(&self, turn: u64, order: &Order, size: u64) -> Result<Hand> {
         let settings = &self.plan.settings;
         let deal = Deal {
             start: self.position.seen,
             size,
             shards: settings.shards,
         };
-        let hand = deal.hand(order, shard, settings.tail)?;
-        let features = self.draw_features(shard)?;
-        Ok(Batch::new(hand.indices, hand.real_len, features))
+        deal.hand(order, turn, settings.tail, || self.positions())
     }
 
-    fn drawn_batch(
-        &self,
-        shard: u64,
-        order: &Order,
-        schedule: &Schedule,
-        sizing_feature: usize,
-    ) -> Result<Batch> {
-        let settings = &self.plan.settings;
-
+    /// A batch of a drawn size, and the entry of the pool that was drawn.
+    fn drawn_hand(&self, turn: u64, order: &Order, schedule: &Schedule) -> Result<(Hand, usize)> {
         // Either all the shards share the step's one draw, or each has the next draw to itself.
         let shards_per_draw = self.plan.shards_per_draw();
-        let draw_number = self.position.draws + shard / shards_per_draw;
-        let shard_in_deal = shard % shards_per_draw;
+        let draw_number = self.position.draws + turn / shards_per_draw;
+        let turn_in_deal = turn % shards_per_draw;
         let draw = schedule.draw(draw_number, &mut self.cache.clone());
 
         let deal = Deal {
@@ -142,33 +215,36 @@ impl Step {
             size: draw.size,
             shards: shards_per_draw,
         };
-        let hand = deal.hand(order, shard_in_deal, settings.tail)?;
-
-        // The schedule decides this one feature. It is still drawn with the others and then
-        // replaced, since to skip it would shift the stream for the features after it.
-        let mut features = self.draw_features(shard)?;
-        features[sizing_feature] = settings.features[sizing_feature].pool.value(draw.entry);
-        Ok(Batch::new(hand.indices, hand.real_len, features))
+        let tail = self.plan.settings.tail;
+        let hand = deal.hand(order, turn_in_deal, tail, || self.positions())?;
+        Ok((hand, draw.entry))
     }
 
-    fn budget_batch(&self, shard: u64, batches: &Batches) -> Result<Batch> {
+    fn sorted_hand(&self, turn: u64, batches: &Batches) -> Hand {
         // Each batch is a draw, and the shards take consecutive ones.
-        let number = self.position.draws + shard;
-        let features = self.draw_features(shard)?;
+        let number = self.position.draws + turn;
         if number < batches.len() {
-            let indices = batches.indices(number);
-            let real_len = indices.len();
-            return Ok(Batch::new(indices, real_len, features));
+            return Hand::real(batches.indices(number).into());
         }
 
         // The last step has fewer batches than shards. It is filled with whole batches from the
         // start of the epoch, since those are known to fit the budget.
-        let repeats = match self.plan.settings.tail {
+        match self.plan.settings.tail {
             // A step exists, so there is at least one batch to go round.
-            Tail::Fill => batches.indices(number % batches.len()),
-            Tail::Keep | Tail::Drop => Vec::new(),
-        };
-        Ok(Batch::new(repeats, 0, features))
+            Tail::Fill => Hand::repeats(batches.indices(number % batches.len()).into()),
+            Tail::Keep | Tail::Drop => Hand::default(),
+        }
+    }
+
+    fn chunked_hand(&self, turn: u64, chunks: &Chunks) -> Hand {
+        let number = self.position.draws + turn;
+        if let Some(picks) = chunks.batch(number) {
+            return Hand::real(picks);
+        }
+        match self.plan.settings.tail {
+            Tail::Fill => Hand::repeats(chunks.filling(number - chunks.count())),
+            Tail::Keep | Tail::Drop => Hand::default(),
+        }
     }
 
     /// A value from each pool, all from one stream.
@@ -182,7 +258,7 @@ impl Step {
         // The key goes by the step's index, not by its draws. Shards that share their features each
         // draw the same values from it.
         let mut key = self.plan.keys.features(self.index());
-        if settings.features_per_shard {
+        if settings.identity.features_per_shard {
             key = key.child(shard);
         }
         let mut stream = key.stream();

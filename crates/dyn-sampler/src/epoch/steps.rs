@@ -7,8 +7,8 @@
 use std::iter::FusedIterator;
 use std::sync::Arc;
 
+use super::draws::Draws;
 use super::plan::Plan;
-use super::source::Source;
 use super::step::Step;
 use crate::sizes::BlockCache;
 
@@ -16,10 +16,11 @@ use crate::sizes::BlockCache;
 /// have the same length, so one is proof enough.
 const MAX_EMPTY_FIXED_EPOCHS: u64 = 1;
 
-/// Frozen: the same, with drawn sizes. A size that fits may be rare, and an epoch is cheap to plan.
+/// Frozen: the same, with drawn sizes or a ramp. A size that fits may be rare or far ahead, and an
+/// epoch is cheap to plan.
 const MAX_EMPTY_DRAWN_EPOCHS: u64 = 10_000;
 
-/// Frozen: the same, under a token budget, where planning an epoch means sorting the lengths.
+/// Frozen: the same, under a token budget, where planning an epoch means cutting its batches.
 const MAX_EMPTY_BUDGET_EPOCHS: u64 = 16;
 
 /// Steps through one epoch after another, from [`Sampler::steps`](crate::Sampler::steps).
@@ -58,8 +59,8 @@ impl Steps {
         // Whole epochs are skipped by their lengths, without making their steps. Only the epochs
         // that begin in this loop count as empty: the current one may just be used up.
         let mut empty_epochs = 0;
-        while skip >= self.left_in_epoch() {
-            skip -= self.left_in_epoch();
+        while !self.plan.has_step(self.offset.saturating_add(skip)) {
+            skip -= self.plan.steps() - self.offset;
 
             // A sampler whose epochs are all empty would otherwise spin for ever. And no epoch
             // follows number 2^64 − 1.
@@ -69,10 +70,10 @@ impl Steps {
             }
 
             self.start_next_epoch();
-            if self.plan.steps() == 0 {
-                empty_epochs += 1;
-            } else {
+            if self.plan.has_step(0) {
                 empty_epochs = 0;
+            } else {
+                empty_epochs += 1;
             }
         }
 
@@ -80,10 +81,6 @@ impl Steps {
         let offset = self.offset + skip;
         self.offset = offset + 1;
         Some(Step::new(&self.plan, offset, &mut self.cache))
-    }
-
-    fn left_in_epoch(&self) -> u64 {
-        self.plan.steps() - self.offset
     }
 
     fn start_next_epoch(&mut self) {
@@ -101,10 +98,10 @@ impl Iterator for Steps {
     }
 
     fn nth(&mut self, n: usize) -> Option<Step> {
-        let max_empty_epochs = match self.plan.source {
-            Source::Fixed { .. } => MAX_EMPTY_FIXED_EPOCHS,
-            Source::Drawn { .. } => MAX_EMPTY_DRAWN_EPOCHS,
-            Source::Budget(_) => MAX_EMPTY_BUDGET_EPOCHS,
+        let max_empty_epochs = match self.plan.draws {
+            Draws::Fixed { .. } => MAX_EMPTY_FIXED_EPOCHS,
+            Draws::Ramp { .. } | Draws::Drawn { .. } => MAX_EMPTY_DRAWN_EPOCHS,
+            Draws::Sorted(_) | Draws::Chunked(_) => MAX_EMPTY_BUDGET_EPOCHS,
         };
         self.advance(n as u64, max_empty_epochs)
     }

@@ -19,10 +19,12 @@
 //! | From position 9 | 9 10 | 11 | 12 |
 //! | From position 9, filled | 9 10 *0* | 11 *1 2* | 12 *3 4* |
 
-use super::shuffle::Order;
+use std::ops::Range;
+
+use super::Order;
 use super::tail::Tail;
 use crate::Result;
-use crate::memory::reserve;
+use crate::picks::Picks;
 
 /// A stretch of the order, for some shards that each want the same number of samples.
 #[derive(Debug, Clone, Copy)]
@@ -38,15 +40,36 @@ pub(crate) struct Deal {
 }
 
 /// What one shard is dealt.
+#[derive(Default)]
 pub(crate) struct Hand {
-    pub(crate) indices: Vec<usize>,
-    /// How many of the indices, from the first, are not repeats.
+    pub(crate) picks: Picks,
+    /// How many of the samples, from the first, are not repeats.
     pub(crate) real_len: usize,
 }
 
+impl Hand {
+    pub(crate) fn real(picks: Picks) -> Hand {
+        Hand {
+            real_len: picks.len(),
+            picks,
+        }
+    }
+
+    pub(crate) fn repeats(picks: Picks) -> Hand {
+        Hand { picks, real_len: 0 }
+    }
+}
+
 impl Deal {
-    /// The samples of one shard, numbered from 0 among those in this deal.
-    pub(crate) fn hand(self, order: &Order, shard: u64, tail: Tail) -> Result<Hand> {
+    /// The samples of one shard, numbered from 0 among those in this deal. `step` gives the
+    /// positions of the whole step, which may run past the end of the order.
+    pub(crate) fn hand(
+        self,
+        order: &Order,
+        shard: u64,
+        tail: Tail,
+        step: impl FnOnce() -> Range<u64>,
+    ) -> Result<Hand> {
         let len = order.len();
         // A whole deal, or less where the order runs out. The builder's limits keep the product
         // under 2^56.
@@ -63,11 +86,11 @@ impl Deal {
             Tail::Keep | Tail::Drop => 0,
         };
 
-        let mut indices = reserve(real_len + repeats)?;
+        let mut picks = order.reserve(real_len + repeats)?;
         // A deal that starts past the end has no real samples, but even its empty range has to lie
         // within the order.
         let first = (self.start + real_before).min(len);
-        order.append(first..first + real_len, &mut indices)?;
+        order.append_share(first..first + real_len, step, &mut picks);
 
         if repeats > 0 {
             // Under `Fill` every earlier batch of this step has its whole size, and whatever was
@@ -76,12 +99,12 @@ impl Deal {
             let repeats_in_earlier_deals = self.start.saturating_sub(len);
             let repeats_in_earlier_hands = shard * self.size - real_before;
             let first_repeat = repeats_in_earlier_deals + repeats_in_earlier_hands;
-            append_repeats(order, first_repeat, repeats, &mut indices)?;
+            append_repeats(order, first_repeat, repeats, &mut picks);
         }
 
         Ok(Hand {
-            indices,
-            // `indices` holds at least this many, so the number fits.
+            picks,
+            // `picks` holds at least this many, so the number fits.
             real_len: real_len as usize,
         })
     }
@@ -90,32 +113,36 @@ impl Deal {
 /// Appends `count` samples from position `first` on, as if the order started over at each end.
 ///
 /// The order is not empty, or its epoch would have no step to fill.
-fn append_repeats(order: &Order, first: u64, count: u64, indices: &mut Vec<usize>) -> Result<()> {
+fn append_repeats(order: &Order, first: u64, count: u64, picks: &mut Picks) {
     let mut start = first % order.len();
     let mut missing = count;
     // A dataset that is smaller than a batch goes round several times.
     while missing > 0 {
         let taken = missing.min(order.len() - start);
-        order.append(start..start + taken, indices)?;
+        order.append(start..start + taken, picks);
         missing -= taken;
         start = 0;
     }
-    Ok(())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::order::Pass;
+    use crate::order::shuffle::Shuffle;
 
     /// Three shards' batches of 3, from `len` unshuffled samples.
     fn hands(len: u64, start: u64, tail: Tail) -> [Vec<usize>; 3] {
-        let order = Order::new(None, len);
+        let order = Order::Pass(Pass::Whole(Shuffle::new(None, len)));
         let deal = Deal {
             start,
             size: 3,
             shards: 3,
         };
-        [0, 1, 2].map(|shard| deal.hand(&order, shard, tail).unwrap().indices)
+        [0, 1, 2].map(|shard| {
+            let hand = deal.hand(&order, shard, tail, || start..start + 9);
+            hand.unwrap().picks.indices
+        })
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! A whole dataset in one order, shuffled or not.
+//! A whole dataset, or one file, in one order: shuffled or not.
 //!
 //! The order is never stored. The sample at a position is computed from the key, so an epoch of
 //! 2^63 samples takes no more memory than one of ten, and a shard computes only its own samples.
@@ -7,47 +7,51 @@ use std::ops::Range;
 
 use det_rng::{Key, Permutation};
 
-use crate::Result;
-
-/// Every sample of the dataset, once.
+/// Every sample from 0 up to some length, once.
 #[derive(Debug)]
-pub(crate) enum Order {
+pub(crate) enum Shuffle {
     /// Each sample is at the position of its own index.
-    Unshuffled {
+    Off {
         len: u64,
     },
-    Shuffled(Permutation),
+    On(Permutation),
 }
 
-impl Order {
+impl Shuffle {
     /// The order that `key` gives `len` samples, or their own order if there is no key.
-    pub(crate) fn new(key: Option<Key>, len: u64) -> Order {
+    pub(crate) fn new(key: Option<Key>, len: u64) -> Shuffle {
         let Some(key) = key else {
-            return Order::Unshuffled { len };
+            return Shuffle::Off { len };
         };
-        let permutation = Permutation::new(key, len).expect("the builder checked the length");
-        Order::Shuffled(permutation)
+        Shuffle::On(Permutation::new(key, len).expect("the length has been checked"))
     }
 
     pub(crate) fn len(&self) -> u64 {
         match self {
-            Order::Unshuffled { len } => *len,
-            Order::Shuffled(permutation) => permutation.len(),
+            Shuffle::Off { len } => *len,
+            Shuffle::On(permutation) => permutation.len(),
         }
     }
 
-    /// Appends the samples at `positions`, which have to lie within the order, to `indices`.
-    pub(crate) fn append(&self, positions: Range<u64>, indices: &mut Vec<usize>) -> Result<()> {
-        // The dataset's length was given as a `usize`, so every sample's index fits one.
+    /// Gives `visit` the samples at `positions`, which have to lie within the order.
+    #[inline]
+    pub(crate) fn visit(&self, positions: Range<u64>, visit: impl FnMut(u64)) {
         match self {
-            Order::Unshuffled { .. } => indices.extend(positions.map(|sample| sample as usize)),
-            Order::Shuffled(permutation) => {
+            Shuffle::Off { .. } => positions.for_each(visit),
+            Shuffle::On(permutation) => {
                 // `for_each` takes the permutation's values a block at a time. A `for` loop would
                 // check for the end of the block at each one.
-                let samples = permutation.range(positions)?;
-                samples.for_each(|sample| indices.push(sample as usize));
+                let samples = permutation.range(positions);
+                samples.expect("the positions exist").for_each(visit);
             }
         }
-        Ok(())
+    }
+
+    /// The position of a sample that exists.
+    pub(crate) fn position_of(&self, sample: u64) -> u64 {
+        match self {
+            Shuffle::Off { .. } => sample,
+            Shuffle::On(permutation) => permutation.position_of(sample).expect("the sample exists"),
+        }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use det_rng::{Key, Permutation};
+use det_rng::Key;
 
 use super::Sampler;
 use crate::error::ensure;
-use crate::order::Tail;
+use crate::order::{Corpus, Described, Tail};
 use crate::pool::{Feature, Pool};
-use crate::saved::{Fingerprint, Identity, SizingName};
+use crate::saved::{Fingerprint, History, Identity, OrderName, SizingName};
 use crate::settings::Settings;
 use crate::sizes::Sizing;
 use crate::{Error, Result};
@@ -17,7 +17,8 @@ use crate::{Error, Result};
 /// samples, so that counting past the end of the largest dataset cannot overflow.
 const MAX_SHARDS: usize = 1 << 24;
 
-/// The options of a [`Sampler`], from [`Sampler::builder`].
+/// The options of a [`Sampler`], from [`Sampler::builder`], [`Sampler::over_files`] or
+/// [`Sampler::over_mixture`].
 ///
 /// ```
 /// use dyn_sampler::{Key, Sampler, Sizing, Tail};
@@ -35,7 +36,7 @@ const MAX_SHARDS: usize = 1 << 24;
 #[must_use]
 pub struct SamplerBuilder {
     key: Key,
-    dataset_len: usize,
+    corpus: Described,
     sizing: Sizing,
     shards: usize,
     pools: Vec<Pool>,
@@ -45,10 +46,10 @@ pub struct SamplerBuilder {
 }
 
 impl SamplerBuilder {
-    pub(super) fn new(key: Key, dataset_len: usize, sizing: Sizing) -> SamplerBuilder {
+    pub(super) fn new(key: Key, corpus: Described, sizing: Sizing) -> SamplerBuilder {
         SamplerBuilder {
             key,
-            dataset_len,
+            corpus,
             sizing,
             shards: 1,
             pools: Vec::new(),
@@ -85,7 +86,8 @@ impl SamplerBuilder {
         SamplerBuilder { tail, ..self }
     }
 
-    /// Turn this off to take the samples in their own order, as for evaluation.
+    /// Turn this off to take the samples in their own order, as for evaluation. A mixture still
+    /// takes its sources in turn.
     pub fn shuffle(self, shuffle: bool) -> SamplerBuilder {
         SamplerBuilder { shuffle, ..self }
     }
@@ -95,9 +97,13 @@ impl SamplerBuilder {
     /// # Errors
     /// For zero shards, an empty pool or bad weights, a batch size that is zero or missing, a size
     /// that follows a feature that does not exist, a sample over the token budget, or a number over
-    /// its limit.
+    /// its limit. In a mixture, also for a name that is repeated or unknown, a weight on an empty
+    /// source, or changes that are out of order.
     pub fn build(mut self) -> Result<Sampler> {
-        self.check_counts()?;
+        self.check_shards()?;
+        let in_chunks = self.sizing.is_chunked();
+        let corpus = Corpus::new(self.corpus, self.key, self.shuffle, in_chunks)?;
+
         // An implied pool is checked and fingerprinted like any other, so a cursor cannot tell it
         // from the same pool given by hand.
         if self.pools.is_empty()
@@ -107,24 +113,24 @@ impl SamplerBuilder {
         }
         // The pools come first: the sizing indexes a pool's values and divides by its weights.
         let features = check_pools(self.pools)?;
-        let sizes = self.sizing.check(&features, self.dataset_len)?;
+        let sizes = self.sizing.check(&features, &corpus)?;
 
         let identity = Identity {
             key: Fingerprint::of_key(self.key),
-            dataset_len: self.dataset_len as u64,
+            epoch_len: corpus.epoch_len(),
+            order: OrderName::of(&corpus),
             sizing: SizingName::of(&sizes),
-            sizing_details: Fingerprint::of_sizes(&sizes),
+            sizing_details: Fingerprint::of_sizes(&sizes, &corpus),
             pools: Fingerprint::of_pools(&features),
             features_per_shard: self.features_per_shard,
             shuffle: self.shuffle,
         };
         let settings = Settings {
             key: self.key,
-            dataset_len: self.dataset_len as u64,
+            history: History::new(&corpus, &sizes),
+            corpus,
             sizes,
             features,
-            features_per_shard: self.features_per_shard,
-            shuffle: self.shuffle,
             identity,
             shards: self.shards as u64,
             tail: self.tail,
@@ -132,8 +138,7 @@ impl SamplerBuilder {
         Ok(Sampler(Arc::new(settings)))
     }
 
-    /// Checks the numbers of shards and of samples.
-    fn check_counts(&self) -> Result<()> {
+    fn check_shards(&self) -> Result<()> {
         ensure!(
             self.shards > 0,
             InvalidInput,
@@ -144,12 +149,6 @@ impl SamplerBuilder {
             TooLarge,
             "{} shards are over the limit of {MAX_SHARDS}",
             self.shards
-        );
-        ensure!(
-            self.dataset_len as u64 <= Permutation::MAX_LEN,
-            TooLarge,
-            "{} samples are over the limit of 2^63",
-            self.dataset_len
         );
         Ok(())
     }

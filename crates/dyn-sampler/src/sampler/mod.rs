@@ -1,5 +1,6 @@
 //! The entry point.
 
+mod adopt;
 mod builder;
 
 use std::sync::Arc;
@@ -12,10 +13,11 @@ use crate::Result;
 use crate::cursor::Cursor;
 use crate::epoch::{BoundedSteps, Epoch, Plan, Steps};
 use crate::error::ensure;
-use crate::keys::EpochKeys;
+use crate::order::{Described, Files, Mixture, Stored};
 use crate::position::Position;
 use crate::settings::Settings;
 use crate::sizes::Sizing;
+use crate::source::Source;
 
 /// Free: the most epochs that [`Sampler::steps_until`] counts through.
 const MAX_COUNTED_EPOCHS: u64 = 1 << 20;
@@ -41,7 +43,17 @@ pub struct Sampler(Arc<Settings>);
 impl Sampler {
     /// Starts a sampler over the samples `0..len`: one shard, shuffled, with the tail kept.
     pub fn builder(key: Key, len: usize, sizing: Sizing) -> SamplerBuilder {
-        SamplerBuilder::new(key, len, sizing)
+        SamplerBuilder::new(key, Described::Dataset(Stored::Whole(len)), sizing)
+    }
+
+    /// Starts a sampler over a dataset in [`Files`], of which it keeps few open.
+    pub fn over_files(key: Key, files: Files, sizing: Sizing) -> SamplerBuilder {
+        SamplerBuilder::new(key, Described::Dataset(Stored::Files(files)), sizing)
+    }
+
+    /// Starts a sampler over a [`Mixture`] of datasets.
+    pub fn over_mixture(key: Key, mixture: Mixture, sizing: Sizing) -> SamplerBuilder {
+        SamplerBuilder::new(key, Described::Mixture(mixture), sizing)
     }
 
     fn settings(&self) -> &Arc<Settings> {
@@ -49,10 +61,25 @@ impl Sampler {
         settings
     }
 
-    /// The number of samples.
+    /// The number of samples, in all the sources of a mixture.
     pub fn dataset_len(&self) -> usize {
-        // The builder was given this as a `usize`.
-        self.settings().dataset_len as usize
+        // The builder checked that this fits.
+        self.settings().corpus.samples() as usize
+    }
+
+    /// A mixture's sources, as they were added, or else the one dataset.
+    pub fn sources(&self) -> impl ExactSizeIterator<Item = Source> {
+        let settings = self.settings();
+        (0..settings.corpus.source_count()).map(|number| Source::new(settings, number))
+    }
+
+    /// The source with this name.
+    ///
+    /// # Errors
+    /// If there is none.
+    pub fn source(&self, name: &str) -> Result<Source> {
+        let settings = self.settings();
+        Ok(Source::new(settings, settings.corpus.find(name)?))
     }
 
     /// The number of logical shards.
@@ -67,14 +94,34 @@ impl Sampler {
 
     /// The cursor at the start of an epoch.
     pub fn start_of(&self, epoch: u64) -> Cursor {
-        Cursor {
-            identity: self.settings().identity,
-            position: Position::start_of(epoch),
-        }
+        self.settings().cursor(Position::start_of(epoch), None)
     }
 
-    /// A whole epoch. Under a token budget this sorts the lengths; otherwise it takes constant
-    /// time.
+    /// Takes over a cursor that was saved under another [`Sizing`], other pools, or another length
+    /// of a mixture's epochs. The cursor that it gives goes on with just the samples that were left.
+    ///
+    /// ```
+    /// use dyn_sampler::{Key, Sampler, Sizing};
+    ///
+    /// let before = Sampler::builder(Key::new(42), 96, Sizing::fixed(6)).shards(4).build()?;
+    /// let saved = before.epoch(0).get(0).expect("there are four steps").resume_at();
+    ///
+    /// let after = Sampler::builder(Key::new(42), 96, Sizing::fixed(4)).shards(6).build()?;
+    /// assert!(after.rest_of_epoch(&saved).is_err());
+    /// assert_eq!(after.rest_of_epoch(&after.adopt(&saved)?)?.len(), 3);
+    /// # Ok::<(), dyn_sampler::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the cursor comes from another key or order. Within an epoch, also if either sizing is
+    /// [`Sizing::packed_budget`] or [`Sizing::padded_budget`], or if a token budget's chunk has been
+    /// begun and this is not a token budget on the same lengths.
+    pub fn adopt(&self, cursor: &Cursor) -> Result<Cursor> {
+        adopt::adopt(self.settings(), cursor)
+    }
+
+    /// A whole epoch. The time that this takes does not grow with the samples, except under a
+    /// budget that [sorts them all](Sizing::packed_budget).
     pub fn epoch(&self, epoch: u64) -> Epoch {
         Epoch::new(Plan::whole(self.settings(), epoch))
     }
@@ -82,8 +129,8 @@ impl Sampler {
     /// What is left of the cursor's epoch.
     ///
     /// # Errors
-    /// If the cursor comes from another key, dataset length, sizing, pools or order. The message
-    /// says which.
+    /// If the cursor comes from another key, dataset length, sizing, pools or order, or from a
+    /// mixture with another past. The message says which.
     pub fn rest_of_epoch(&self, cursor: &Cursor) -> Result<Epoch> {
         Ok(Epoch::new(self.plan_from(cursor)?))
     }
@@ -150,17 +197,19 @@ impl Sampler {
     }
 
     /// A key for augmenting one sample in one epoch. No count of shards, ranks or workers changes
-    /// it.
+    /// it. In a mixture, give the sample's [pass](crate::Sample::pass) as the epoch.
     pub fn sample_key(&self, epoch: u64, sample: usize) -> Key {
-        EpochKeys::new(self.settings().key, epoch).sample(sample)
+        self.settings().corpus.sample_key(epoch, sample)
     }
 
     /// The plan of the rest of the cursor's epoch, if the cursor is this sampler's.
     fn plan_from(&self, cursor: &Cursor) -> Result<Plan> {
         let settings = self.settings();
-        settings.identity.check_matches(&cursor.identity)?;
+        let settled = cursor.settled();
+        let identity = settings.identity_at(settled);
+        identity.check_matches(&cursor.identity, settled)?;
         // Only now do the counters mean something, so a cursor from other settings is reported as
         // that, and not as damaged.
-        Plan::resumed(settings, cursor.position)
+        Plan::resumed(settings, cursor.position, cursor.chunk.as_ref())
     }
 }

@@ -10,6 +10,7 @@ use det_rng::Key;
 use det_rng::rand_core::Rng;
 use sha1::{Digest, Sha1};
 
+use crate::order::Corpus;
 use crate::pool::Feature;
 use crate::sizes::Sizes;
 
@@ -17,7 +18,7 @@ use crate::sizes::Sizes;
 const NUMBERS_PER_UPDATE: usize = 512;
 
 /// Stands for one setting in a cursor.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Fingerprint {
     pub(super) bytes: [u8; 4],
 }
@@ -31,23 +32,26 @@ impl Fingerprint {
         }
     }
 
-    /// Of the table of batch sizes, or of the samples' lengths. A fixed size has neither.
-    pub(crate) fn of_sizes(sizes: &Sizes) -> Fingerprint {
-        let mut hasher = Hasher::default();
+    pub(super) fn of_numbers(numbers: impl Iterator<Item = u64>) -> Fingerprint {
+        Hasher::of(numbers).fingerprint()
+    }
+
+    /// Of the table of batch sizes, the ramp, or the samples' lengths. A fixed size has none.
+    pub(crate) fn of_sizes(sizes: &Sizes, corpus: &Corpus) -> Fingerprint {
         match sizes {
-            Sizes::Fixed(_) => return Fingerprint { bytes: [0; 4] },
-            Sizes::Drawn { rates, .. } => {
-                for &size in rates.sizes() {
-                    hasher.add(size);
-                }
+            Sizes::Fixed(_) => Fingerprint::default(),
+            Sizes::Ramp(ramp) => {
+                let pairs = ramp.sizes().iter();
+                Fingerprint::of_numbers(pairs.flat_map(|&(from, size)| [from, size]))
             }
-            Sizes::Budget(budget) => {
-                for &len in budget.lens() {
-                    hasher.add(u64::from(len));
-                }
+            Sizes::Drawn { rates, .. } => Fingerprint::of_numbers(rates.sizes().iter().copied()),
+            Sizes::Sorted(budget) => {
+                Fingerprint::of_numbers(budget.lens().iter().map(|&len| u64::from(len)))
             }
+            // A mixture's lengths count source by source, once each has had a weight.
+            Sizes::Chunked(_) if matches!(corpus, Corpus::Mixture(_)) => Fingerprint::default(),
+            Sizes::Chunked(tokens) => Hasher::of_lens(tokens.lens()).fingerprint(),
         }
-        hasher.finish()
     }
 
     /// Of all the features' pools, in order.
@@ -67,21 +71,39 @@ impl Fingerprint {
                 hasher.add(value as u64);
             }
         }
-        hasher.finish()
+        hasher.fingerprint()
     }
 }
 
 /// Makes the fingerprint of a list of numbers.
 #[derive(Default)]
-struct Hasher {
+pub(super) struct Hasher {
     sha1: Sha1,
     /// The numbers that SHA-1 has not been given yet.
     pending: Vec<[u8; 8]>,
 }
 
 impl Hasher {
+    pub(super) fn of(numbers: impl Iterator<Item = u64>) -> Hasher {
+        let mut hasher = Hasher::default();
+        for number in numbers {
+            hasher.add(number);
+        }
+        hasher
+    }
+
+    /// Two lengths make one number, which halves the time. The count of them is known elsewhere.
+    pub(super) fn of_lens(lens: &[u32]) -> Hasher {
+        let mut hasher = Hasher::default();
+        for pair in lens.chunks(2) {
+            let second = pair.get(1).copied().unwrap_or(0);
+            hasher.add(u64::from(pair[0]) | (u64::from(second) << u32::BITS));
+        }
+        hasher
+    }
+
     #[inline]
-    fn add(&mut self, number: u64) {
+    pub(super) fn add(&mut self, number: u64) {
         self.pending.push(number.to_le_bytes());
         if self.pending.len() == NUMBERS_PER_UPDATE {
             self.flush();
@@ -93,11 +115,17 @@ impl Hasher {
         self.pending.clear();
     }
 
-    fn finish(mut self) -> Fingerprint {
+    /// The first eight bytes of the digest of the numbers so far, to go into another list.
+    pub(super) fn digest(&mut self) -> u64 {
         self.flush();
-        let digest = self.sha1.finalize();
+        let digest = self.sha1.clone().finalize();
+        u64::from_le_bytes(std::array::from_fn(|index| digest[index]))
+    }
+
+    /// The fingerprint of the numbers so far.
+    pub(super) fn fingerprint(&mut self) -> Fingerprint {
         Fingerprint {
-            bytes: [digest[0], digest[1], digest[2], digest[3]],
+            bytes: (self.digest() as u32).to_le_bytes(),
         }
     }
 }

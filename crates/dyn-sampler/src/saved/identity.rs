@@ -7,16 +7,19 @@
 use std::fmt;
 
 use super::fingerprint::Fingerprint;
-use crate::sizes::{Counting, Sizes};
+use crate::order::{Corpus, MAX_POSITIONS};
+use crate::sizes::{Counting, Limits, Sizes};
 use crate::{Error, ErrorKind, Result};
 
-/// The settings that may not change in a run, with the long ones as fingerprints.
+/// The settings that a cursor is held to, with the long ones as fingerprints.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     pub(crate) key: Fingerprint,
-    pub(crate) dataset_len: u64,
+    /// The length of the dataset, or of a mixture's epoch.
+    pub(crate) epoch_len: u64,
+    pub(crate) order: OrderName,
     pub(crate) sizing: SizingName,
-    /// The table of batch sizes, or the samples' lengths.
+    /// The table of batch sizes, the ramp, or the samples' lengths.
     pub(crate) sizing_details: Fingerprint,
     pub(crate) pools: Fingerprint,
     pub(crate) features_per_shard: bool,
@@ -25,25 +28,91 @@ pub(crate) struct Identity {
 
 impl Identity {
     /// Refuses a cursor's identity, naming each way in which it differs from this, the sampler's.
-    pub(crate) fn check_matches(&self, cursor: &Identity) -> Result<()> {
+    /// Both stand for the time when `settled` positions were settled.
+    pub(crate) fn check_matches(&self, cursor: &Identity, settled: u64) -> Result<()> {
         if self == cursor {
             return Ok(());
         }
-        let differences = self.differences(cursor).join("; ");
-        let message = format!("the cursor comes from a sampler with {differences}");
-        Err(Error::new(ErrorKind::Mismatch, message))
+        let mut differences = self.order_differences(cursor, settled);
+        let can_be_adopted = differences.is_empty();
+        differences.extend(self.batch_differences(cursor));
+
+        let is_another_sizing = self.sizing != cursor.sizing || !self.sizing.has_lens();
+        let advice = if can_be_adopted && is_another_sizing {
+            ". To change that on purpose, `adopt` the cursor"
+        } else {
+            ""
+        };
+        Err(mismatch(&differences, advice))
     }
 
-    /// What the cursor's sampler had that this one has not.
-    fn differences(&self, cursor: &Identity) -> Vec<String> {
+    /// Refuses a cursor that was counted along another order.
+    pub(crate) fn check_same_order(&self, cursor: &Identity, settled: u64) -> Result<()> {
+        let differences = self.order_differences(cursor, settled);
+        if differences.is_empty() {
+            return Ok(());
+        }
+        Err(mismatch(&differences, ""))
+    }
+
+    /// What the cursor's sampler had that put other samples at the settled positions.
+    fn order_differences(&self, cursor: &Identity, settled: u64) -> Vec<String> {
         let mut differences = Vec::new();
         if cursor.key != self.key {
             differences.push("another key (seed)".to_owned());
         }
-        if cursor.dataset_len != self.dataset_len {
+        if cursor.epoch_len != self.epoch_len && !cursor.is_mixture() && !self.is_mixture() {
             differences.push(format!(
                 "a dataset length of {}, not {}",
-                cursor.dataset_len, self.dataset_len
+                cursor.epoch_len, self.epoch_len
+            ));
+        }
+        if cursor.order != self.order {
+            differences.push(self.other_order(cursor, settled));
+        }
+        if cursor.shuffle != self.shuffle {
+            differences.push(format!("shuffle({})", cursor.shuffle));
+        }
+        differences
+    }
+
+    /// How the cursor's order differs from this one, which it does.
+    fn other_order(&self, cursor: &Identity, settled: u64) -> String {
+        // A token budget gives files another number of heads.
+        let note = if self.sizing.limits().is_some() == cursor.sizing.limits().is_some() {
+            ""
+        } else {
+            " (under a token budget, files need twice the limit to keep their order)"
+        };
+        match (cursor.order, self.order) {
+            (OrderName::Files(_), OrderName::Files(_)) => {
+                format!("other files, or another limit on open files or order within them{note}")
+            }
+            (OrderName::Mixture { sources, .. }, OrderName::Mixture { sources: own, .. })
+                if sources != own =>
+            {
+                format!(
+                    "other sources before position {settled}: a name, a length or files \
+                     differ{note}. The past cannot be edited, so keep every source, and give a new \
+                     one the weight 0 until `then_at({settled}, ..)` or later"
+                )
+            }
+            (OrderName::Mixture { .. }, OrderName::Mixture { .. }) => format!(
+                "other weights before position {settled}. The past cannot be edited, so keep the \
+                 earlier weights, and change them with `then_at({settled}, ..)` or later"
+            ),
+            (theirs, ours) => format!("{theirs}, not {ours}"),
+        }
+    }
+
+    /// What the cursor's sampler had that cut the order into other epochs or batches.
+    fn batch_differences(&self, cursor: &Identity) -> Vec<String> {
+        let mut differences = Vec::new();
+        if cursor.epoch_len != self.epoch_len && cursor.is_mixture() && self.is_mixture() {
+            differences.push(format!(
+                "{}, not {}",
+                describe_epochs(cursor.epoch_len),
+                describe_epochs(self.epoch_len)
             ));
         }
 
@@ -56,6 +125,7 @@ impl Identity {
         } else if cursor.sizing_details != self.sizing_details {
             let details = match self.sizing {
                 SizingName::ByFeature { .. } => "another table of batch sizes",
+                SizingName::Ramp => "another ramp",
                 // A fixed size has no details that could differ, so this is a token budget.
                 _ => "other sample lengths",
             };
@@ -68,10 +138,62 @@ impl Identity {
         if cursor.features_per_shard != self.features_per_shard {
             differences.push(format!("features_per_shard({})", cursor.features_per_shard));
         }
-        if cursor.shuffle != self.shuffle {
-            differences.push(format!("shuffle({})", cursor.shuffle));
-        }
         differences
+    }
+
+    pub(crate) fn is_mixture(&self) -> bool {
+        matches!(self.order, OrderName::Mixture { .. })
+    }
+}
+
+fn mismatch(differences: &[String], advice: &str) -> Error {
+    let differences = differences.join("; ");
+    let message = format!("the cursor comes from a sampler with {differences}{advice}");
+    Error::new(ErrorKind::Mismatch, message)
+}
+
+fn describe_epochs(len: u64) -> String {
+    if len == MAX_POSITIONS {
+        return "one endless epoch".to_owned();
+    }
+    format!("epochs of {len} samples")
+}
+
+/// The kind of order, and fingerprints of what decides it beside the key and the length.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum OrderName {
+    Whole,
+    Files(Fingerprint),
+    /// These stand for the settled positions only: see [`History`](super::History).
+    Mixture {
+        sources: Fingerprint,
+        weights: Fingerprint,
+    },
+}
+
+impl OrderName {
+    /// The name at the start of a run, when a mixture has no past.
+    pub(crate) fn of(corpus: &Corpus) -> OrderName {
+        match corpus {
+            Corpus::Dataset { dataset, .. } => match &dataset.reading {
+                Some(reading) => OrderName::Files(Fingerprint::of_numbers(reading.describe())),
+                None => OrderName::Whole,
+            },
+            Corpus::Mixture(_) => OrderName::Mixture {
+                sources: Fingerprint::default(),
+                weights: Fingerprint::default(),
+            },
+        }
+    }
+}
+
+impl fmt::Display for OrderName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            OrderName::Whole => "one dataset",
+            OrderName::Files(_) => "a dataset in files",
+            OrderName::Mixture { .. } => "a mixture",
+        })
     }
 }
 
@@ -81,36 +203,63 @@ impl Identity {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum SizingName {
     Fixed { size: u64 },
+    Ramp,
     ByFeature { feature: u64 },
-    Packed { budget: u64 },
-    Padded { budget: u64 },
+    Sorted { counting: Counting, budget: u64 },
+    Chunked(Limits),
 }
 
 impl SizingName {
     pub(crate) fn of(sizes: &Sizes) -> SizingName {
         match sizes {
             &Sizes::Fixed(size) => SizingName::Fixed { size },
+            Sizes::Ramp(_) => SizingName::Ramp,
             &Sizes::Drawn { feature, .. } => SizingName::ByFeature {
                 feature: feature as u64,
             },
-            Sizes::Budget(budget) => {
-                let tokens = budget.tokens();
-                match budget.counting() {
-                    Counting::Packed => SizingName::Packed { budget: tokens },
-                    Counting::Padded => SizingName::Padded { budget: tokens },
-                }
-            }
+            Sizes::Sorted(budget) => SizingName::Sorted {
+                counting: budget.counting(),
+                budget: budget.tokens(),
+            },
+            Sizes::Chunked(tokens) => SizingName::Chunked(tokens.limits),
         }
+    }
+
+    /// Whether it is a token budget that has an order of its own.
+    pub(crate) fn sorts_epochs(self) -> bool {
+        matches!(self, SizingName::Sorted { .. })
+    }
+
+    /// The limits of a token budget that keeps the order.
+    pub(crate) fn limits(self) -> Option<Limits> {
+        match self {
+            SizingName::Chunked(limits) => Some(limits),
+            _ => None,
+        }
+    }
+
+    /// Whether it is any token budget.
+    pub(crate) fn has_lens(self) -> bool {
+        self.sorts_epochs() || self.limits().is_some()
     }
 }
 
 impl fmt::Display for SizingName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
+        match *self {
             SizingName::Fixed { size } => write!(f, "batches of {size}"),
+            SizingName::Ramp => write!(f, "a ramp"),
             SizingName::ByFeature { feature } => write!(f, "sizes by feature {feature}"),
-            SizingName::Packed { budget } => write!(f, "a budget of {budget} packed tokens"),
-            SizingName::Padded { budget } => write!(f, "a budget of {budget} padded tokens"),
+            SizingName::Sorted { counting, budget } => {
+                write!(f, "a budget of {budget} {counting} tokens")
+            }
+            SizingName::Chunked(limits) => {
+                write!(f, "{} {} tokens in order", limits.tokens, limits.counting)?;
+                match limits.max_samples {
+                    Some(max) => write!(f, " and at most {max} samples"),
+                    None => Ok(()),
+                }
+            }
         }
     }
 }

@@ -7,9 +7,10 @@
 //!
 //! # Method
 //!
-//! The sequence is cut into *blocks* of about 64 draws, or more for a large pool. Each entry has
-//! a *rate*, which is how often it comes in a block on average and follows its weight. It also has
-//! a random *phase*, from 0 up to 1. The invariant is that the first `n` blocks hold exactly
+//! The sequence is cut into *blocks* of about 64 draws, or two for each entry of a pool of over 32.
+//! Each entry has a *rate*, which is how often it comes in a block on average and follows its
+//! weight. It also has a random *phase*, from 0 up to 1. The invariant is that the first `n` blocks
+//! hold exactly
 //!
 //! ```text
 //! floor(n × rate + phase)
@@ -28,8 +29,10 @@
 //! The phases keep the rounding fair. An entry with a rate of 0.1 comes in every tenth block, and
 //! its phase says in which. Without phases it would never come in an epoch of under ten blocks.
 //!
-//! The price is that the draws are not independent: each block keeps to the weights. The sequence
-//! knows nothing of the dataset's length or of the shard count. An epoch uses a prefix of it.
+//! The price is that the draws are not independent: each block keeps to the weights. So a rare
+//! entry recurs almost periodically, and where each shard draws, it can keep falling to the same
+//! shards. The sequence knows nothing of the dataset's length or of the shard count. An epoch uses
+//! a prefix of it.
 //!
 //! # Example
 //!

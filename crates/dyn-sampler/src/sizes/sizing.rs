@@ -6,11 +6,14 @@ use std::sync::Arc;
 
 use det_rng::Integer;
 
-use super::budget::{Budget, Counting};
+use super::lens::{Counting, copy_lens};
 use super::lookup::Lookup;
+use super::ramp::{MAX_SIZES, Ramp};
 use super::schedule::{MAX_ENTRIES, Rates};
+use super::sorted::Budget;
+use super::tokens::Tokens;
 use crate::error::ensure;
-use crate::memory::reserve;
+use crate::order::Corpus;
 use crate::pool::{Feature, Pool};
 use crate::{Error, ErrorKind, Result};
 
@@ -42,31 +45,66 @@ pub struct Sizing {
     kind: SizingKind,
     /// What [`Sizing::of_feature`] named, if it was called.
     feature: Option<usize>,
+    /// What [`Sizing::max_samples`] gave, if it was called.
+    max_samples: Option<usize>,
 }
 
 /// What the caller asked for, which nothing has checked yet.
 #[derive(Debug, Clone)]
 enum SizingKind {
     Fixed(usize),
+    Ramp(Vec<(u64, usize)>),
     ByFeature(Lookup),
-    Budget {
-        /// A bad length waits here, so that the builder reports it like any other mistake.
-        lens: Result<Arc<Vec<u32>>>,
-        tokens: usize,
-        counting: Counting,
-    },
+    Sorted(GivenBudget),
+    Chunked(GivenBudget),
 }
 
-/// A sizing that has been checked against the pools and the dataset.
+/// A token budget as the caller gave it.
+#[derive(Debug, Clone)]
+struct GivenBudget {
+    /// A bad length waits here, so that the builder reports it like any other mistake.
+    lens: Result<Arc<Vec<u32>>>,
+    tokens: u64,
+    counting: Counting,
+}
+
+impl GivenBudget {
+    fn new(lens: &[impl Integer], tokens: usize, counting: Counting) -> GivenBudget {
+        GivenBudget {
+            lens: copy_lens(lens),
+            tokens: tokens as u64,
+            counting,
+        }
+    }
+
+    /// The lengths, if they are good and there is one for each sample.
+    fn lens_for(&self, corpus: &Corpus) -> Result<Arc<Vec<u32>>> {
+        let lens = self.lens.clone()?;
+        let samples = corpus.samples();
+        ensure!(
+            lens.len() as u64 == samples,
+            InvalidInput,
+            "there are {} lengths for {samples} samples",
+            lens.len()
+        );
+        Ok(lens)
+    }
+}
+
+/// A sizing that has been checked against the pools and the samples.
 #[derive(Debug)]
 pub(crate) enum Sizes {
     Fixed(u64),
+    Ramp(Ramp),
     /// Each size is drawn, together with the entry of the pool of `feature` that it goes with.
     Drawn {
         feature: usize,
         rates: Arc<Rates>,
     },
-    Budget(Budget),
+    /// A token budget that sorts whole epochs.
+    Sorted(Budget),
+    /// A token budget that keeps the order.
+    Chunked(Arc<Tokens>),
 }
 
 impl Sizing {
@@ -74,12 +112,32 @@ impl Sizing {
         Sizing {
             kind,
             feature: None,
+            max_samples: None,
         }
     }
 
     /// The same size for every batch.
     pub fn fixed(size: usize) -> Sizing {
         Sizing::new(SizingKind::Fixed(size))
+    }
+
+    /// A size that changes with the samples seen. Each pair is a
+    /// [position](crate::Cursor::position) in the run, and the size of the steps that begin there
+    /// or later. One of them starts at 0, and there are at most 4,096.
+    ///
+    /// ```
+    /// use dyn_sampler::{Key, Sampler, Sizing};
+    ///
+    /// let sizing = Sizing::ramp([(0, 4), (100, 8)]);
+    /// let epoch = Sampler::builder(Key::new(42), 1000, sizing).shards(5).build()?.epoch(0);
+    /// let size_at = |step| epoch.get(step).expect("there are 28").batch(0).map(|it| it.len());
+    /// assert_eq!([size_at(4)?, size_at(5)?], [4, 8]);
+    /// # Ok::<(), dyn_sampler::Error>(())
+    /// ```
+    pub fn ramp(sizes: impl IntoIterator<Item = (u64, usize)>) -> Sizing {
+        // One over the limit is enough to refuse, even from an iterator that never ends.
+        let sizes = sizes.into_iter().take(MAX_SIZES + 1).collect();
+        Sizing::new(SizingKind::Ramp(sizes))
     }
 
     /// One size for each entry of the feature's pool, in order. With no pools, the entries are
@@ -109,18 +167,22 @@ impl Sizing {
         }
     }
 
-    /// As many samples of similar length as sum to at most `budget` tokens, for a model that takes
-    /// packed input. `lens` has each sample's length, in any integer type; an empty sample counts
-    /// as one token.
+    /// Batches whose lengths sum to at most `budget` tokens, for a model that takes packed input.
+    /// `lens` has each sample's length by its index, in any integer type; an empty sample counts as
+    /// one token.
     ///
-    /// Which samples share a batch, and the order of the batches, change with each epoch.
-    /// Unshuffled, the batches run from the shortest to the longest.
+    /// A batch takes the samples in order, and is then topped up from the next 1,024. So it is
+    /// nearly full, a fair draw, and another in each epoch.
+    ///
+    /// Batches are cut from chunks of up to 65,536 positions, and each chunk's last may be short.
+    /// Resuming cuts one chunk. The number of an epoch's steps, or a step far into it, takes
+    /// cutting all the chunks up to there.
     ///
     /// ```
     /// use dyn_sampler::{Key, Sampler, Sizing};
     ///
     /// let lens = [700, 120, 90, 650, 100];
-    /// let sizing = Sizing::packed_budget(&lens, 800);
+    /// let sizing = Sizing::packed_tokens(&lens, 800).max_samples(64);
     /// let sampler = Sampler::builder(Key::new(42), lens.len(), sizing).build()?;
     ///
     /// for step in sampler.epoch(0) {
@@ -130,61 +192,95 @@ impl Sizing {
     /// }
     /// # Ok::<(), dyn_sampler::Error>(())
     /// ```
-    pub fn packed_budget(lens: &[impl Integer], budget: usize) -> Sizing {
-        Sizing::new(SizingKind::Budget {
-            lens: copy_lens(lens),
-            tokens: budget,
-            counting: Counting::Packed,
-        })
+    pub fn packed_tokens(lens: &[impl Integer], budget: usize) -> Sizing {
+        let budget = GivenBudget::new(lens, budget, Counting::Packed);
+        Sizing::new(SizingKind::Chunked(budget))
     }
 
-    /// As [`Sizing::packed_budget`], for padded input: the number of samples times the longest is
-    /// at most `budget`.
+    /// As [`Sizing::packed_tokens`], for padded input: the number of samples times the longest is
+    /// at most `budget`. Each chunk is sorted by length, cut, and its batches are shuffled.
+    pub fn padded_tokens(lens: &[impl Integer], budget: usize) -> Sizing {
+        let budget = GivenBudget::new(lens, budget, Counting::Padded);
+        Sizing::new(SizingKind::Chunked(budget))
+    }
+
+    /// The most samples in a batch of [`Sizing::packed_tokens`] or [`Sizing::padded_tokens`].
+    pub fn max_samples(self, max_samples: usize) -> Sizing {
+        Sizing {
+            max_samples: Some(max_samples),
+            ..self
+        }
+    }
+
+    /// Prefer [`Sizing::packed_tokens`]. This one sorts the whole epoch by length, cuts it into
+    /// batches of at most `budget` tokens, and shuffles those. Unshuffled, they run from the
+    /// shortest to the longest.
+    ///
+    /// So a batch holds one kind of sample, and is less full. Ties go by index, so among millions
+    /// of equal lengths it holds stored neighbours. It takes neither files nor a mixture.
+    pub fn packed_budget(lens: &[impl Integer], budget: usize) -> Sizing {
+        let budget = GivenBudget::new(lens, budget, Counting::Packed);
+        Sizing::new(SizingKind::Sorted(budget))
+    }
+
+    /// Prefer [`Sizing::padded_tokens`]. This one is [`Sizing::packed_budget`] for padded input,
+    /// with the same ties and limits.
     pub fn padded_budget(lens: &[impl Integer], budget: usize) -> Sizing {
-        Sizing::new(SizingKind::Budget {
-            lens: copy_lens(lens),
-            tokens: budget,
-            counting: Counting::Padded,
-        })
+        let budget = GivenBudget::new(lens, budget, Counting::Padded);
+        Sizing::new(SizingKind::Sorted(budget))
+    }
+
+    /// Whether it rearranges chunks of the order.
+    pub(crate) fn is_chunked(&self) -> bool {
+        matches!(self.kind, SizingKind::Chunked(_))
     }
 
     /// The pool to use when the caller gives none.
     pub(crate) fn implied_pool(&self) -> Option<Pool> {
         match &self.kind {
             SizingKind::ByFeature(lookup) => lookup.implied_pool(),
-            SizingKind::Fixed(_) | SizingKind::Budget { .. } => None,
+            _ => None,
         }
     }
 
-    /// Checks this sizing against the sampler's features and its number of samples.
-    pub(crate) fn check(self, features: &[Feature], dataset_len: usize) -> Result<Sizes> {
+    /// Checks this sizing against the sampler's features and its samples.
+    pub(crate) fn check(self, features: &[Feature], corpus: &Corpus) -> Result<Sizes> {
         if let Some(feature) = self.feature {
             ensure!(
                 matches!(self.kind, SizingKind::ByFeature(_)),
                 InvalidInput,
-                "a fixed size or a token budget cannot follow feature {feature}"
+                "a fixed size, a ramp or a token budget cannot follow feature {feature}"
+            );
+        }
+        if let Some(max_samples) = self.max_samples {
+            ensure!(
+                self.is_chunked(),
+                InvalidInput,
+                "only `packed_tokens` and `padded_tokens` take a cap of {max_samples} samples"
             );
         }
 
         match self.kind {
             SizingKind::Fixed(size) => Ok(Sizes::Fixed(check_size(size, "the batch size")?)),
+            SizingKind::Ramp(sizes) => Ok(Sizes::Ramp(Ramp::new(sizes)?)),
             SizingKind::ByFeature(lookup) => {
                 drawn_sizes(&lookup, features, self.feature.unwrap_or(0))
             }
-            SizingKind::Budget {
-                lens,
-                tokens,
-                counting,
-            } => {
-                // This is where a bad length from `copy_lens` is reported.
-                let lens = lens?;
+            SizingKind::Sorted(given) => {
                 ensure!(
-                    lens.len() == dataset_len,
+                    corpus.is_whole(),
                     InvalidInput,
-                    "there are {} lengths for {dataset_len} samples",
-                    lens.len()
+                    "`{0}_budget` sorts the whole epoch, which would undo a mixture or a limit on \
+                     open files; use `{0}_tokens`",
+                    given.counting
                 );
-                Ok(Sizes::Budget(Budget::new(lens, tokens as u64, counting)?))
+                let budget = Budget::new(given.lens_for(corpus)?, given.tokens, given.counting)?;
+                Ok(Sizes::Sorted(budget))
+            }
+            SizingKind::Chunked(given) => {
+                let lens = given.lens_for(corpus)?;
+                let tokens = Tokens::new(lens, given.tokens, given.counting, self.max_samples)?;
+                Ok(Sizes::Chunked(Arc::new(tokens)))
             }
         }
     }
@@ -238,7 +334,7 @@ fn size_of_each_entry(lookup: &Lookup, pool: &Pool) -> Result<Vec<u64>> {
 }
 
 /// Refuses a batch size of zero or over the limit. The message calls it `name`.
-fn check_size(size: usize, name: impl fmt::Display) -> Result<u64> {
+pub(super) fn check_size(size: usize, name: impl fmt::Display) -> Result<u64> {
     let size = size as u64;
     ensure!(
         size > 0,
@@ -251,20 +347,4 @@ fn check_size(size: usize, name: impl fmt::Display) -> Result<u64> {
         "{name} is {size}, over the limit of {MAX_SIZE}"
     );
     Ok(size)
-}
-
-/// Copies the caller's lengths into four bytes each. Clones of a builder share the copy.
-fn copy_lens(lens: &[impl Integer]) -> Result<Arc<Vec<u32>>> {
-    let mut copy: Vec<u32> = reserve(lens.len() as u64)?;
-    for (sample, &len) in lens.iter().enumerate() {
-        let Ok(narrow_len) = len.try_into() else {
-            let message = format!(
-                "sample {sample} has the length {len:?}, which is not from 0 to {}",
-                u32::MAX
-            );
-            return Err(Error::new(ErrorKind::InvalidInput, message));
-        };
-        copy.push(narrow_len);
-    }
-    Ok(Arc::new(copy))
 }

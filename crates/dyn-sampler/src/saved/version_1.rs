@@ -1,4 +1,4 @@
-//! The bytes of a cursor.
+//! The bytes of a cursor over one dataset, with a fixed or drawn size or a budget that sorts.
 //!
 //! The types here are the format and nothing else, so the types that the sampler works with can
 //! change freely. postcard writes a struct's fields in order, without their names. So a field
@@ -8,15 +8,18 @@ use det_rng::frame::Format;
 use serde::{Deserialize, Serialize};
 
 use super::fingerprint::Fingerprint;
-use super::identity::{Identity, SizingName};
+use super::identity::{Identity, OrderName, SizingName};
 use crate::Result;
+use crate::cursor::Cursor;
+use crate::error::ensure;
 use crate::position::Position;
+use crate::sizes::Counting;
 
-const FORMAT: Format = Format::new("cursor", 1);
+pub(super) const FORMAT: Format = Format::new("cursor", 1);
 
 /// The body of a `cursor` frame, in version 1.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct SavedCursor {
+pub(super) struct Body {
     // The identity.
     key: [u8; 4],
     dataset_len: u64,
@@ -35,17 +38,28 @@ pub(crate) struct SavedCursor {
     seen: u64,
 }
 
-impl SavedCursor {
-    pub(crate) fn new(identity: Identity, position: Position) -> SavedCursor {
+impl Body {
+    /// The cursor in this version, if that can hold it.
+    pub(super) fn of(cursor: &Cursor) -> Option<Body> {
+        let Cursor {
+            identity, position, ..
+        } = *cursor;
+        // An adopted cursor has steps behind it, but its draws start again.
+        if identity.order != OrderName::Whole || position.step > position.draws {
+            return None;
+        }
         let (sizing_tag, sizing_number) = match identity.sizing {
             SizingName::Fixed { size } => (SizingTag::Fixed, size),
             SizingName::ByFeature { feature } => (SizingTag::ByFeature, feature),
-            SizingName::Packed { budget } => (SizingTag::Packed, budget),
-            SizingName::Padded { budget } => (SizingTag::Padded, budget),
+            SizingName::Sorted { counting, budget } => match counting {
+                Counting::Packed => (SizingTag::Packed, budget),
+                Counting::Padded => (SizingTag::Padded, budget),
+            },
+            SizingName::Ramp | SizingName::Chunked(_) => return None,
         };
-        SavedCursor {
+        Some(Body {
             key: identity.key.bytes,
-            dataset_len: identity.dataset_len,
+            dataset_len: identity.epoch_len,
             sizing_tag,
             sizing_number,
             sizing_details: identity.sizing_details.bytes,
@@ -56,46 +70,54 @@ impl SavedCursor {
             step: position.step,
             draws: position.draws,
             seen: position.seen,
-        }
+        })
     }
 
-    pub(crate) fn identity(&self) -> Identity {
-        let number = self.sizing_number;
-        let sizing = match self.sizing_tag {
-            SizingTag::Fixed => SizingName::Fixed { size: number },
-            SizingTag::ByFeature => SizingName::ByFeature { feature: number },
-            SizingTag::Packed => SizingName::Packed { budget: number },
-            SizingTag::Padded => SizingName::Padded { budget: number },
+    pub(super) fn cursor(self) -> Result<Cursor> {
+        let position = Position {
+            epoch: self.epoch,
+            step: self.step,
+            draws: self.draws,
+            seen: self.seen,
         };
-        Identity {
+        ensure!(
+            position.step <= position.draws,
+            Damaged,
+            "the saved cursor is damaged: {position:?} is impossible with {} samples",
+            self.dataset_len
+        );
+
+        let identity = Identity {
             key: Fingerprint { bytes: self.key },
-            dataset_len: self.dataset_len,
-            sizing,
+            epoch_len: self.dataset_len,
+            order: OrderName::Whole,
+            sizing: self.sizing(),
             sizing_details: Fingerprint {
                 bytes: self.sizing_details,
             },
             pools: Fingerprint { bytes: self.pools },
             features_per_shard: self.features_per_shard,
             shuffle: self.shuffle,
+        };
+        Ok(Cursor {
+            identity,
+            position,
+            chunk: None,
+        })
+    }
+
+    fn sizing(&self) -> SizingName {
+        let number = self.sizing_number;
+        let counting = match self.sizing_tag {
+            SizingTag::Fixed => return SizingName::Fixed { size: number },
+            SizingTag::ByFeature => return SizingName::ByFeature { feature: number },
+            SizingTag::Packed => Counting::Packed,
+            SizingTag::Padded => Counting::Padded,
+        };
+        SizingName::Sorted {
+            counting,
+            budget: number,
         }
-    }
-
-    pub(crate) fn position(&self) -> Position {
-        Position {
-            epoch: self.epoch,
-            step: self.step,
-            draws: self.draws,
-            seen: self.seen,
-        }
-    }
-
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
-        FORMAT.write(self).expect("integers always serialise")
-    }
-
-    /// Checks the frame, and not whether the numbers in it make sense.
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<SavedCursor> {
-        Ok(FORMAT.read(bytes)?.body()?)
     }
 }
 
@@ -143,6 +165,13 @@ mod tests {
     const HEADER_LEN: usize = 22;
     const CHECKSUM_LEN: usize = 4;
 
+    fn sorted(counting: Counting) -> SizingName {
+        SizingName::Sorted {
+            counting,
+            budget: 9,
+        }
+    }
+
     #[test]
     fn the_body_is_these_bytes() -> Result<()> {
         let position = Position {
@@ -154,13 +183,14 @@ mod tests {
         let sizings = [
             (0, SizingName::Fixed { size: 9 }),
             (1, SizingName::ByFeature { feature: 9 }),
-            (2, SizingName::Packed { budget: 9 }),
-            (3, SizingName::Padded { budget: 9 }),
+            (2, sorted(Counting::Packed)),
+            (3, sorted(Counting::Padded)),
         ];
         for (tag, sizing) in sizings {
             let identity = Identity {
                 key: Fingerprint { bytes: *b"kkkk" },
-                dataset_len: 300,
+                epoch_len: 300,
+                order: OrderName::Whole,
                 sizing,
                 sizing_details: Fingerprint { bytes: *b"dddd" },
                 pools: Fingerprint { bytes: *b"pppp" },
@@ -177,13 +207,16 @@ mod tests {
                 &[5, 6, 7, 8],
             ];
 
-            let bytes = SavedCursor::new(identity, position).to_bytes();
+            let cursor = Cursor {
+                identity,
+                position,
+                chunk: None,
+            };
+            let bytes = cursor.to_bytes();
             let body = &bytes[HEADER_LEN..bytes.len() - CHECKSUM_LEN];
             assert_eq!(body, expected.concat());
 
-            let loaded = SavedCursor::from_bytes(&bytes)?;
-            assert_eq!(loaded.identity(), identity);
-            assert_eq!(loaded.position(), position);
+            assert_eq!(Cursor::from_bytes(&bytes)?, cursor);
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! Token budgets: batches of samples with similar lengths, each as large as the budget allows.
+//! Token budgets that sort the whole epoch: batches of samples with similar lengths, each as large
+//! as the budget allows. [`tokens`](super::tokens) has the ones that keep the order.
 //!
 //! # Method
 //!
@@ -40,9 +41,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use det_rng::{Key, Stream};
 
-use crate::error::ensure;
+use super::lens::{Counting, check_budget, counted_len};
+use crate::Result;
 use crate::memory::check_room;
-use crate::{Error, ErrorKind, Result};
 
 /// Frozen: the share by which a length may be stretched for sorting. More would mix the batches
 /// better, and pad them more.
@@ -51,15 +52,6 @@ const JITTER: f32 = 0.02;
 /// Free: about the memory that cutting an epoch takes for each sample. The sort needs 12 bytes,
 /// and the rest allows for the list of batches.
 const BYTES_PER_SAMPLE: usize = 16;
-
-/// What a token budget counts.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Counting {
-    /// The sum of a batch's lengths.
-    Packed,
-    /// The number of its samples times the longest.
-    Padded,
-}
 
 /// A token budget and the lengths that it applies to. No length is over the budget.
 pub(crate) struct Budget {
@@ -78,25 +70,7 @@ struct CutEpoch {
 
 impl Budget {
     pub(super) fn new(lens: Arc<Vec<u32>>, tokens: u64, counting: Counting) -> Result<Budget> {
-        ensure!(
-            tokens > 0,
-            InvalidInput,
-            "the token budget is 0, but must be at least 1"
-        );
-        // A sample's index has to fit the low half of a sorted word. Positions in the sorted list
-        // and counts of samples are `u32`s too.
-        ensure!(
-            u32::try_from(lens.len()).is_ok(),
-            TooLarge,
-            "{} lengths are over the limit of {}",
-            lens.len(),
-            u32::MAX
-        );
-        if let Some(sample) = lens.iter().position(|&len| u64::from(len) > tokens) {
-            let len = lens[sample];
-            let message = format!("sample {sample} has {len} tokens, over the budget of {tokens}");
-            return Err(Error::new(ErrorKind::TooLong, message));
-        }
+        check_budget(&lens, tokens)?;
         // Later epochs are cut inside an iterator, which could not report that they do not fit.
         check_room(lens.len() as u64, BYTES_PER_SAMPLE)?;
 
@@ -213,12 +187,6 @@ impl fmt::Debug for Budget {
             .field("counting", &self.counting)
             .finish_non_exhaustive()
     }
-}
-
-/// An empty sample counts as one token, or a batch could take any number of them.
-#[inline]
-fn counted_len(len: u32) -> u32 {
-    len.max(1)
 }
 
 /// The length, made longer at random by up to [`JITTER`] of itself.
