@@ -115,6 +115,29 @@ def sampler_epoch(request: Request) -> Job:
     return Job(work=count_samples, summarise=int)
 
 
+def mixture(request: Request) -> Job:
+    """Megatron-Core's blend of weighted sources. The result is each source's count."""
+    # The compiled module is imported alone, since its package would need the GPU stack.
+    folder = importlib.metadata.distribution("megatron-core").locate_file("megatron/core/datasets")
+    sys.path.append(str(folder))
+    helpers = importlib.import_module("helpers_cpp")
+    sys.path.pop()
+
+    weights = np.array(request["weights"])
+    positions = request["n"]
+
+    def blend() -> Any:
+        sources = np.zeros(positions, dtype=np.int16)
+        counts = np.zeros(positions, dtype=np.int64)
+        helpers.build_blending_indices(sources, counts, weights, len(weights), positions, False)
+        return sources
+
+    def count(sources: Any) -> Any:
+        return np.bincount(sources, minlength=len(weights)).tolist()
+
+    return Job(work=blend, summarise=count)
+
+
 def mesh_groups(request: Request) -> Job:
     """Megatron-Core's data-parallel groups."""
     megatron = load_excerpt(
@@ -165,6 +188,7 @@ JOBS: dict[str, Callable[[Request], Job]] = {
     "torch_randperm": torch_randperm,
     "balance": balance,
     "sampler_epoch": sampler_epoch,
+    "mixture": mixture,
     "mesh_groups": mesh_groups,
     "fuzz": fuzz,
 }

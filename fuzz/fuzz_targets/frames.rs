@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use det_rng::compat::energon::SystemRng;
 use det_rng::{Key, Stream};
-use dyn_sampler::{Cursor, Sampler, Sizing, Tail};
+use dyn_sampler::{Cursor, Files, Mixture, Sampler, Sizing, Tail};
 use replica_group::{Grouping, Mesh};
 use seq_pack::StreamPacker;
 use tensor_fuzz::{Description, Fuzzer, TensorSpec};
@@ -22,8 +22,8 @@ const KINDS: [&str; 8] = [
 const HEADER_LEN: usize = 22;
 /// The bytes of a frame after its body.
 const CHECKSUM_LEN: usize = 4;
-/// The bytes that end the body of a sampler's first cursor: four counters, all 0.
-const FIRST_POSITION_LEN: usize = 4;
+/// Where a frame's version lies.
+const VERSION_AT: usize = 12;
 
 const SHARDS: usize = 3;
 
@@ -31,7 +31,7 @@ const SHARDS: usize = 3;
 static FUZZER: LazyLock<Fuzzer> = LazyLock::new(small_fuzzer);
 
 /// The samplers that are given cursors: one for each way of sizing a batch.
-static SAMPLERS: LazyLock<[Sampler; 3]> = LazyLock::new(samplers);
+static SAMPLERS: LazyLock<[Sampler; 6]> = LazyLock::new(samplers);
 
 fn small_fuzzer() -> Fuzzer {
     let tensor = TensorSpec::new("x", ["n", "n"])
@@ -44,13 +44,24 @@ fn small_fuzzer() -> Fuzzer {
     Fuzzer::new(Key::new(0), description).unwrap()
 }
 
-fn samplers() -> [Sampler; 3] {
+fn samplers() -> [Sampler; 6] {
     let lens = Vec::from_iter(0..50);
     [
         sampler(9, Sizing::fixed(4)),
         sampler(1 << 63, Sizing::by_feature([1, 7])),
         sampler(50, Sizing::padded_budget(&lens, 99)),
+        sampler(1 << 63, Sizing::ramp([(0, 1), (9, 7), (1 << 62, 2)])),
+        sampler(50, Sizing::padded_tokens(&lens, 99)),
+        mixture_sampler(Sizing::packed_tokens(&lens, 99)),
     ]
+}
+
+fn mixture_sampler(sizing: Sizing) -> Sampler {
+    let mixture = Mixture::by_repeats()
+        .source_in_files("files", Files::new(&[5; 8], 3).unwrap(), 1.5)
+        .source("whole", 10, 2.0);
+    let builder = Sampler::over_mixture(Key::new(0), mixture, sizing);
+    builder.shards(SHARDS).tail(Tail::Fill).build().unwrap()
 }
 
 fn sampler(samples: usize, sizing: Sizing) -> Sampler {
@@ -70,8 +81,9 @@ fn check(bytes: &[u8]) {
         return;
     };
     for kind in KINDS {
-        load_as_every_type(&framed(kind, body));
+        load_as_every_type(&framed(kind, 1, body));
     }
+    load_as_every_type(&framed("cursor", 2, body));
     for sampler in &*SAMPLERS {
         resume_at(sampler, body);
     }
@@ -82,10 +94,10 @@ fn body_of(frame: &[u8]) -> Option<&[u8]> {
     frame.get(HEADER_LEN..end)
 }
 
-/// A frame of version 1 around any bytes.
-fn framed(kind: &str, body: &[u8]) -> Vec<u8> {
+/// A frame around any bytes.
+fn framed(kind: &str, version: u16, body: &[u8]) -> Vec<u8> {
     let mut frame = format!("SMST{kind:\0<8}").into_bytes();
-    frame.extend(1u16.to_le_bytes());
+    frame.extend(version.to_le_bytes());
     frame.extend((body.len() as u32).to_le_bytes());
     frame.extend(crc32fast::hash(&frame).to_le_bytes());
 
@@ -175,10 +187,14 @@ fn use_grouping(grouping: &Grouping) {
 /// Resumes at any position, behind the sampler's own fingerprints. A fuzzer would never guess
 /// those.
 fn resume_at(sampler: &Sampler, position: &[u8]) {
-    let first_cursor = sampler.start().to_bytes();
-    let first_body = body_of(&first_cursor).unwrap();
-    let fingerprints = &first_body[..first_body.len() - FIRST_POSITION_LEN];
-    let forged = framed("cursor", &[fingerprints, position].concat());
+    // Epoch 1 has a past, which a mixture's fingerprints cover.
+    let own_cursor = sampler.start_of(1).to_bytes();
+    let version = own_cursor[VERSION_AT];
+    // Its body ends in four counters of a byte each, and in version 2 a byte that says "no chunk".
+    let position_len = if version == 1 { 4 } else { 5 };
+    let own_body = body_of(&own_cursor).unwrap();
+    let fingerprints = &own_body[..own_body.len() - position_len];
+    let forged = framed("cursor", version.into(), &[fingerprints, position].concat());
 
     let Ok(cursor) = Cursor::from_bytes(&forged) else {
         return;

@@ -8,7 +8,7 @@ use candle_core::{DType, Device};
 use det_rng::compat::{numpy, python, torch};
 use det_rng::{Key, Permutation};
 use dyn_sampler::compat::map_anything::{BatchSampler, SizeMap};
-use dyn_sampler::{Cursor, Pool, Sampler, SamplerBuilder, Sizing, Tail};
+use dyn_sampler::{Cursor, Files, Mixture, Pool, Sampler, SamplerBuilder, Sizing, Tail};
 use replica_group::{Communicator, Grouping, Launch, MAX_RANKS, Mesh};
 use seq_pack::{
     Attention, Balancer, Layout, MAX_TOKENS, Oversize, Packer, Rows, Side, Splitter, Strategy,
@@ -30,7 +30,7 @@ macro_rules! capped {
         )*}
     };
 }
-capped!(samples batch_size sequences tokens ranks fuzzed_storage memory);
+capped!(samples mixtures batch_size sequences tokens ranks fuzzed_storage memory);
 
 fn under_caps(name: &str, test: fn() -> Result<()>) -> Result<()> {
     if std::env::var_os(CAPPED).is_some() {
@@ -83,6 +83,35 @@ fn samples() -> Result<()> {
     assert_refused(drawing(most + 1, 1).build(), "9223372036854775809 samples");
     assert_refused(drawing(9, 1).shards(shards + 1).build(), "16777217 shards");
     assert_refused(drawing(9, 4097).build(), "4097 entries");
+    Ok(())
+}
+
+fn mixtures() -> Result<()> {
+    // 2^63 samples, half of them in files with no real limit, and a step near the last position.
+    let files = Files::new(&[1u64 << 61; 2], usize::MAX)?;
+    let vast = Mixture::by_weights()
+        .source_in_files("files", files, 1.0)
+        .source("whole", 1 << 62, 1e-9);
+    let builder = Sampler::over_mixture(Key::new(0), vast, Sizing::fixed(1000));
+    let sampler = builder.shards(1 << 24).tail(Tail::Fill).build()?;
+    let epoch = sampler.epoch(0);
+    let saved = epoch.get(epoch.len() - 2).context("no step")?.resume_at();
+    let rest = Vec::from_iter(sampler.steps(&Cursor::from_bytes(&saved.to_bytes())?)?);
+    assert_eq!(rest.len(), 1);
+    assert_eq!(rest[0].batch(0)?.len(), 1000);
+
+    // Each set of weights has a tree over all the sources.
+    let mut changing = Mixture::by_weights();
+    for source in 0..4096 {
+        changing = changing.source(source.to_string(), 9, 1.0);
+    }
+    for change in 1..1024 {
+        changing = changing.then_at(change, [(change.to_string(), 1.0)]);
+    }
+    Sampler::over_mixture(Key::new(0), changing.clone(), Sizing::fixed(1)).build()?;
+    let over = changing.then_at(1024, [("0", 1.0)]);
+    let refused = Sampler::over_mixture(Key::new(0), over, Sizing::fixed(1)).build();
+    assert_refused(refused, "4096 sources times 1025 sets");
     Ok(())
 }
 

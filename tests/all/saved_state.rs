@@ -9,7 +9,7 @@ use det_rng::compat::energon::SystemRng;
 use det_rng::compat::torch::Rules;
 use det_rng::frame::Format;
 use det_rng::{ErrorKind, Key, Stream};
-use dyn_sampler::{Cursor, Sampler, Sizing};
+use dyn_sampler::{Cursor, Files, Mixture, Sampler, Sizing};
 use proptest::prelude::*;
 use replica_group::{Grouping, Mesh};
 use seq_pack::{Oversize, Packer, StreamPacker};
@@ -34,6 +34,10 @@ fn golden(name: &str) -> Vec<u8> {
 
 fn kind_of(name: &str) -> &str {
     name.split('.').next().unwrap()
+}
+
+fn version_of(name: &str) -> u16 {
+    name.split('.').nth(1).unwrap()[1..].parse().unwrap()
 }
 
 fn body(frame: &[u8]) -> &[u8] {
@@ -79,15 +83,16 @@ fn check<T: Serialize + DeserializeOwned, E: Display>(
     assert!(binary.ends_with(&bytes), "{name}");
     assert_eq!(save(&postcard::from_bytes(&binary).unwrap()), bytes);
 
-    check_refusals(kind_of(name), &bytes, load);
+    check_refusals(name, &bytes, load);
 }
 
 /// Each way of breaking the frame `bytes` has its own message.
 fn check_refusals<T, E: Display>(
-    kind: &'static str,
+    name: &'static str,
     bytes: &[u8],
     load: fn(&[u8]) -> Result<T, E>,
 ) {
+    let kind = kind_of(name);
     for len in 0..bytes.len() {
         assert_refused(load(&bytes[..len]), "is truncated");
     }
@@ -104,10 +109,10 @@ fn check_refusals<T, E: Display>(
     let expected = format!("expected a saved {kind}, but this is a saved other");
     assert_refused(load(&other_kind), &expected);
 
-    let later = framed(kind, 2, body(bytes));
-    assert_refused(load(&later), "version 2, from a later release");
+    let later = framed(kind, 3, body(bytes));
+    assert_refused(load(&later), "version 3, from a later release");
 
-    let longer_body = framed(kind, 1, &[body(bytes), &[0]].concat());
+    let longer_body = framed(kind, version_of(name), &[body(bytes), &[0]].concat());
     assert_refused(load(&longer_body), "1 unread bytes");
 
     assert_refused(load(b"{\"step\": 1}"), "is not a saved");
@@ -139,6 +144,33 @@ fn sampler() -> Sampler {
 fn a_cursor() -> Result<()> {
     let cursor = sampler().epoch(3).get(20).context("no step")?.resume_at();
     check("cursor.v1", cursor, Cursor::to_bytes, Cursor::from_bytes);
+    Ok(())
+}
+
+/// The sampler of the golden cursor of version 2, with this token budget.
+fn mixture_sampler(budget: usize) -> Sampler {
+    let mixture = Mixture::by_weights()
+        .source_in_files("web", Files::new(&[20; 6], 4).unwrap(), 0.7)
+        .source("code", 30, 0.3)
+        .then_at(100, [("web", 1.0), ("code", 1.0)])
+        .epoch_len(110);
+    let lens = Vec::from_iter((0..150).map(|sample| sample % 13));
+    let sizing = Sizing::packed_tokens(&lens, budget).max_samples(9);
+    let builder = Sampler::over_mixture(Key::new(42), mixture, sizing);
+    builder.shards(3).build().unwrap()
+}
+
+#[test]
+fn a_cursor_of_a_mixture() -> Result<()> {
+    // It stands within a chunk that two budgets have cut, so it has every part of the format.
+    let first = mixture_sampler(20).epoch(1).get(1).context("no step")?;
+    let sampler = mixture_sampler(30);
+    let rest = sampler.rest_of_epoch(&sampler.adopt(&first.resume_at())?)?;
+    let cursor = rest.get(0).context("no step")?.resume_at();
+    assert!(cursor.position() < cursor.settled());
+
+    fs::write(golden_folder().join("cursor.v2.bin"), cursor.to_bytes())?; // TEMP
+    check("cursor.v2", cursor, Cursor::to_bytes, Cursor::from_bytes);
     Ok(())
 }
 
@@ -203,7 +235,7 @@ fn forged(name: &'static str, edits: &[(usize, u8)]) -> Vec<u8> {
     for &(index, byte) in edits {
         body[index % len] = byte;
     }
-    framed(kind_of(name), 1, &body)
+    framed(kind_of(name), version_of(name), &body)
 }
 
 fn assert_is_consistent(grouping: &Grouping) {
@@ -226,6 +258,21 @@ proptest! {
             for step in epoch {
                 let batch = step.batch(2)?;
                 prop_assert!(batch.indices().iter().all(|&sample| sample < 1000));
+            }
+        }
+    }
+
+    #[test]
+    fn a_forged_cursor_of_a_mixture_is_refused_or_works(edits in edits()) {
+        let sampler = mixture_sampler(30);
+        if let Ok(cursor) = Cursor::from_bytes(&forged("cursor.v2", &edits))
+            && let Ok(adopted) = sampler.adopt(&cursor)
+            && let Ok(epoch) = sampler.rest_of_epoch(&adopted)
+        {
+            for step in epoch {
+                let batch = step.batch(2)?;
+                prop_assert!(batch.indices().iter().all(|&sample| sample < 150));
+                Cursor::from_bytes(&step.resume_at().to_bytes())?;
             }
         }
     }

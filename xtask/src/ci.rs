@@ -10,12 +10,13 @@ use crate::workspace::{self, CRATES};
 use crate::{Result, features};
 
 /// Each ends in checks of its own. The two that only take timings are left out.
-const RECIPES: [&str; 7] = [
+const RECIPES: [&str; 8] = [
     "data_and_tensor_parallel",
     "fine_tune",
     "fuzz_custom_op",
     "image_batches",
     "load_ahead",
+    "pretrain_mixture",
     "python_streams",
     "sample_pack_resume",
 ];

@@ -3,6 +3,7 @@
 //! Each file lists its own in `BENCHMARKS`. The sizes and the counts of rounds in these files
 //! decide no promised value, but the figures in `docs/benchmarks.md` hold only for them.
 
+mod corpora;
 mod fuzz;
 mod group;
 mod micro;
@@ -20,6 +21,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Benchmark> {
         micro::BENCHMARKS,
         rng::BENCHMARKS,
         sampler::BENCHMARKS,
+        corpora::BENCHMARKS,
         group::BENCHMARKS,
         fuzz::BENCHMARKS,
         scale::BENCHMARKS,

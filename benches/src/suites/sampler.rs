@@ -151,7 +151,7 @@ fn padding() -> Result<String> {
         sigma: 0.8,
     };
     let lens = distribution.lens(8..=4096)?;
-    let sizing = Sizing::padded_budget(&lens, BUDGET);
+    let sizing = Sizing::padded_tokens(&lens, BUDGET);
     let sampler = Sampler::builder(Key::new(0), lens.len(), sizing)
         .shards(SHARDS)
         .build()?;

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use det_rng::{Key, Permutation};
-use dyn_sampler::{Sampler, Sizing};
+use dyn_sampler::{Files, Mixture, Sampler, SamplerBuilder, Sizing};
 use replica_group::Mesh;
 use seq_pack::{Balancer, Packer, Splitter};
 
@@ -85,7 +85,19 @@ const WORKS: &[Work] = &[
         name: "sampler, token budget",
         size: 1_000_000,
         longest: 2048,
-        run: |lens| epoch(lens.len(), Sizing::padded_budget(lens, 16_384)),
+        run: |lens| epoch(lens.len(), Sizing::padded_tokens(lens, 16_384)),
+    },
+    Work {
+        name: "sampler, sources",
+        size: 10_000,
+        longest: 1000,
+        run: sources,
+    },
+    Work {
+        name: "sampler, files",
+        size: 100_000,
+        longest: 100,
+        run: files,
     },
     Work {
         name: "permutation",
@@ -124,15 +136,35 @@ fn balance(lens: &[u32]) -> Result<()> {
     Ok(())
 }
 
-/// One shard's batches, of eight shards.
 fn epoch(len: usize, sizing: Sizing) -> Result<()> {
-    let sampler = Sampler::builder(Key::new(0), len, sizing)
-        .shards(8)
-        .build()?;
-    for step in sampler.epoch(0) {
+    take_first_shard(Sampler::builder(Key::new(0), len, sizing))
+}
+
+/// One shard's batches in an epoch, of eight shards.
+fn take_first_shard(builder: SamplerBuilder) -> Result<()> {
+    for step in builder.shards(8).build()?.epoch(0) {
         black_box(step.batch(0)?);
     }
     Ok(())
+}
+
+/// A mixture with a source of each length and of that weight, and a hundred positions for each.
+fn sources(lens: &[u32]) -> Result<()> {
+    let mut mixture = Mixture::by_weights().epoch_len(100 * lens.len() as u64);
+    for (source, &len) in lens.iter().enumerate() {
+        mixture = mixture.source(source.to_string(), len as usize, len.into());
+    }
+    take_first_shard(Sampler::over_mixture(
+        Key::new(0),
+        mixture,
+        Sizing::fixed(512),
+    ))
+}
+
+/// An epoch of files that have these sizes.
+fn files(sizes: &[u32]) -> Result<()> {
+    let files = Files::new(sizes, 256)?;
+    take_first_shard(Sampler::over_files(Key::new(0), files, Sizing::fixed(512)))
 }
 
 fn permutation(len: usize) -> Result<()> {

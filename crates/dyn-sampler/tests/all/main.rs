@@ -1,6 +1,7 @@
 //! dyn-sampler through its public API. MapAnything's recorded outputs are replayed by the
 //! workspace's tests.
 
+mod corpora;
 mod differential;
 mod faults;
 mod pinned;

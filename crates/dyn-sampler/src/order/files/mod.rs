@@ -151,7 +151,6 @@ impl fmt::Debug for Files {
 
 /// One of a sampler's files, from [`Step::files`](crate::Step::files).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub struct FileId {
     /// The number of its source in the mixture, or 0 if there is none.
     pub source: usize,

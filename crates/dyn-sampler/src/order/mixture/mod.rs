@@ -25,7 +25,7 @@ use crate::memory::check_room;
 use crate::{Error, Result};
 
 /// Free: the most sources, times the number of sets of weights. Each set has a tree of its own.
-const MAX_WEIGHTS: u64 = 1 << 24;
+const MAX_WEIGHTS: u64 = 1 << 22;
 
 /// Free: about the memory that each of those takes while the mixture is built.
 const BYTES_PER_WEIGHT: usize = 64;
