@@ -1,8 +1,8 @@
-//! Compares the crates with their first release, on many random inputs.
+//! Compares the crates with their releases, on many random inputs.
 //!
 //! A differential test draws its inputs from [`Dice`], feeds every result to a [`Digest`], and
-//! compares that with its line of the crate's `differential.txt`. Those lines were recorded from
-//! commit 6fbe114, so they guard a rewrite on far more inputs than a reader could look through.
+//! compares that with its line of the crate's `differential.txt`. Each line was recorded before its
+//! values were released, so they guard a rewrite on far more inputs than a reader could look through.
 //! Neither the dice nor the digest uses the code under test.
 
 use std::ops::{Range, RangeInclusive};

@@ -26,15 +26,38 @@
 //! | Sent left before it | 0 | 0 | 1 | 1 | 2 |
 //! | It becomes | right 0 | left 0 | right 1 | left 1 | right 2 |
 
+use std::hint::select_unpredictable;
+
 /// The number of an arrival among those that go through a tree together.
 pub(super) type Ticket = u16;
 
 /// Free: the most arrivals that go through a tree together, which is all that tickets can number.
 pub(super) const MAX_TICKETS: u64 = 1 << Ticket::BITS;
 
-/// The tickets of `count` arrivals, which is at most [`MAX_TICKETS`].
-pub(super) fn tickets(count: u64) -> Vec<Ticket> {
-    (0..count).map(|number| number as Ticket).collect()
+/// The memory in which some arrivals go through a tree.
+pub(super) struct Tickets {
+    /// The tickets, and then as many spare places.
+    places: Vec<Ticket>,
+}
+
+impl Tickets {
+    /// The tickets of `count` arrivals, which is at most [`MAX_TICKETS`].
+    pub(super) fn new(count: u64) -> Tickets {
+        Tickets {
+            places: (0..2 * count).map(|number| number as Ticket).collect(),
+        }
+    }
+
+    /// All of them, at the root, where the first is arrival number `first`.
+    pub(super) fn arriving(&mut self, first: u64) -> Branch<'_> {
+        let count = self.places.len() / 2;
+        let (tickets, spare) = self.places.split_at_mut(count);
+        Branch {
+            first,
+            tickets,
+            spare,
+        }
+    }
 }
 
 /// Shares arrivals between two sides that both have a weight.
@@ -51,6 +74,8 @@ pub(super) struct Branch<'a> {
     /// That side's number for the first of them.
     pub(super) first: u64,
     pub(super) tickets: &'a mut [Ticket],
+    /// As many places. A fork sorts the tickets into them, and the old places become the spare ones.
+    spare: &'a mut [Ticket],
 }
 
 impl Fork {
@@ -97,45 +122,83 @@ impl Fork {
         u64::try_from(arrivals.max(wanted) - 1).ok()
     }
 
-    /// Sorts consecutive arrivals into those that go left and those that go right. `spare` is at
-    /// least as long as their tickets.
+    /// Sorts consecutive arrivals into those that go left and those that go right.
     #[inline]
-    pub(super) fn route<'a>(self, arrivals: Branch<'a>, spare: &mut [Ticket]) -> [Branch<'a>; 2] {
-        let Branch { first, tickets } = arrivals;
-        let left = i128::from(self.left);
-        let total = i128::from(self.total);
-
-        // One division finds the start. From there the formula's remainder is carried along: each
-        // arrival earns the left side its weight, and an arrival costs it `total`.
+    pub(super) fn route(self, arrivals: Branch<'_>) -> [Branch<'_>; 2] {
+        let Branch {
+            first,
+            tickets,
+            spare: sorted,
+        } = arrivals;
         let first_left = self.sent_left(first);
-        let mut credit = self.earned(first) - i128::from(first_left) * total;
+        let lefts = (self.sent_left(first + tickets.len() as u64) - first_left) as usize;
 
-        let spare = &mut spare[..tickets.len()];
-        let mut lefts = 0;
-        for index in 0..tickets.len() {
-            credit += left;
-            let goes_left = credit >= total;
-            credit -= if goes_left { total } else { 0 };
-
-            // The ticket is written to both lists, and only one of them grows. A branch here would
-            // often be mispredicted.
-            let ticket = tickets[index];
-            tickets[lefts] = ticket;
-            spare[index - lefts] = ticket;
-            lefts += usize::from(goes_left);
+        // From the first arrival on, the formula's remainder is carried along: each arrival earns
+        // the left side its weight, and one that goes there costs it `total`.
+        let credit = self.earned(first) - i128::from(first_left) * i128::from(self.total);
+        match u64::try_from(credit) {
+            Ok(mut credit) if credit < self.total => {
+                let right = self.total - self.left;
+                sort_tickets(tickets, sorted, lefts, || {
+                    let goes_left = credit >= right;
+                    let paid = credit.wrapping_sub(right);
+                    credit = select_unpredictable(goes_left, paid, credit + self.left);
+                    goes_left
+                });
+            }
+            // One side is still making up for a debt, and the credit may need over 64 bits.
+            _ => self.sort_in_debt(credit, tickets, sorted, lefts),
         }
 
-        let (left_tickets, right_tickets) = tickets.split_at_mut(lefts);
-        right_tickets.copy_from_slice(&spare[..right_tickets.len()]);
+        let (left_tickets, right_tickets) = sorted.split_at_mut(lefts);
+        let (left_spare, right_spare) = tickets.split_at_mut(lefts);
         let left_branch = Branch {
             first: first_left,
             tickets: left_tickets,
+            spare: left_spare,
         };
         let right_branch = Branch {
             first: first - first_left,
             tickets: right_tickets,
+            spare: right_spare,
         };
         [left_branch, right_branch]
+    }
+
+    #[cold]
+    fn sort_in_debt(
+        self,
+        mut credit: i128,
+        tickets: &[Ticket],
+        sorted: &mut [Ticket],
+        lefts: usize,
+    ) {
+        sort_tickets(tickets, sorted, lefts, || {
+            credit += i128::from(self.left);
+            let goes_left = credit >= i128::from(self.total);
+            if goes_left {
+                credit -= i128::from(self.total);
+            }
+            goes_left
+        });
+    }
+}
+
+/// Copies first the `lefts` tickets for which `goes_left` answers yes, and then the others.
+#[inline]
+fn sort_tickets(
+    tickets: &[Ticket],
+    sorted: &mut [Ticket],
+    lefts: usize,
+    mut goes_left: impl FnMut() -> bool,
+) {
+    let mut next_left = 0;
+    let mut next_right = lefts;
+    for &ticket in tickets {
+        let is_left = goes_left();
+        sorted[select_unpredictable(is_left, next_left, next_right)] = ticket;
+        next_left += usize::from(is_left);
+        next_right += usize::from(!is_left);
     }
 }
 
@@ -147,11 +210,8 @@ mod tests {
 
     /// The tickets that go left and right, among `count` arrivals from `first` on.
     fn routed(fork: Fork, first: u64, count: u64) -> [Vec<Ticket>; 2] {
-        let arrivals = Branch {
-            first,
-            tickets: &mut tickets(count),
-        };
-        let sides = fork.route(arrivals, &mut tickets(count));
+        let mut tickets = Tickets::new(count);
+        let sides = fork.route(tickets.arriving(first));
         sides.map(|side| side.tickets.to_vec())
     }
 

@@ -130,7 +130,7 @@ impl Sampler {
     ///
     /// # Errors
     /// If the cursor comes from another key, dataset length, sizing, pools or order, or from a
-    /// mixture with another past. The message says which.
+    /// mixture with another past. The message says which. [`Sampler::adopt`] changes the sizing.
     pub fn rest_of_epoch(&self, cursor: &Cursor) -> Result<Epoch> {
         Ok(Epoch::new(self.plan_from(cursor)?))
     }

@@ -34,8 +34,9 @@ impl Identity {
             return Ok(());
         }
         let mut differences = self.order_differences(cursor, settled);
-        let can_be_adopted = differences.is_empty();
-        differences.extend(self.batch_differences(cursor));
+        // A run that has not begun has nothing to adopt.
+        let can_be_adopted = settled > 0 && differences.is_empty();
+        differences.splice(..0, self.batch_differences(cursor));
 
         let is_another_sizing = self.sizing != cursor.sizing || !self.sizing.has_lens();
         let advice = if can_be_adopted && is_another_sizing {

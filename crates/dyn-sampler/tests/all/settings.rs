@@ -106,10 +106,10 @@ fn assert_mismatch(saving: SamplerBuilder, loading: SamplerBuilder, differences:
     let cursor = saving.build().unwrap().start();
     let error = loading.build().unwrap().steps(&cursor).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Mismatch);
-    // A second sentence may give advice.
-    let message = error.to_string();
-    let expected = format!("the cursor comes from a sampler with {differences}");
-    assert_eq!(message.split(". ").next(), Some(expected.as_str()));
+    assert_eq!(
+        error.to_string(),
+        format!("the cursor comes from a sampler with {differences}")
+    );
 }
 
 #[test]

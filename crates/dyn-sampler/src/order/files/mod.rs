@@ -186,7 +186,7 @@ impl Reading {
                  of at least 2 open files, not 1"
             );
             heads = max_open / 2;
-            chunk_limit = Some(max_open);
+            chunk_limit = Some(2 * heads);
         }
 
         Ok(Reading {

@@ -46,7 +46,7 @@ use std::ops::Range;
 use det_rng::{Key, Permutation};
 
 use super::Files;
-use crate::order::fork::{Branch, Fork, MAX_TICKETS, Ticket, tickets};
+use crate::order::fork::{Branch, Fork, MAX_TICKETS, Tickets};
 use crate::order::shuffle::Shuffle;
 
 /// Frozen: the number of heads from which a pair shares its turns unevenly. Fewer make no burst to
@@ -66,9 +66,9 @@ pub(crate) struct Tape {
     files: Files,
     heads: u64,
     key: Key,
-    /// The file at each rank along the tape.
+    /// The file at each slot along the tape.
     layout: Permutation,
-    /// Where the file of each rank starts on the tape, and then the tape's length.
+    /// Where the file of each slot starts on the tape, and then the tape's length.
     starts: Vec<u64>,
 }
 
@@ -91,7 +91,7 @@ impl Stretch {
 
 /// What one head reads of one file, which it does from front to back in either direction.
 struct Visit {
-    rank: usize,
+    slot: usize,
     points: Range<u64>,
     /// The head's turns before it comes to this file.
     first_turn: u64,
@@ -135,12 +135,12 @@ impl Tape {
             let start = samples.len();
             samples.resize(start + count as usize, 0);
 
-            let arrivals = Branch {
-                first,
-                tickets: &mut tickets(count),
-            };
-            let mut spare = vec![0; count as usize];
-            self.scatter(&self.whole(), arrivals, &mut spare, &mut samples[start..]);
+            let mut tickets = Tickets::new(count);
+            self.scatter(
+                &self.whole(),
+                tickets.arriving(first),
+                &mut samples[start..],
+            );
             first += count;
         }
     }
@@ -159,8 +159,8 @@ impl Tape {
     /// The position of a sample that exists.
     pub(crate) fn position_of(&self, sample: u64) -> u64 {
         let file = self.files.file_of(sample);
-        let rank = self.layout.position_of(file as u64);
-        let start = self.starts[rank.expect("the file exists") as usize];
+        let slot = self.layout.position_of(file as u64);
+        let start = self.starts[slot.expect("the file exists") as usize];
         let index_in_file = sample - self.files.starts[file];
         let point = start + self.shuffle_of(file).position_of(index_in_file);
         self.turn_of(&self.whole(), point)
@@ -201,13 +201,7 @@ impl Tape {
     }
 
     /// Writes the sample of each of a stretch's arrivals to `samples`, at its ticket.
-    fn scatter(
-        &self,
-        stretch: &Stretch,
-        arrivals: Branch<'_>,
-        spare: &mut [Ticket],
-        samples: &mut [usize],
-    ) {
+    fn scatter(&self, stretch: &Stretch, arrivals: Branch<'_>, samples: &mut [usize]) {
         if arrivals.tickets.is_empty() {
             return;
         }
@@ -222,9 +216,9 @@ impl Tape {
         }
 
         let (fork, [left, right]) = self.split(stretch);
-        let [to_left, to_right] = fork.route(arrivals, spare);
-        self.scatter(&left, to_left, spare, samples);
-        self.scatter(&right, to_right, spare, samples);
+        let [to_left, to_right] = fork.route(arrivals);
+        self.scatter(&left, to_left, samples);
+        self.scatter(&right, to_right, samples);
     }
 
     /// [`Tape::append_share`] within one stretch, whose arrivals in the step are `turns`.
@@ -285,9 +279,9 @@ impl Tape {
 
             let next_point = visit.points.start + (turn - visit.first_turn);
             let count = (visit.points.end - next_point).min(turns.end - turn);
-            let first = next_point - self.starts[visit.rank];
+            let first = next_point - self.starts[visit.slot];
 
-            let file = self.layout.get(visit.rank as u64).expect("the rank exists") as usize;
+            let file = self.layout.get(visit.slot as u64).expect("the slot exists") as usize;
             let file_start = self.files.starts[file];
             let shuffle = self.shuffle_of(file);
             shuffle.visit(first..first + count, |index| {
@@ -299,16 +293,16 @@ impl Tape {
 
     /// One head's visit to the file that lies at a point of its stretch.
     fn visit_at(&self, head: &Stretch, point: u64) -> Visit {
-        let rank = self.starts.partition_point(|&start| start <= point) - 1;
-        let start = self.starts[rank].max(head.points.start);
-        let end = self.starts[rank + 1].min(head.points.end);
+        let slot = self.starts.partition_point(|&start| start <= point) - 1;
+        let start = self.starts[slot].max(head.points.start);
+        let end = self.starts[slot + 1].min(head.points.end);
         let first_turn = if head.runs_backwards() {
             head.points.end - end
         } else {
             start - head.points.start
         };
         Visit {
-            rank,
+            slot,
             points: start..end,
             first_turn,
         }

@@ -13,7 +13,7 @@ use std::sync::Mutex;
 use super::phases::Phases;
 use super::read_ahead::{Block, ReadAhead};
 use super::sources::Sources;
-use crate::order::fork::{Branch, MAX_TICKETS, Ticket, tickets};
+use crate::order::fork::{MAX_TICKETS, Ticket, Tickets};
 use crate::picks::{Origin, Picks};
 
 /// The endless order of a mixture.
@@ -59,10 +59,8 @@ impl Mix {
                 indices,
                 origins,
             };
-            let arrivals = Branch {
-                first: position - phase.start,
-                tickets: &mut tickets(len),
-            };
+            let mut tickets = Tickets::new(len);
+            let arrivals = tickets.arriving(position - phase.start);
             phase.tree.route(arrivals, &mut |source, run| {
                 writer.write(
                     source,

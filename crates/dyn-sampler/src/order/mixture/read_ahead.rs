@@ -9,10 +9,10 @@ use std::ops::Range;
 use super::sources::Sources;
 
 /// Free: the samples in a block.
-const BLOCK_LEN: u64 = 32;
+const BLOCK_LEN: u64 = 64;
 
-/// Free: the most blocks, which take about 0.6 MB. Further sources take turns in them.
-const MAX_BLOCKS: usize = 2048;
+/// Free: the most blocks, which take about 0.9 MB. Further sources take turns in them.
+const MAX_BLOCKS: usize = 1536;
 
 /// A block for each source, as far as there is room.
 #[derive(Default)]

@@ -30,7 +30,7 @@
 //!        A B         below it        B   A   B
 //! ```
 
-use crate::order::fork::{Branch, Fork, Ticket};
+use crate::order::fork::{Branch, Fork};
 
 /// Frozen: debts are fixed-point numbers with this many bits after the point.
 pub(super) const DEBT_BITS: u32 = 32;
@@ -128,7 +128,7 @@ impl Tree {
             left: fork.left,
             total: fork.total,
             remainder: offset.rem_euclid(total) as u64,
-            // Each of at most 2^24 sources is owed a few samples, so this fits.
+            // Each of at most 2^22 sources is owed a few samples, so this fits.
             lead: offset.div_euclid(total) as i32,
             left_leaves: left_leaves as u32,
         };
@@ -164,27 +164,25 @@ impl Tree {
 
     /// Sends consecutive arrivals down the tree, and gives `visit` each source that gets any.
     pub(super) fn route(&self, arrivals: Branch<'_>, visit: &mut impl FnMut(usize, Branch<'_>)) {
-        let mut spare = vec![0; arrivals.tickets.len()];
-        self.route_below(self.root(), arrivals, &mut spare, visit);
+        self.route_below(self.root(), arrivals, visit);
     }
 
     fn route_below(
         &self,
         subtree: Subtree,
         arrivals: Branch<'_>,
-        spare: &mut [Ticket],
         visit: &mut impl FnMut(usize, Branch<'_>),
     ) {
         if subtree.leaves == 1 {
             return visit(self.sources[subtree.first_leaf] as usize, arrivals);
         }
         let (fork, [left, right]) = self.split(subtree);
-        let [to_left, to_right] = fork.route(arrivals, spare);
+        let [to_left, to_right] = fork.route(arrivals);
         if !to_left.tickets.is_empty() {
-            self.route_below(left, to_left, spare, visit);
+            self.route_below(left, to_left, visit);
         }
         if !to_right.tickets.is_empty() {
-            self.route_below(right, to_right, spare, visit);
+            self.route_below(right, to_right, visit);
         }
     }
 
@@ -300,18 +298,15 @@ fn join_lightest(sorted: &[usize], weights: &[u64]) -> Vec<Group> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::order::fork::tickets;
+    use crate::order::fork::Tickets;
 
     #[test]
     fn the_worked_example() {
         let tree = Tree::new(0..3, &[1, 2, 3], &[0; 3]);
-        let arrivals = Branch {
-            first: 0,
-            tickets: &mut tickets(6),
-        };
+        let mut tickets = Tickets::new(6);
 
         let mut order = [' '; 6];
-        tree.route(arrivals, &mut |source, arrivals| {
+        tree.route(tickets.arriving(0), &mut |source, arrivals| {
             for &ticket in arrivals.tickets.iter() {
                 order[usize::from(ticket)] = ['A', 'B', 'C'][source];
             }

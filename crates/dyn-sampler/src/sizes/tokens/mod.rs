@@ -9,6 +9,7 @@
 
 mod packed;
 mod padded;
+mod slots;
 
 use std::fmt;
 use std::ops::Range;

@@ -20,6 +20,7 @@
 //! The first batch takes 0 and 1. Number 2 does not fit the 3 tokens that are left, so 4 and then 3
 //! top it up. The second batch takes 2 and 5.
 
+use super::slots::Slots;
 use super::{Cut, Limits};
 
 /// Frozen: how many samples wait. More would fill small budgets slightly better, and would let a
@@ -38,7 +39,7 @@ pub(super) fn cut(lens: &[u32], limits: Limits) -> Cut {
         cut.numbers.push(first);
 
         let mut is_topping_up = false;
-        while limits.has_room_after(cut.numbers.len() - batch_start) {
+        while room > 0 && limits.has_room_after(cut.numbers.len() - batch_start) {
             let next_in_order = queue.oldest().filter(|&number| queue.len(number) <= room);
             is_topping_up |= next_in_order.is_none();
             let next = if is_topping_up {
@@ -58,40 +59,62 @@ pub(super) fn cut(lens: &[u32], limits: Limits) -> Cut {
 }
 
 /// The samples that are in no batch yet.
+///
+/// The whole chunk is sorted by length once. Waiting is then one bit at a sample's *slot* in that
+/// list, and the longest waiting sample that fits is the last bit before some slot.
 struct Queue<'a> {
     lens: &'a [u32],
-    is_taken: Vec<bool>,
+    /// For each sample, its length above its inverted number, sorted. Of equally long samples the
+    /// oldest is then the last.
+    sorted: Vec<u64>,
+    /// Each sample's slot in that list.
+    slots: Vec<u32>,
+    /// Each different length, rising, with its first slot. Searching these stays in the cache.
+    first_slots: Vec<(u32, u32)>,
+    waiting: Slots,
     /// The first sample that has not been taken.
     oldest: usize,
     /// The first sample that has not started to wait.
     arrived: usize,
-    /// A [word](Queue::word) for each waiting sample, sorted.
-    waiting: Vec<u64>,
 }
 
 impl Queue<'_> {
     fn new(lens: &[u32]) -> Queue<'_> {
+        let mut sorted = Vec::with_capacity(lens.len());
+        for (number, &len) in lens.iter().enumerate() {
+            sorted.push((u64::from(len) << u32::BITS) | u64::from(!(number as u32)));
+        }
+        sorted.sort_unstable();
+        let mut slots = vec![0; lens.len()];
+        let mut first_slots = Vec::new();
+        let mut previous_len = 0;
+        for (slot, &word) in sorted.iter().enumerate() {
+            slots[!(word as u32) as usize] = slot as u32;
+            let len = (word >> u32::BITS) as u32;
+            if len != previous_len {
+                first_slots.push((len, slot as u32));
+                previous_len = len;
+            }
+        }
+
         let arrived = lens.len().min(WAITING);
-        let mut queue = Queue {
+        let mut waiting = Slots::new(lens.len());
+        for &slot in &slots[..arrived] {
+            waiting.insert(slot);
+        }
+        Queue {
             lens,
-            is_taken: vec![false; lens.len()],
+            sorted,
+            slots,
+            first_slots,
+            waiting,
             oldest: 0,
             arrived,
-            waiting: Vec::new(),
-        };
-        queue.waiting = (0..arrived).map(|at| queue.word(at as u32)).collect();
-        queue.waiting.sort_unstable();
-        queue
+        }
     }
 
     fn len(&self, number: u32) -> u64 {
         u64::from(self.lens[number as usize])
-    }
-
-    /// The length above the inverted number. Of all words up to some length, the largest is then
-    /// that of the longest and oldest sample.
-    fn word(&self, number: u32) -> u64 {
-        (self.len(number) << u32::BITS) | u64::from(!number)
     }
 
     fn oldest(&self) -> Option<u32> {
@@ -99,46 +122,28 @@ impl Queue<'_> {
     }
 
     fn longest_within(&self, room: u64) -> Option<u32> {
-        let fitting = self
-            .waiting
-            .partition_point(|&word| word >> u32::BITS <= room);
-        let word = self.waiting[..fitting].last()?;
-        Some(!(*word as u32))
+        let too_long = self
+            .first_slots
+            .partition_point(|&(len, _)| u64::from(len) <= room);
+        let fitting = match self.first_slots.get(too_long) {
+            Some(&(_, slot)) => slot as usize,
+            None => self.sorted.len(),
+        };
+        let slot = self.waiting.last_before(fitting)?;
+        Some(!(self.sorted[slot] as u32))
     }
 
     /// Takes a waiting sample, lets the next one wait, and gives the length of the first.
     fn take(&mut self, number: u32) -> u64 {
-        let taken = self.rank_of(number);
-        if self.arrived < self.lens.len() {
-            self.replace(taken, self.arrived as u32);
+        self.waiting.remove(self.slots[number as usize]);
+        if let Some(&slot) = self.slots.get(self.arrived) {
+            self.waiting.insert(slot);
             self.arrived += 1;
-        } else {
-            self.waiting.remove(taken);
         }
-
-        self.is_taken[number as usize] = true;
-        while self.is_taken.get(self.oldest) == Some(&true) {
+        while self.oldest < self.arrived && !self.waiting.contains(self.slots[self.oldest]) {
             self.oldest += 1;
         }
         self.len(number)
-    }
-
-    /// How many of the waiting words are below a sample's.
-    fn rank_of(&self, number: u32) -> usize {
-        let word = self.word(number);
-        self.waiting.partition_point(|&other| other < word)
-    }
-
-    /// Drops the word at one rank and adds a sample's, moving only those between the two.
-    fn replace(&mut self, dropped: usize, number: u32) {
-        let mut added = self.rank_of(number);
-        if added > dropped {
-            self.waiting.copy_within(dropped + 1..added, dropped);
-            added -= 1;
-        } else {
-            self.waiting.copy_within(added..dropped, added + 1);
-        }
-        self.waiting[added] = self.word(number);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Mixtures, files, windows, ramps and the token budgets that keep the order.
 
 mod chains;
+mod differential;
 mod files;
 mod mixtures;
 mod pinned;

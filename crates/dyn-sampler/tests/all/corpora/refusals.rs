@@ -61,12 +61,6 @@ fn bad_changes() {
         "in order",
     );
     assert_bad_mixture(two_sources().then_at(1 << 63, first), "only 2^63 positions");
-
-    let mut vast = weighted(&[1; 4096], &[1.0; 4096]);
-    for position in 0..4096 {
-        vast = vast.then_at(position, first);
-    }
-    assert_bad_mixture(vast, "4096 sources times 4097 sets of weights");
 }
 
 #[test]

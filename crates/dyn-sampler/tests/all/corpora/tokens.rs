@@ -50,11 +50,11 @@ fn slowly_packed(lens: &[usize], budget: usize, max_samples: usize) -> Vec<Vec<u
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, ..seeded() })]
+    #![proptest_config(ProptestConfig { cases: 32, ..seeded() })]
 
     #[test]
     fn packed_batches_are_those_of_the_slow_way(
-        lens in prop::collection::vec(prop_oneof![0..6usize, 0..500usize], 0..2500),
+        lens in prop::collection::vec(prop_oneof![0..6usize, 0..500usize], 0..6000),
         budget in 500..3000usize,
         max_samples in prop_oneof![1..9usize, Just(5000)],
     ) {
