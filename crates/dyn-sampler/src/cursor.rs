@@ -8,7 +8,7 @@ use crate::error::ensure;
 use crate::position::{MAX_EARLIER_CUTS, OpenChunk, Position};
 use crate::saved::{self, Identity};
 
-/// What has been trained on. It is the same on every rank, takes 55 to 100 bytes, and loads in
+/// What has been trained on. It is the same on every rank, takes 55 to about 100 bytes, and loads in
 /// every later release.
 ///
 /// Get one from [`Step::resume_at`](crate::Step::resume_at) after training on a step, so that steps

@@ -13,7 +13,9 @@
 //! │   ├── "turns", step         which shard takes which part of a mixture's step
 //! │   ├── "step", step          for the caller, from `Step::key`
 //! │   └── "sample", index       for the caller, from `Step::sample_key`
+//! ├── "step", position          for the caller, from a mixture's `Step::key`
 //! └── "source", name
+//!     ├── "team", position      the turns of the team that it leads in a phase
 //!     ├── pass                  the order of one pass over a mixture's source
 //!     └── "sample", pass, index in the source      for the caller
 //! ```
@@ -62,6 +64,11 @@ impl EpochKeys {
     }
 }
 
+/// The key of a mixture's step. Its epochs may change in length, so it goes by the run's position.
+pub(crate) fn mixture_step_key(sampler_key: Key, position: u64) -> Key {
+    sampler_key.child("step").child(position)
+}
+
 /// The keys of one of a mixture's sources.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct SourceKeys {
@@ -82,6 +89,10 @@ impl SourceKeys {
 
     pub(crate) fn order(&self, pass: u64) -> Key {
         self.root.child(pass)
+    }
+
+    pub(crate) fn team(&self, phase_start: u64) -> Key {
+        self.root.child("team").child(phase_start)
     }
 
     pub(crate) fn sample(&self, pass: u64, index_in_source: u64) -> Key {

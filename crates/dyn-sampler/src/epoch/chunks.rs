@@ -22,7 +22,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::keys::EpochKeys;
 use crate::order::Order;
@@ -38,8 +38,11 @@ const CHUNK_LEN: u64 = 1 << 16;
 /// Free: the positions that are read at first, where a chunk may end early. Each read doubles it.
 const FIRST_READ: u64 = 256;
 
-/// Free: how many of the latest chunks are kept. Near the end of one, steps also need the next.
-const KEPT_CHUNKS: usize = 2;
+/// Free: the fewest of the latest chunks that are kept. Near the end of one, steps need the next.
+const MIN_KEPT_CHUNKS: usize = 2;
+
+/// Free: more are kept where a step spans them, up to this many samples.
+const MAX_KEPT_SAMPLES: usize = 1 << 22;
 
 /// The batches from some chunk to the end of the epoch.
 pub(super) struct Chunks {
@@ -50,6 +53,8 @@ pub(super) struct Chunks {
     /// What earlier samplers took from the first chunk.
     earlier: Vec<EarlierCut>,
     index: Mutex<Index>,
+    /// The epoch's first chunk, once a tail has been filled from it.
+    first: OnceLock<Chunk>,
 }
 
 /// What is known so far.
@@ -57,6 +62,8 @@ struct Index {
     /// The start of each chunk that has been cut, and then that of the next or the epoch's end.
     starts: Vec<Start>,
     kept: VecDeque<Arc<Chunk>>,
+    kept_samples: usize,
+    kept_batches: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -87,6 +94,8 @@ impl Chunks {
         let index = Index {
             starts: vec![Start { position, draw: 0 }],
             kept: VecDeque::new(),
+            kept_samples: 0,
+            kept_batches: 0,
         };
         Chunks {
             settings: Arc::clone(settings),
@@ -95,6 +104,7 @@ impl Chunks {
             order,
             earlier,
             index: Mutex::new(index),
+            first: OnceLock::new(),
         }
     }
 
@@ -134,7 +144,7 @@ impl Chunks {
             position: 0,
             draw: 0,
         };
-        let chunk = self.cut(start, &[]);
+        let chunk = self.first.get_or_init(|| self.cut(start, &[]));
         let range = chunk.bounds.range(gap % chunk.bounds.batches());
         chunk.picks.slice(range)
     }
@@ -212,7 +222,7 @@ impl Chunks {
                 position: chunk.positions.end,
                 draw: start.draw + chunk.bounds.batches(),
             });
-            index.keep(Arc::new(chunk));
+            index.keep(Arc::new(chunk), self.settings.shards);
         }
         true
     }
@@ -232,7 +242,7 @@ impl Chunks {
             }
         }
         let chunk = Arc::new(self.cut(start, self.earlier_cuts(start.draw)));
-        index.keep(Arc::clone(&chunk));
+        index.keep(Arc::clone(&chunk), self.settings.shards);
         Some(chunk)
     }
 
@@ -300,11 +310,24 @@ impl Index {
         *self.starts.last().expect("the first start is always there")
     }
 
-    fn keep(&mut self, chunk: Arc<Chunk>) {
-        if self.kept.len() == KEPT_CHUNKS {
+    /// Keeps a chunk, and lets go of the oldest that two steps of `shards` batches do not need.
+    fn keep(&mut self, chunk: Arc<Chunk>, shards: u64) {
+        self.kept_samples += chunk.picks.len();
+        self.kept_batches += chunk.bounds.batches();
+        self.kept.push_back(chunk);
+
+        while self.kept.len() > MIN_KEPT_CHUNKS {
+            // A step may need only one batch of the oldest chunk and one of the newest.
+            let oldest = &self.kept[0];
+            let newest = &self.kept[self.kept.len() - 1];
+            let between = self.kept_batches - oldest.bounds.batches() - newest.bounds.batches();
+            if between < 2 * shards && self.kept_samples <= MAX_KEPT_SAMPLES {
+                return;
+            }
+            self.kept_samples -= oldest.picks.len();
+            self.kept_batches -= oldest.bounds.batches();
             self.kept.pop_front();
         }
-        self.kept.push_back(chunk);
     }
 }
 

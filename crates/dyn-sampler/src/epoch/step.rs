@@ -13,6 +13,7 @@ use crate::Result;
 use crate::batch::{Batch, Sample};
 use crate::cursor::Cursor;
 use crate::error::ensure;
+use crate::keys::mixture_step_key;
 use crate::order::{Corpus, Deal, FileId, Hand, Order, Tail};
 use crate::position::Position;
 use crate::sizes::{Batches, BlockCache, Schedule};
@@ -29,8 +30,8 @@ use crate::sizes::{Batches, BlockCache, Schedule};
 /// // This rank holds two of the four shards.
 /// for shard in 2..4 {
 ///     let dropout_key = step.key().child(shard);
-///     for &sample in step.batch(shard)?.indices() {
-///         let augmentation_key = step.sample_key(sample);
+///     for sample in step.batch(shard)?.samples() {
+///         let augmentation_key = step.key_of(sample);
 ///     }
 /// }
 /// assert_eq!(step.resume_at().samples_left(), 1000 - 4 * 8);
@@ -69,7 +70,14 @@ impl Step {
 
     /// A key of this step's own. Take its child by the shard, never by the rank, for dropout.
     pub fn key(&self) -> Key {
-        self.plan.keys.step(self.index())
+        let settings = &self.plan.settings;
+        match &settings.corpus {
+            Corpus::Dataset { .. } => self.plan.keys.step(self.index()),
+            Corpus::Mixture(mix) => {
+                let position = self.position.in_run(mix.epoch_len, self.position.seen);
+                mixture_step_key(settings.key, position)
+            }
+        }
     }
 
     /// [`Sampler::sample_key`](crate::Sampler::sample_key) in this step's epoch.

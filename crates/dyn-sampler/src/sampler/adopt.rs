@@ -54,10 +54,8 @@ fn moved(cursor: &Cursor, epoch_len: u64) -> Position {
     if epoch_len != cursor.identity.epoch_len {
         position.epoch = cursor.position() / epoch_len;
         position.seen = cursor.position() % epoch_len;
-        // In another epoch, only this index is sure to lie past those that have been used.
-        if position.epoch != cursor.position.epoch || position.step > position.seen {
-            position.step = position.seen;
-        }
+        // The index now only has to be possible, since a mixture's step has its key by position.
+        position.step = position.step.min(position.seen);
     }
     position
 }
@@ -71,8 +69,8 @@ fn take_over(chunk: &OpenChunk, cursor: &Cursor, identity: &Identity) -> Result<
         can_cut_again,
         Mismatch,
         "the cursor is within a chunk that was cut into {}, so only `packed_tokens` or \
-         `padded_tokens` with the same lengths and epochs can adopt it. Any sizing can adopt a \
-         cursor at the start of an epoch",
+         `padded_tokens` with the same lengths and epochs can adopt it. At the start of an \
+         epoch there is no such chunk",
         cursor.identity.sizing
     );
 

@@ -25,8 +25,8 @@ const MAX_HEADS: u64 = 1 << 32;
 ///
 /// As a sampler's only dataset, it gives each shard almost its own files, on any number of shards.
 /// For that, make `max_open` several times the number of shards, or best an even multiple of it.
-/// In a [`Mixture`](crate::Mixture) or under a token budget the limit holds, but any shard may read
-/// any open file.
+/// In a [`Mixture`](crate::Mixture), under a token budget, or where each shard draws its own size,
+/// the limit holds, but the shards share the open files.
 ///
 /// ```
 /// use dyn_sampler::{Files, Key, Sampler, Sizing};
@@ -91,8 +91,8 @@ impl Files {
     }
 
     /// Turn this off for a format that is read from front to back, such as a tar archive. The files
-    /// still come in a new order in each epoch. Up to `max_open` of them are also entered part-way,
-    /// by a second reader.
+    /// still come in a new order in each epoch. There are `max_open` readers, and each may enter
+    /// one file part-way. A token budget refuses this.
     #[must_use]
     pub fn shuffle_within(self, shuffle_within: bool) -> Files {
         Files {
@@ -176,17 +176,24 @@ impl Reading {
         let mut heads = max_open;
         let mut chunk_limit = None;
 
-        // All the files of a chunk are in use together. Frozen: the heads hold half of the limit,
-        // and the other half is for the files that they move on to within a chunk.
-        if in_chunks && files.count() as u64 > max_open {
+        if in_chunks {
             ensure!(
-                max_open >= 2,
+                files.shuffle_within,
+                InvalidInput,
+                "a token budget rearranges samples, so it cannot keep `shuffle_within(false)`"
+            );
+            ensure!(
+                max_open >= 2 || files.count() <= 1,
                 InvalidInput,
                 "a token budget's batches run on from one file into the next, so it needs a limit \
                  of at least 2 open files, not 1"
             );
-            heads = max_open / 2;
-            chunk_limit = Some(2 * heads);
+            // All the files of a chunk are in use together. Frozen: the heads hold half of the
+            // limit, and the other half is for the files that they move on to within a chunk.
+            heads = (max_open / 2).max(1);
+            if files.count() as u64 > 2 * heads {
+                chunk_limit = Some(2 * heads);
+            }
         }
 
         Ok(Reading {

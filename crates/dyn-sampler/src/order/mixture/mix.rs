@@ -61,12 +61,8 @@ impl Mix {
             };
             let mut tickets = Tickets::new(len);
             let arrivals = tickets.arriving(position - phase.start);
-            phase.tree.route(arrivals, &mut |source, run| {
-                writer.write(
-                    source,
-                    phase.count_at_start(source) + run.first,
-                    run.tickets,
-                );
+            phase.route(arrivals, |source, count, run| {
+                writer.write(source, count, run)
             });
             position += len;
         }

@@ -1,13 +1,14 @@
 //! Mixtures: the public description, and its checks.
 //!
 //! [`weights`] turns the caller's numbers into integers. A [`tree`] shares positions among the
-//! [`sources`] by one set of those, and [`phases`] goes from one tree to the next. [`mix`] puts
-//! them together to list samples.
+//! [`sources`] by one set of those, with many of one weight as [`teams`], and [`phases`] goes from
+//! one tree to the next. [`mix`] puts them together to list samples.
 
 mod mix;
 mod phases;
 mod read_ahead;
 mod sources;
+mod teams;
 mod tree;
 mod weights;
 
@@ -43,6 +44,9 @@ const MAX_BUDGET_EPOCH_LEN: u64 = u32::MAX as u64;
 /// The mixture is one endless order, and a *position* counts samples along it from the start of
 /// the run. Under fixed weights, every prefix is within 2 samples of each source's share. A source
 /// gives all its samples before it repeats one, and each such *pass* has a new order and new keys.
+///
+/// Exact shares leave little to chance. The key shuffles each source's samples, and the turns of
+/// eight or more sources of one weight. Other sources take turns in a regular pattern.
 ///
 /// A batch's indices number the sources end to end, as they were added. Nothing else depends on
 /// that order: a source is known by its name.
@@ -159,7 +163,7 @@ impl Mixture {
     ///
     /// A change never alters an earlier position. So a run may resume with more changes, and more
     /// sources, from its cursor's [`settled`](crate::Cursor::settled) position on. Keep them in the
-    /// mixture for every later resume, since they are then part of the past.
+    /// mixture for every later resume, with the very same numbers, since they are then the past.
     ///
     /// ```
     /// use dyn_sampler::{Key, Mixture, Sampler, Sizing};
@@ -193,6 +197,9 @@ impl Mixture {
 
     /// Ends an epoch after every `len` samples. Each goes on where the last one stopped, so a
     /// source's passes and the changes of weights run on through the epochs.
+    ///
+    /// [`Tail::Drop`](crate::Tail::Drop) skips an epoch's last positions, which may be the turns of
+    /// the same rare sources every time. An endless mixture has full steps and loses nothing.
     pub fn epoch_len(self, len: u64) -> Mixture {
         Mixture {
             epoch_len: EpochLen::Set(len),
@@ -204,6 +211,7 @@ impl Mixture {
     ///
     /// A token budget can count its steps only by cutting them. Under one, an endless mixture has
     /// epochs of 2^24 samples, each with a [tail](crate::Tail).
+    /// [`Sampler::steps`](crate::Sampler::steps) goes through them without counting ahead.
     pub fn endless(self) -> Mixture {
         Mixture {
             epoch_len: EpochLen::Endless,

@@ -16,11 +16,13 @@
 use std::ops::Range;
 
 use super::sources::Sources;
+use super::teams::Teams;
 use super::tree::{DEBT_BITS, Tree};
 use super::weights::to_lowest_terms;
 use crate::Result;
 use crate::error::ensure;
 use crate::order::corpus::MAX_POSITIONS;
+use crate::order::fork::{Branch, Ticket};
 
 /// All the phases, in order. The first starts at position 0.
 #[derive(Debug)]
@@ -33,16 +35,68 @@ pub(crate) struct Phase {
     pub(crate) start: u64,
     /// Each source's weight, in lowest terms.
     pub(crate) weights: Vec<u64>,
-    pub(super) tree: Tree,
+    tree: Tree,
+    teams: Teams,
     /// Each source's count before the start. It is empty in the first phase, where all are 0.
     counts: Vec<u64>,
 }
 
 impl Phase {
+    /// `debts` and `counts` are each source's at the start.
+    fn new(
+        sources: &Sources,
+        start: u64,
+        weights: Vec<u64>,
+        debts: &[i128],
+        counts: Vec<u64>,
+    ) -> Phase {
+        let teams = Teams::new(sources, start, &weights, debts);
+        let mut leaf_weights = weights.clone();
+        let mut leaf_debts = debts.to_vec();
+        teams.merge(&mut leaf_weights, &mut leaf_debts);
+        Phase {
+            start,
+            weights,
+            tree: Tree::new(sources.by_name(), &leaf_weights, &leaf_debts),
+            teams,
+            counts,
+        }
+    }
+
     /// How many of a source's samples come before this phase.
     #[inline]
-    pub(super) fn count_at_start(&self, source: usize) -> u64 {
+    fn count_at_start(&self, source: usize) -> u64 {
         self.counts.get(source).copied().unwrap_or(0)
+    }
+
+    /// Gives `visit` each source that gets any of these arrivals, with its count before the first
+    /// of them, and their tickets.
+    pub(super) fn route(&self, arrivals: Branch<'_>, mut visit: impl FnMut(usize, u64, &[Ticket])) {
+        self.tree.route(arrivals, &mut |leaf, run| {
+            let Some((team, _)) = self.teams.of(leaf) else {
+                return visit(leaf, self.count_at_start(leaf) + run.first, run.tickets);
+            };
+            team.route(&run, &mut |source, first, tickets| {
+                visit(source, self.count_at_start(source) + first, tickets);
+            });
+        });
+    }
+
+    /// How many of this phase's first `arrivals` a source gets.
+    fn count(&self, source: usize, arrivals: u64) -> u64 {
+        match self.teams.of(source) {
+            Some((team, member)) => team.count(member, self.tree.count(team.captain(), arrivals)),
+            None => self.tree.count(source, arrivals),
+        }
+    }
+
+    /// The arrival that gives a source its sample `number` of this phase, if one under 2^64 does.
+    fn arrival_of(&self, source: usize, number: u64) -> Option<u64> {
+        let Some((team, member)) = self.teams.of(source) else {
+            return self.tree.arrival_of(source, number);
+        };
+        let of_team = team.arrival_of(member, number)?;
+        self.tree.arrival_of(team.captain(), of_team)
     }
 }
 
@@ -83,7 +137,7 @@ impl Phases {
     pub(crate) fn count_before(&self, source: usize, position: u64) -> u64 {
         let position = position.min(MAX_POSITIONS);
         let (phase, _) = self.at(position);
-        phase.count_at_start(source) + phase.tree.count(source, position - phase.start)
+        phase.count_at_start(source) + phase.count(source, position - phase.start)
     }
 
     /// The source's position that has `count` of its others before it, if there ever is one.
@@ -95,7 +149,7 @@ impl Phases {
         let phase = &self.list[next - 1];
 
         let count_in_phase = count - phase.count_at_start(source);
-        let arrival = phase.tree.arrival_of(source, count_in_phase)?;
+        let arrival = phase.arrival_of(source, count_in_phase)?;
         let position = phase.start.saturating_add(arrival);
         (position < MAX_POSITIONS).then_some(position)
     }
@@ -142,12 +196,7 @@ impl PhasesBuilder<'_> {
                 Some(previous) => close(previous, start, &mut debts),
                 None => Vec::new(),
             };
-            list.push(Phase {
-                start,
-                tree: Tree::new(self.sources.by_name(), &weights, &debts),
-                weights,
-                counts,
-            });
+            list.push(Phase::new(self.sources, start, weights, &debts, counts));
         }
         Phases { list }
     }
@@ -159,6 +208,7 @@ fn close(phase: &Phase, end: u64, debts: &mut [i128]) -> Vec<u64> {
     let total = i128::from(phase.weights.iter().sum::<u64>());
     let mut counts = vec![0; debts.len()];
     phase.tree.add_counts(len, &mut counts);
+    phase.teams.share_counts(&mut counts);
 
     for (source, count) in counts.iter_mut().enumerate() {
         // Both terms are in units of one `total`th of a sample. They may be vast, but they differ

@@ -143,6 +143,11 @@ impl Sources {
         entry.dataset.pass(key)
     }
 
+    /// The key of the team that a source leads in the phase at `start`, if there is a shuffle.
+    pub(super) fn team_key(&self, captain: usize, start: u64) -> Option<Key> {
+        self.shuffle.then(|| self.list[captain].keys.team(start))
+    }
+
     /// The key of a sample in one pass over its source.
     pub(crate) fn sample_key(&self, pass: u64, sample: usize) -> Key {
         let source = self.source_of(sample);

@@ -79,7 +79,7 @@ impl Tokens {
             .collect();
         match limits.counting {
             Counting::Packed => packed::cut(&lens, limits),
-            Counting::Padded => padded::cut(picks, &lens, limits, key),
+            Counting::Padded => padded::cut(&lens, &picks.origins, limits, key),
         }
     }
 }

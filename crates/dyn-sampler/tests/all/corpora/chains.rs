@@ -4,7 +4,7 @@ use dyn_sampler::{Batch, Cursor, Key, Mixture, Pool, Sampler, SamplerBuilder, Si
 use proptest::prelude::*;
 use test_support::seeded;
 
-use super::reference::{Drawn, Store, mixed_order, name, stores};
+use super::reference::{Drawn, Store, mixed_order, name, source_counts, stores, weights};
 use crate::{batches, reloaded};
 
 /// No sample has more tokens than this, and no budget has fewer.
@@ -50,9 +50,7 @@ fn legs(sources: usize, under_budget: bool) -> impl Strategy<Value = Vec<Leg>> {
         vec![Kind::Fixed, Kind::Ramp, Kind::Drawn, Kind::DrawnPerShard]
     };
     let sizing = (prop::sample::select(kinds), 1..7usize);
-    let weights = prop::collection::vec(prop_oneof![Just(0), 0..10u32], sources)
-        .prop_filter("no weight", |weights| weights.iter().any(|&it| it > 0));
-    let change = (prop_oneof![Just(0), 0..30u64], weights);
+    let change = (prop_oneof![Just(0), 0..30u64], weights(sources));
     let tails = prop::sample::select(vec![Tail::Keep, Tail::Keep, Tail::Fill, Tail::Drop]);
 
     let fields = (
@@ -79,10 +77,10 @@ fn legs(sources: usize, under_budget: bool) -> impl Strategy<Value = Vec<Leg>> {
 }
 
 fn cases() -> impl Strategy<Value = Case> {
-    (1..6usize, any::<bool>()).prop_flat_map(|(sources, under_budget)| {
+    (source_counts(), any::<bool>()).prop_flat_map(|(sources, under_budget)| {
         let fields = (
             any::<u64>(),
-            prop::collection::vec(stores(), sources),
+            prop::collection::vec(stores(under_budget), sources),
             prop::bool::weighted(0.7),
             prop::option::of(1..300u64),
             legs(sources, under_budget),

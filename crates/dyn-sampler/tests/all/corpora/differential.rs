@@ -18,11 +18,12 @@ fn random_mixture(dice: &mut Dice) -> (Mixture, usize) {
     } else {
         Mixture::by_weights().epoch_len(dice.number(1..=3000))
     };
+    let has_ties = dice.one_in(3);
     let mut samples = 0;
     let mut later_weights = Vec::new();
-    for source in 0..dice.size(1..=12) {
+    for source in 0..dice.size(1..=20) {
         let name = source.to_string();
-        let amount = dice.real(0.0..3.0);
+        let amount = if has_ties { 1.0 } else { dice.real(0.0..3.0) };
         later_weights.push((name.clone(), dice.real(0.0..1.0) * dice.pick(&[1.0, 1e-3])));
 
         let sizes: Vec<usize> = (0..dice.size(1..=60)).map(|_| dice.size(1..=9)).collect();
@@ -30,7 +31,7 @@ fn random_mixture(dice: &mut Dice) -> (Mixture, usize) {
         samples += len;
         mixture = if dice.one_in(3) {
             let files = Files::new(&sizes, dice.size(2..=70)).unwrap();
-            mixture.source_in_files(name, files.shuffle_within(!dice.one_in(4)), amount)
+            mixture.source_in_files(name, files, amount)
         } else {
             mixture.source(name, len, amount)
         };

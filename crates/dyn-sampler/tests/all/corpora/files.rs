@@ -22,7 +22,7 @@ fn check_limit(store: &Store, max_open: usize, seed: u64, shuffle: bool) -> Resu
         .map(|sample| sample * sample % 11)
         .collect();
     let mut sizings = vec![Sizing::fixed(1)];
-    if max_open > 1 {
+    if max_open > 1 && store.shuffle_within {
         sizings.push(Sizing::packed_tokens(&lens, 30));
         sizings.push(Sizing::padded_tokens(&lens, 30));
     }
@@ -46,7 +46,7 @@ proptest! {
 
     #[test]
     fn every_sample_comes_once_with_few_files_in_use(
-        store in stores(),
+        store in stores(false),
         max_open in prop_oneof![1..6usize, 1..100usize],
         seed: u64,
         shuffle in prop::bool::weighted(0.9),
@@ -150,7 +150,7 @@ fn each_source_of_a_mixture_keeps_its_own_limit() -> Result<()> {
 }
 
 #[test]
-fn a_file_that_is_read_in_order_has_at_most_two_readers() -> Result<()> {
+fn each_reader_enters_at_most_one_file_part_way() -> Result<()> {
     let files = Files::new(&[50; 40], 6)?.shuffle_within(false);
     let mixture = Mixture::by_repeats().source_in_files("tar", files.clone(), 1.0);
 
@@ -164,5 +164,23 @@ fn a_file_that_is_read_in_order_has_at_most_two_readers() -> Result<()> {
     }
     assert!(entries_part_way <= 6);
     assert!(!is_read.contains(&false));
+    Ok(())
+}
+
+#[test]
+fn a_token_budget_adopts_files_at_twice_the_limit() -> Result<()> {
+    let key = Key::new(SEED);
+    for max_open in [3, 64, 500] {
+        let files = Files::new(&[5; 100], max_open)?;
+        let fixed = Sampler::over_files(key, files, Sizing::fixed(8)).build()?;
+        let first = fixed.epoch(0).get(0).unwrap();
+
+        let files = Files::new(&[5; 100], 2 * max_open)?;
+        let sizing = Sizing::packed_tokens(&[1; 500], 9);
+        let packed = Sampler::over_files(key, files, sizing).build()?;
+        let rest = packed.rest_of_epoch(&packed.adopt(&first.resume_at())?)?;
+        let all = crate::samples([first].into_iter().chain(rest), 1);
+        assert_eq!(sorted(all), Vec::from_iter(0..500));
+    }
     Ok(())
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use dyn_sampler::{Key, Mixture, Result, Sampler, Sizing};
+use dyn_sampler::{Key, Mixture, Result, Sampler, Sizing, Tail};
 use proptest::prelude::*;
 use test_support::seeded;
 
-use super::reference::{Store, mixed_order, name, stores};
+use super::reference::{Store, mixed_order, name, source_counts, stores, weights};
 use super::{SEED, order_of, over, real_samples, weighted};
 
 /// The furthest that any source is from its share, over the first `len` prefixes.
@@ -65,15 +65,14 @@ fn check_answers(stores: &[Store], phases: &[(u64, Vec<u32>)]) -> Result<()> {
 }
 
 fn stores_and_phases() -> impl Strategy<Value = (Vec<Store>, Vec<(u64, Vec<u32>)>)> {
-    (1..6usize).prop_flat_map(|sources| {
-        let weights = prop::collection::vec(0..6u32, sources)
-            .prop_filter("no weight", |weights| weights.iter().any(|&it| it > 0));
-        let phases = prop::collection::vec((0..300u64, weights), 1..8).prop_map(|mut phases| {
-            phases.sort();
-            phases[0].0 = 0;
-            phases
-        });
-        (prop::collection::vec(stores(), sources), phases)
+    source_counts().prop_flat_map(|sources| {
+        let phases =
+            prop::collection::vec((0..300u64, weights(sources)), 1..8).prop_map(|mut phases| {
+                phases.sort();
+                phases[0].0 = 0;
+                phases
+            });
+        (prop::collection::vec(stores(false), sources), phases)
     })
 }
 
@@ -243,6 +242,8 @@ fn a_cursor_moves_between_epochs_of_other_lengths() -> Result<()> {
     let order = order_of(mixture.clone(), 200);
     let first = over(mixture.clone().epoch_len(40), Sizing::fixed(5)).build()?;
     let cursor = first.epoch(2).get(2).unwrap().resume_at();
+    let earlier = first.steps(&first.start())?.take(19);
+    let used_keys: Vec<Key> = earlier.map(|step| step.key()).collect();
 
     for other in [
         mixture.clone().epoch_len(7),
@@ -252,6 +253,12 @@ fn a_cursor_moves_between_epochs_of_other_lengths() -> Result<()> {
         let sampler = over(other, Sizing::fixed(5)).build()?;
         assert!(sampler.steps(&cursor).is_err());
         let steps = sampler.steps(&crate::reloaded(&sampler.adopt(&cursor)?))?;
+        assert!(
+            steps
+                .clone()
+                .take(50)
+                .all(|it| !used_keys.contains(&it.key()))
+        );
         let samples: Vec<_> = steps
             .flat_map(|step| real_samples(&step, 1))
             .take(105)
@@ -275,5 +282,46 @@ fn threads_that_share_a_sampler_get_the_same_batches() -> Result<()> {
             });
         }
     });
+    Ok(())
+}
+
+#[test]
+fn equal_classes_meet_each_other_and_none_is_always_dropped() -> Result<()> {
+    let mut mixture = Mixture::by_repeats();
+    for class in 0..200 {
+        mixture = mixture.source(format!("{class:03}"), 1, 1.0);
+    }
+    let sampler = over(mixture, Sizing::fixed(16)).tail(Tail::Drop).build()?;
+
+    let mut times = [0; 200];
+    let mut met_by_first = BTreeSet::new();
+    for step in sampler.steps_until(&sampler.start(), 200)? {
+        let classes: Vec<usize> = step.batch(0)?.sources().collect();
+        for &class in &classes {
+            times[class] += 1;
+        }
+        if classes.contains(&0) {
+            met_by_first.extend(classes);
+        }
+    }
+    // Each is dropped from 8 of the 200 epochs, on average.
+    assert!(times.iter().all(|&times| times >= 178), "{times:?}");
+    assert_eq!(met_by_first.len(), 200);
+    Ok(())
+}
+
+#[test]
+fn equal_sources_keep_their_shares_through_many_changes() -> Result<()> {
+    // The first source's weight goes back and forth, and each phase ends within a round.
+    let mut mixture = weighted(&[9; 51], &[1.0; 51]);
+    for phase in 0..600 {
+        let mut named: Vec<_> = (0..51).map(|source| (source.to_string(), 1.0)).collect();
+        named[0].1 = [10.0, 50.0][phase % 2];
+        mixture = mixture.then_at(37 * phase as u64, named);
+    }
+    for source in over(mixture, Sizing::fixed(1)).build()?.sources().skip(1) {
+        let ideal = 300.0 * (37.0 / 60.0 + 37.0 / 100.0);
+        assert!((source.count_before(37 * 600) as f64 - ideal).abs() < 3.0);
+    }
     Ok(())
 }

@@ -87,8 +87,12 @@ fn every_order_of_a_corpus() -> Result<()> {
     let samples = real_samples(&step, 1);
     let passes = samples.iter().map(|sample| (sample.index, sample.pass));
     lines += &pinned_line("far into an endless mixture", passes);
-    let keys = samples.iter().map(|&it| step.key_of(it).to_string());
-    lines += &pinned_line("a mixture's sample keys", keys);
+    let keys = samples
+        .iter()
+        .map(|&it| step.key_of(it))
+        .chain([step.key()]);
+    let keys = keys.map(|key| key.to_string());
+    lines += &pinned_line("a mixture's sample and step keys", keys);
 
     let mut offsets = vec![0];
     for len in many {

@@ -16,19 +16,31 @@ pub(super) struct Store {
 }
 
 /// Stores that have at least one sample.
-pub(super) fn stores() -> impl Strategy<Value = Store> {
+pub(super) fn stores(under_budget: bool) -> impl Strategy<Value = Store> {
     let few_files = prop::collection::vec(0..20usize, 1..6);
     let many_files = prop::collection::vec(0..5usize, 1..120);
     let max_open = prop::option::of(prop_oneof![2..9usize, 2..80usize]);
     let fields = (prop_oneof![few_files, many_files], max_open, any::<bool>());
-    fields.prop_map(|(mut file_sizes, max_open, shuffle_within)| {
+    fields.prop_map(move |(mut file_sizes, max_open, shuffle_within)| {
         file_sizes[0] += 1;
         Store {
             file_sizes,
             max_open,
-            shuffle_within,
+            shuffle_within: shuffle_within || under_budget,
         }
     })
+}
+
+/// Weights for some sources, of which one at least is positive. Many sources get many ties.
+pub(super) fn weights(sources: usize) -> impl Strategy<Value = Vec<u32>> {
+    let ties = if sources < 8 { 1 } else { 12 };
+    let weight = prop_oneof![1 => Just(0), 2 => 0..10u32, ties => Just(2)];
+    prop::collection::vec(weight, sources)
+        .prop_filter("no weight", |weights| weights.iter().any(|&it| it > 0))
+}
+
+pub(super) fn source_counts() -> impl Strategy<Value = usize> {
+    prop_oneof![3 => 1..6usize, 1 => 9..30usize]
 }
 
 fn permuted(key: Key, len: usize) -> Vec<usize> {
@@ -58,8 +70,7 @@ impl Store {
         let Some(max_open) = self.max_open else {
             return permuted(key, self.len());
         };
-        let is_halved = under_budget && self.file_sizes.len() > max_open;
-        let heads = if is_halved { max_open / 2 } else { max_open };
+        let heads = if under_budget { max_open / 2 } else { max_open };
         let heads = heads.min(self.len());
         let turns: Vec<usize> = (0..self.len()).map(|at| head_at(at, heads)).collect();
 
@@ -146,7 +157,7 @@ pub(super) fn mixed_order(
     let mut passes = vec![0; stores.len()];
     let mut left_of_pass = vec![VecDeque::new(); stores.len()];
     let mut order = Vec::new();
-    for source in source_at_each_position(phases, len) {
+    for source in source_at_each_position(key, phases, len) {
         if left_of_pass[source].is_empty() {
             let source_key = key.child("source").child(name(source).as_str());
             let pass_key = source_key.child(passes[source]);
@@ -162,7 +173,7 @@ pub(super) fn mixed_order(
 /// One sample, in the fixed point of the debts.
 const ONE: i128 = 1 << 32;
 
-fn source_at_each_position(phases: &[(u64, Vec<u32>)], len: u64) -> Vec<usize> {
+fn source_at_each_position(key: Key, phases: &[(u64, Vec<u32>)], len: u64) -> Vec<usize> {
     let mut weights = vec![0; phases[0].1.len()];
     let mut debts = vec![0; weights.len()];
     let mut sources = Vec::new();
@@ -176,7 +187,7 @@ fn source_at_each_position(phases: &[(u64, Vec<u32>)], len: u64) -> Vec<usize> {
             add_debts(&mut debts, &weights, &sources[phase_start..]);
             phase_start = sources.len();
             weights = current;
-            tree = Some(huffman_tree(&weights, &debts));
+            tree = Some(huffman_tree(leaves(key, position, &weights, &debts)));
         }
         sources.push(tree.as_mut().unwrap().next_source());
     }
@@ -208,22 +219,38 @@ struct Node {
     weight: i128,
     debt: i128,
     arrivals: i128,
-    /// A leaf has a source and no sides.
-    source: usize,
+    /// A leaf has one source or a team of them, and no sides.
+    sources: Vec<usize>,
+    team_key: Key,
     sides: Vec<Node>,
 }
 
-fn huffman_tree(weights: &[i128], debts: &[i128]) -> Node {
-    let mut nodes = Vec::new();
+/// The leaves of the phase at `start`, in the order of their first sources.
+fn leaves(key: Key, start: u64, weights: &[i128], debts: &[i128]) -> Vec<Node> {
+    let mut leaves = Vec::new();
     for source in (0..weights.len()).filter(|&source| weights[source] > 0) {
-        nodes.push(Node {
-            weight: weights[source],
-            debt: debts[source],
+        let mut sources = Vec::from_iter(0..weights.len());
+        sources.retain(|&it| weights[it] == weights[source] && debts[it] == debts[source]);
+        if sources.len() < 8 {
+            sources = vec![source];
+        }
+        if sources[0] != source {
+            continue;
+        }
+        let source_key = key.child("source").child(name(source).as_str());
+        leaves.push(Node {
+            weight: weights[source] * sources.len() as i128,
+            debt: debts[source] * sources.len() as i128,
             arrivals: 0,
-            source,
+            sources,
+            team_key: source_key.child("team").child(start),
             sides: Vec::new(),
         });
     }
+    leaves
+}
+
+fn huffman_tree(mut nodes: Vec<Node>) -> Node {
     while nodes.len() > 1 {
         // The sort is stable, so of equal weights the oldest is taken.
         nodes.sort_by_key(|node| node.weight);
@@ -232,7 +259,8 @@ fn huffman_tree(weights: &[i128], debts: &[i128]) -> Node {
             weight: sides[0].weight + sides[1].weight,
             debt: sides[0].debt + sides[1].debt,
             arrivals: 0,
-            source: usize::MAX,
+            sources: Vec::new(),
+            team_key: Key::new(0),
             sides,
         });
     }
@@ -243,7 +271,10 @@ impl Node {
     fn next_source(&mut self) -> usize {
         self.arrivals += 1;
         let [left, right] = &mut self.sides[..] else {
-            return self.source;
+            let earlier = self.arrivals as usize - 1;
+            let members = self.sources.len();
+            let round = permuted(self.team_key.child(earlier / members), members);
+            return self.sources[round[earlier % members]];
         };
         let owed = (left.debt * self.weight - self.debt * left.weight).div_euclid(ONE);
         let due = (self.arrivals * left.weight + self.weight / 2 + owed).div_euclid(self.weight);

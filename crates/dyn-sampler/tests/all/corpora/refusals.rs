@@ -111,6 +111,9 @@ fn bad_files() -> Result<()> {
         let builder = Sampler::over_files(Key::new(SEED), files.clone(), sizing);
         assert_refused(builder.build(), message);
     }
+    let in_order = Files::new(&[5, 5], 4)?.shuffle_within(false);
+    let builder = Sampler::over_files(Key::new(0), in_order, Sizing::packed_tokens(&[1; 10], 9));
+    assert_refused(builder.build(), "cannot keep `shuffle_within(false)`");
     Ok(())
 }
 

@@ -161,20 +161,40 @@ fn packed_batches_are_full_and_hold_both_of_two_tasks() {
 }
 
 #[test]
-fn a_small_mixture_does_not_make_padded_batches_of_copies() -> Result<()> {
-    let lens = random_lens(600, 20..=500);
-    let mixture = weighted(&[400, 200], &[2.0, 1.0]);
-    let sampler = over(mixture, Sizing::padded_tokens(&lens, 4096)).build()?;
+fn small_sources_do_not_make_padded_batches_of_copies() -> Result<()> {
+    // In the second mixture the small source has lengths of its own, so nothing sorts among them.
+    let long_and_rare = [random_lens(200_000, 20..=500), random_lens(50, 1000..=4000)].concat();
+    for (sizes, weights, lens, budget) in [
+        ([400, 200], [2.0, 1.0], random_lens(600, 20..=500), 4096),
+        ([200_000, 50], [0.96, 0.04], long_and_rare, 32_768),
+    ] {
+        let sizing = Sizing::padded_tokens(&lens, budget);
+        let sampler = over(weighted(&sizes, &weights), sizing).build()?;
 
-    let mut samples = 0;
-    let mut different = 0;
-    for batch in epoch_batches(&sampler, 0).take(2000) {
-        samples += batch.len();
-        different += BTreeSet::from_iter(batch).len();
+        let mut draws = 0;
+        let mut different = 0;
+        for mut batch in epoch_batches(&sampler, 0).take(2000) {
+            batch.retain(|&sample| sample >= sizes[0]);
+            draws += batch.len();
+            different += BTreeSet::from_iter(batch).len();
+        }
+        assert!(different * 10 > draws * 8, "{different} of {draws}");
     }
-    assert!(
-        different as f64 > 0.93 * samples as f64,
-        "{different} of {samples}"
-    );
     Ok(())
+}
+
+#[test]
+fn padded_batches_do_not_run_from_short_to_long() {
+    let lens = random_lens(60_000, 1..=2000);
+    let sampler = sampler(&lens, Sizing::padded_tokens(&lens, 16_384));
+    let sizes: Vec<usize> = epoch_batches(&sampler, 0)
+        .map(|batch| batch.len())
+        .collect();
+
+    // In a random list of n numbers about half rise, with a standard deviation of √(n / 12).
+    let rises = sizes.windows(2).filter(|pair| pair[0] < pair[1]).count();
+    let falls = sizes.windows(2).filter(|pair| pair[0] > pair[1]).count();
+    assert!(rises.abs_diff(falls) < 150, "{rises} and {falls}");
+    let in_first_half: usize = sizes[..sizes.len() / 2].iter().sum();
+    assert!(in_first_half.abs_diff(30_000) < 3000, "{in_first_half}");
 }
