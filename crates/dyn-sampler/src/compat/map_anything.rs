@@ -54,7 +54,8 @@ const BYTES_PER_NUMBER: usize = 8;
 #[non_exhaustive]
 pub enum SizeMap {
     /// A dictionary from feature value to size. An absent value means 1, and every size counts
-    /// towards the length, even one that cannot be drawn.
+    /// towards the length, even one that cannot be drawn. So list each value once: a repeated one
+    /// takes its last size, but the earlier size still counts.
     Pairs(Vec<(i64, i64)>),
     /// A function, as its result for each value from 0.
     Table(Vec<i64>),
