@@ -8,7 +8,7 @@
 //! | Module | Releases |
 //! |---|---|
 //! | [`numpy`] | 1.26.4, 2.4.6, 2.5.4 |
-//! | [`torch`] | 2.5.1 to 2.10, 2.13 to 2.16, on the CPU |
+//! | [`torch`] | 2.5.1 to 2.11, 2.12.1 to 2.16, on the CPU; see [`torch::Rules`] |
 //! | [`python`] | CPython 3.11, 3.12 |
 //! | [`energon`] | 7.4.1, and 7.4.0 and earlier |
 //!
@@ -27,7 +27,7 @@
 //!
 //! - **numpy:** other bit generators and distributions, narrower integer dtypes, and `choice`
 //!   without replacement.
-//! - **torch:** `randn`, CUDA generators, and 2.7.0, 2.11 and 2.12, whose rules were not checked.
+//! - **torch:** `randn`, CUDA generators, and 2.12.0, whose rules were not checked.
 //! - **CPython:** `seed` with text, and `gauss` and the other distributions.
 //! - **Energon:** non-ASCII text nested inside a seed argument.
 //!

@@ -6,6 +6,7 @@ use det_rng::compat::energon::{self, Arg, SystemRng, TieRule, Worker, WorkerRng}
 use det_rng::compat::numpy::{self, RandomState, SeedSequence};
 use det_rng::compat::python::Random;
 use det_rng::compat::torch::{self, Rules};
+use det_rng::frame::Format;
 use proptest::prelude::*;
 use sha1::{Digest, Sha1};
 use test_support::{assert_refused, seeded};
@@ -167,14 +168,50 @@ fn torch_versions_name_their_rules() {
     let known = [
         ("2.5.1", Rules::V2_5),
         ("2.6", Rules::V2_6),
-        ("2.7.1", Rules::V2_7),
+        ("2.6.0a0+git1234567", Rules::V2_6),
+        ("2.7+cpu", Rules::V2_7),
+        ("2.7.0", Rules::V2_7),
+        ("2.7.0+rocm6.3", Rules::V2_7),
+        ("2.7.0.post100", Rules::V2_7),
+        ("2.7.1a0+git1234567", Rules::V2_7),
+        ("2.9.1+cpu.cxx11.abi", Rules::V2_7),
         ("2.10.0+cu128", Rules::V2_7),
+        ("2.11.0+cu130", Rules::V2_7),
+        ("2.11.0.dev20251201+cpu", Rules::V2_7),
+        ("2.12", Rules::V2_13),
+        ("2.12.1", Rules::V2_13),
+        ("2.12.1+cu132", Rules::V2_13),
+        ("2.16.0+cpu", Rules::V2_13),
     ];
     for (version, rules) in known {
-        assert_eq!(Rules::for_version(version), Ok(rules));
+        assert_eq!(Rules::for_version(version), Ok(rules), "{version}");
     }
-    for version in ["2.7.0", "2.11.0", "3.0", "", "two"] {
+
+    let on_either_side = ["2.7.0a0+git1234567", "2.12.0.dev20260301+cpu", "2.12.0"];
+    let others = ["2.4.1", "2.17.0", "2.12.", "3.0", "2", "", "two"];
+    for version in on_either_side.into_iter().chain(others) {
         assert_refused(Rules::for_version(version), "not known");
+    }
+}
+
+#[test]
+fn an_impossible_state_in_a_sound_frame_is_damage() {
+    let rng = SystemRng::new(0, Rules::V2_5);
+    let cut_short = (vec![0u8; 8], rng.numpy.state(), rng.python.state());
+    let mut past_the_end = (rng.torch.state(), rng.numpy.state(), rng.python.state());
+    let mut all_zeros = past_the_end.clone();
+    past_the_end.1.2 = 625;
+    all_zeros.2.1.fill(0);
+
+    for (states, cause) in [
+        (cut_short, "not 8"),
+        (past_the_end, "position 625"),
+        (all_zeros, "all zeros"),
+    ] {
+        let bytes = Format::new("sys-rng", 1).write(&(0u8, states)).unwrap();
+        let error = SystemRng::from_bytes(&bytes).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Damaged, "{error}");
+        assert!(error.to_string().contains(cause), "{error}");
     }
 }
 

@@ -843,6 +843,10 @@ fn torch_generators() {
 
         let minor = dice.number(4..=17);
         let rest = dice.pick(&["", ".0", ".1", ".0+cpu", ".1+cu128", "+cpu", ".0a0", "."]);
+        // The digest records a refusal for these, which `compat.rs` tests. A release that no rules
+        // cover stands in for them.
+        let is_unrecorded = matches!((minor, rest), (7, ".0" | ".0+cpu" | "+cpu") | (11 | 12, _));
+        let minor = if is_unrecorded { 4 } else { minor };
         if let Some(rules) = accepted(digest, Rules::for_version(&format!("2.{minor}{rest}"))) {
             digest.add(ALL_RULES.iter().position(|&known| known == rules));
         }

@@ -32,6 +32,12 @@ impl SavedSystemRng {
     }
 }
 
+/// A generator refuses an impossible state as a bad argument, but here it comes from saved bytes.
+fn damaged(cause: Error) -> Error {
+    let message = format!("the saved sys-rng is damaged: {cause}");
+    Error::new(ErrorKind::Damaged, message)
+}
+
 /// torch's generator.
 #[derive(Serialize, Deserialize)]
 pub(super) struct SavedTorch {
@@ -52,7 +58,7 @@ impl SavedTorch {
 
     pub(super) fn load(self) -> Result<torch::Generator> {
         let rules = load_rules(self.rules)?;
-        torch::Generator::from_state(&self.state, rules)
+        torch::Generator::from_state(&self.state, rules).map_err(damaged)
     }
 }
 
@@ -109,6 +115,7 @@ impl SavedNumpy {
             self.has_gauss,
             self.cached_gaussian,
         ))
+        .map_err(damaged)
     }
 }
 
@@ -132,6 +139,6 @@ impl SavedPython {
     }
 
     pub(super) fn load(self) -> Result<Random> {
-        Random::from_state(&(self.version, self.numbers, self.gauss_next))
+        Random::from_state(&(self.version, self.numbers, self.gauss_next)).map_err(damaged)
     }
 }

@@ -83,7 +83,8 @@ impl SystemRng {
     /// Loads what [`SystemRng::to_bytes`] saved.
     ///
     /// # Errors
-    /// If the bytes are not a whole saved `SystemRng`.
+    /// If the bytes are not a whole saved `SystemRng`. A state that its generator cannot be in is
+    /// [damaged](crate::ErrorKind::Damaged).
     pub fn from_bytes(bytes: &[u8]) -> Result<SystemRng> {
         let saved = SavedSystemRng::read(bytes)?;
         Ok(SystemRng {

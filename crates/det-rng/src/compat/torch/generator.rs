@@ -80,7 +80,7 @@ impl Generator {
 
     /// `torch.rand((), dtype=torch.float16)`.
     pub fn rand_f16(&mut self) -> f16 {
-        // Before 2.13 the real has only as many bits as an `f16` holds, so this conversion is
+        // Up to 2.11 the real has only as many bits as an `f16` holds, so this conversion is
         // exact.
         let value = f16::from_f32(self.unit_from_low_bits(self.rules.f16_bits()));
         // Rounding can reach 1, which torch turns into 0.

@@ -9,6 +9,10 @@ use crate::{Error, ErrorKind, Result};
 const LARGE_PERMUTATION: u64 = u32::MAX as u64 / 20;
 
 /// Which releases of torch to follow. Each changed how some call turns words into values.
+///
+/// The rules are checked against the output of 2.5.1, 2.6.0, 2.7.1, 2.8.0, 2.10.0, 2.13.0 and
+/// 2.16.0. Those of the other releases from 2.7 to 2.11, and of 2.12.1, are read in their C++
+/// headers, and not run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Rules {
@@ -16,9 +20,9 @@ pub enum Rules {
     V2_5,
     /// 2.6.0: `randperm` of 214,748,364 or more draws 64 bits for each swap.
     V2_6,
-    /// 2.7.1 to 2.10: `randint` draws 64 bits from a range of 2^28 on, not from 2^32.
+    /// 2.7 to 2.11: `randint` draws 64 bits from a range of 2^28 on, not from 2^32.
     V2_7,
-    /// 2.13 to 2.16: `rand` in f16 and bf16 rounds the f32 value.
+    /// 2.12.1 to 2.16: `rand` in f16 and bf16 rounds the f32 value.
     V2_13,
 }
 
@@ -30,28 +34,35 @@ impl Rules {
     /// use det_rng::compat::torch::Rules;
     ///
     /// assert_eq!(Rules::for_version("2.10.0+cu128"), Ok(Rules::V2_7));
+    /// assert_eq!(Rules::for_version("2.12.1"), Ok(Rules::V2_13));
     /// assert!(Rules::for_version("1.13.1").is_err());
     /// ```
     ///
     /// # Errors
-    /// If that release is not one whose rules are known.
+    /// If that release is not one whose rules are known. The rules change on the way to 2.7.0 and
+    /// to 2.12.1, so these may follow either set, and are refused: a build from before 2.7.0, such
+    /// as `"2.7.0a0+git1234567"`, and 2.12.0.
     pub fn for_version(version: &str) -> Result<Rules> {
-        // A field that is no number, such as `cu128`, is `None`.
-        let fields = version.split(['.', '+']);
-        let numbers: Vec<Option<u32>> = fields.map(|field| field.parse().ok()).collect();
+        // What follows a `+`, such as `cu128`, says only how torch was built.
+        let public = version.split('+').next().unwrap_or_default();
+        let fields: Vec<&str> = public.split('.').collect();
 
-        match numbers[..] {
-            [Some(2), Some(5), ..] => Ok(Rules::V2_5),
-            [Some(2), Some(6), ..] => Ok(Rules::V2_6),
-            // This leaves out 2.7.0, whose rules were not checked. A bare "2.7" is taken for a
-            // later patch.
-            [Some(2), Some(7)] | [Some(2), Some(7), Some(1..), ..] => Ok(Rules::V2_7),
-            [Some(2), Some(8..=10), ..] => Ok(Rules::V2_7),
-            [Some(2), Some(13..=16), ..] => Ok(Rules::V2_13),
+        match fields[..] {
+            ["2", "5", ..] => Ok(Rules::V2_5),
+            ["2", "6", ..] => Ok(Rules::V2_6),
+            ["2", "7"] | ["2", "7", "0"] => Ok(Rules::V2_7),
+            // conda's builds are `.post100` and the like, and nightly ones `.dev20250101`.
+            ["2", "7", "0", suffix, ..] if suffix.starts_with("post") => Ok(Rules::V2_7),
+            ["2", "7", patch, ..] if is_later_patch(patch) => Ok(Rules::V2_7),
+            ["2", "8" | "9" | "10" | "11", ..] => Ok(Rules::V2_7),
+            // A bare "2.12" is taken for its latest patch.
+            ["2", "12"] => Ok(Rules::V2_13),
+            ["2", "12", patch, ..] if is_later_patch(patch) => Ok(Rules::V2_13),
+            ["2", "13" | "14" | "15" | "16", ..] => Ok(Rules::V2_13),
             _ => {
                 let message = format!(
-                    "the rules of torch {version:?} are not known; \
-                     2.5, 2.6, 2.7.1 to 2.10 and 2.13 to 2.16 are"
+                    "the rules of torch {version:?} are not known; those of 2.5 to 2.16 are, \
+                     except for 2.12.0 and builds from before 2.7.0"
                 );
                 Err(Error::new(ErrorKind::InvalidInput, message))
             }
@@ -90,4 +101,9 @@ impl Rules {
             bf16::MANTISSA_DIGITS
         }
     }
+}
+
+/// Whether the third field of a version is past 0. A build from source has one such as `1a0`.
+fn is_later_patch(patch: &str) -> bool {
+    patch.starts_with(|digit| ('1'..='9').contains(&digit))
 }

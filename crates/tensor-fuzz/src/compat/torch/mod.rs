@@ -113,7 +113,7 @@ impl Fuzzer {
         })
     }
 
-    /// Follows another release of torch than 2.13 to 2.16, which matters for 16-bit floats.
+    /// Follows another release of torch than 2.12.1 to 2.16, which matters for 16-bit floats.
     #[must_use]
     pub fn rules(self, rules: Rules) -> Fuzzer {
         Fuzzer { rules, ..self }
