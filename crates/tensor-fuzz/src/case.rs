@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::invalid;
 use crate::saved::SavedCase;
-use crate::tensor::rust::variable_name;
+use crate::tensor::rust::variable_names;
 use crate::{Parameters, Result, TensorData};
 
 /// One set of parameters and tensors, as plain data. It displays as one line for the parameters and
@@ -79,13 +79,12 @@ impl Case {
     }
 
     /// Rust statements that rebuild the tensors with candle, as `let` bindings of their names. They
-    /// use `?`.
+    /// use `?`. A name that Rust does not allow is changed, to one that no other tensor has.
     pub fn to_rust(&self) -> String {
         const CPU: &str = "&tensor_fuzz::candle_core::Device::Cpu";
 
         let mut statements = String::new();
-        for (name, tensor) in self.names.iter().zip(&self.tensors) {
-            let variable = variable_name(name);
+        for (variable, tensor) in variable_names(&self.names).iter().zip(&self.tensors) {
             let data = tensor.to_rust();
             statements += &format!("let {variable} = {data}.to_candle({CPU})?;\n");
         }

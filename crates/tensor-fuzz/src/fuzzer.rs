@@ -57,7 +57,7 @@ impl Fuzzer {
     }
 
     /// The share of attempts that are rejected in making the first `cases` cases. No tensor is
-    /// filled.
+    /// filled. For no cases it is −0.0, which equals 0 but prints with its sign.
     ///
     /// # Errors
     /// As [`Fuzzer::case`].
@@ -65,7 +65,8 @@ impl Fuzzer {
         let rejections: f64 = (0..cases)
             .map(|k| self.maker().rejections(k).map(f64::from))
             .sum::<Result<_>>()?;
-        // Each case ends with one accepted attempt. With no cases, the rate is 0 and not 0/0.
+        // Each case ends with one accepted attempt. With no cases, the rate is not 0/0 but the
+        // empty sum, −0.0, whose bits are frozen.
         let attempts = rejections + cases as f64;
         Ok(rejections / attempts.max(1.0))
     }

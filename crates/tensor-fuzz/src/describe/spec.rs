@@ -244,6 +244,9 @@ impl TensorSpec {
 
     /// Replaces each element, with this probability, by one of these kinds of value that its dtype
     /// has.
+    ///
+    /// It has no effect beside a [constructor](TensorSpec::constructor), whose elements are never
+    /// edited. Have the constructor plant them, with draws from [`Request::key`].
     pub fn specials(
         mut self,
         probability: f64,

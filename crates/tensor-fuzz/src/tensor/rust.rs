@@ -2,6 +2,7 @@
 //!
 //! Every path is written in full, so the source compiles with no `use` line.
 
+use std::collections::BTreeSet;
 use std::fmt::Debug;
 
 use super::{DType, Layout, Storage, with_values};
@@ -11,8 +12,27 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
     pub ref return self static struct super trait true try type typeof unsafe unsized use virtual \
     where while yield";
 
+/// A different variable for each of these `names`, which differ from each other.
+pub(crate) fn variable_names(names: &[String]) -> Vec<String> {
+    // A name that Rust allows stays with its own tensor, even if an earlier one would turn into it.
+    let mut taken = BTreeSet::from_iter(names.iter().cloned());
+    let mut variables = Vec::new();
+    for name in names {
+        let closest = variable_name(name);
+        let mut variable = closest.clone();
+        let mut number = 1;
+        while variable != *name && taken.contains(&variable) {
+            number += 1;
+            variable = format!("{closest}_{number}");
+        }
+        taken.insert(variable.clone());
+        variables.push(variable);
+    }
+    variables
+}
+
 /// A name for a variable that is as close to the tensor's `name` as Rust allows.
-pub(crate) fn variable_name(name: &str) -> String {
+fn variable_name(name: &str) -> String {
     let name = name.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
     // A digit cannot start a name, a lone `_` binds nothing, and a capital may name a constant or a
     // variant, such as `None`.
@@ -79,5 +99,24 @@ fn literal(value: impl Debug, primitive: &str) -> String {
         "inf" => format!("{primitive}::INFINITY"),
         "-inf" => format!("{primitive}::NEG_INFINITY"),
         digits => digits.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Description, Fuzzer, Key, Result, TensorSpec};
+
+    #[test]
+    fn no_binding_hides_another() -> Result<()> {
+        let mut description = Description::new();
+        for name in ["a.b", "a b", "a_b", "a_b_2", "fn", "tensor_fn", "c.d"] {
+            description = description.tensor(TensorSpec::new(name, [1]));
+        }
+        let source = Fuzzer::new(Key::new(0), description)?.case(0)?.to_rust();
+
+        let bound = Vec::from_iter(source.lines().filter_map(|line| line.split(' ').nth(1)));
+        let expected = "a_b_3 a_b_4 a_b a_b_2 tensor_fn_2 tensor_fn c_d";
+        assert_eq!(bound.join(" "), expected);
+        Ok(())
     }
 }
