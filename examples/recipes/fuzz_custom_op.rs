@@ -35,6 +35,14 @@ fn main() -> Result<()> {
         |arrays, _parameters| arrays[0].mapv(|value| value.powi(3)),
     )?;
     report.assert_passed();
+
+    // The same in plain candle operations is a reference for the gradients too, and a sharper one
+    // than finite differences.
+    let report = check.gradients_against(
+        |inputs| inputs["x"].apply_op1(Cube::Mended),
+        |inputs| inputs["x"].sqr()? * &inputs["x"],
+    )?;
+    report.assert_passed();
     Ok(())
 }
 

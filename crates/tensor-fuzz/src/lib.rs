@@ -46,7 +46,7 @@ pub use ndarray;
 pub use proptest;
 
 #[cfg(feature = "candle")]
-pub use candle::Inputs;
+pub use candle::{Inputs, ModelCheck, ModelReport};
 pub use case::Case;
 pub use check::{Check, Failure, Report, Verdict};
 pub use describe::{Description, Parameter, Parameters, Request, Size, Special, TensorSpec, Value};

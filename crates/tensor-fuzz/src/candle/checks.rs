@@ -9,12 +9,11 @@ use super::gradients;
 use super::halt::Halt;
 use super::tensors::Inputs;
 use crate::check::Outcome;
-use crate::error::ensure;
 use crate::{Check, Report, Result};
 
 /// Each check takes a closure from the [`Inputs`] to one tensor. If that returns an error, the case
 /// is [refused](crate::Verdict::Refused), which fails the check unless
-/// [allowed](Check::allow_refusals). Each returns an error only as [`Check::property`] does.
+/// [allowed](Check::allow_refusals). A failing case is never an error, but part of the report.
 impl Check {
     /// Where the inputs are put: the CPU by default.
     pub fn device(mut self, device: &Device) -> Check {
@@ -26,7 +25,56 @@ impl Check {
     /// result's dtype: 1e-10 for `F64`, 1e-4 for `F32`, 1e-2 for `F16`, 6e-2 for `BF16`, 0.25 for
     /// `F8E4M3` and 0 for integers. NaN matches only NaN.
     pub fn tolerance(mut self, tolerance: f64) -> Check {
-        self.tolerance = Some(tolerance);
+        self.settings.tolerance = Some(tolerance);
+        self
+    }
+
+    /// How far [`Check::gradients`] nudges an element. For one of a magnitude over 1, it is a share
+    /// of that. By default it follows the coarser of the input's and the result's dtypes: 1e-6 for
+    /// `F64`, 2e-3 for `F32` and 6e-2 for the 16-bit floats.
+    ///
+    /// Set it for code that computes in a lower precision inside, whose rounding swallows the
+    /// default. A report hints at the step to take when it sees that. The default tolerance
+    /// follows: a step over 1e-5 gets at least that of `F32`, and one over 2e-2 that of the 16-bit
+    /// floats.
+    ///
+    /// ```
+    /// use tensor_fuzz::candle_core::DType::{F32, F64};
+    /// use tensor_fuzz::{Description, Fuzzer, Inputs, Key, TensorSpec};
+    ///
+    /// let x = TensorSpec::new("x", [2, 3]).dtype(F64);
+    /// let check = Fuzzer::new(Key::new(0), Description::new().tensor(x))?.check(20);
+    /// let in_f32 = |t: &Inputs<'_>| t["x"].to_dtype(F32)?.exp()?.to_dtype(F64);
+    ///
+    /// assert!(check.gradients(in_f32)?.to_string().contains("`.step(2e-3)`"));
+    /// check.step(2e-3).gradients(in_f32)?.assert_passed();
+    /// # Ok::<(), tensor_fuzz::Error>(())
+    /// ```
+    pub fn step(mut self, step: f64) -> Check {
+        self.settings.step = Some(step);
+        self
+    }
+
+    /// Marks these inputs as constants, such as a mask or a table of rotations. The checks of
+    /// gradients do not track them, and ask no gradient of them. Cases and tokens stay the same.
+    ///
+    /// ```
+    /// use tensor_fuzz::{Description, Fuzzer, Inputs, Key, TensorSpec};
+    ///
+    /// let description = Description::new()
+    ///     .tensor(TensorSpec::new("x", [4]))
+    ///     .tensor(TensorSpec::new("target", [4]));
+    /// let check = Fuzzer::new(Key::new(0), description)?.check(20);
+    /// let loss = |t: &Inputs<'_>| t["x"].sub(&t["target"].detach())?.sqr();
+    ///
+    /// assert!(!check.gradients(loss)?.passed());
+    /// check.constants(["target"]).gradients(loss)?.assert_passed();
+    /// # Ok::<(), tensor_fuzz::Error>(())
+    /// ```
+    pub fn constants(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Check {
+        for name in names {
+            self.constants.push(name.as_ref().into());
+        }
         self
     }
 
@@ -45,7 +93,8 @@ impl Check {
     /// ```
     ///
     /// # Errors
-    /// If the tolerance is negative or not finite, or as [`Check::property`].
+    /// If the tolerance is negative or not finite, the step is not above 0 and at most 1, or a
+    /// constant names no tensor; or as [`Check::property`].
     pub fn layouts(
         &self,
         mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
@@ -73,6 +122,35 @@ impl Check {
             let found = output_of(&mut operation, &inputs.case.inputs(other)?)?;
             let expected = output_of(&mut operation, &inputs)?;
             Ok(self.compare(&found, &expected, &own_device))
+        })
+    }
+
+    /// The same result as another closure gives, such as the slow form of a fused operation.
+    /// `reference` gets fresh contiguous copies, so that a fault of layout cannot hide in both. Its
+    /// error is a refusal too, and says whose it is.
+    ///
+    /// ```
+    /// use tensor_fuzz::{Description, Fuzzer, Key, TensorSpec};
+    ///
+    /// let x = TensorSpec::new("x", [2, 3]).awkward();
+    /// let check = Fuzzer::new(Key::new(0), Description::new().tensor(x))?.check(50);
+    ///
+    /// check.against(|t| t[0].silu(), |t| &t[0] / (t[0].neg()?.exp()? + 1.0)?)?.assert_passed();
+    /// # Ok::<(), tensor_fuzz::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Check::layouts`].
+    pub fn against(
+        &self,
+        mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
+        mut reference: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
+    ) -> Result<Report> {
+        self.run_on_tensors(|inputs| {
+            let found = output_of(&mut operation, &inputs)?;
+            let copy = inputs.case.to_contiguous()?;
+            let expected = reference(&copy.inputs(&self.device)?).map_err(Halt::of_reference)?;
+            Ok(self.compare(&found, &Output::of(&expected)?, "the reference"))
         })
     }
 
@@ -109,15 +187,22 @@ impl Check {
         })
     }
 
-    /// Gradients that match central finite differences, for up to 48 elements of each
-    /// floating-point input. A missing gradient is a failure wherever the result depends on the
-    /// input.
+    /// Gradients that match central finite differences, for each floating-point input that is no
+    /// [constant](Check::constants). A missing gradient is a failure wherever the result depends on
+    /// the input.
+    ///
+    /// Up to 48 elements of an input are nudged one by one, and each case draws its own. In a
+    /// larger input, all the elements are also nudged at once along random directions. That finds a
+    /// single wrong element among thousands, and errors that are too slight to see in any one.
     ///
     /// They are the gradients of the result's sum under random weights from 0.5 to 1.5, so that
     /// errors cannot cancel. `F64` inputs make the sharpest test. The default tolerance is 1e-5 for
-    /// them and 2e-2 for `F32`, and shrinks with small gradients, such as a mean's, as far as
-    /// rounding lets it. An element at a kink, such as `relu` at 0, or where the result is not
-    /// finite, is passed over. Overlapping views are copied first.
+    /// them, 2e-2 for `F32` and 0.3 for the 16-bit floats, and shrinks with small gradients, such
+    /// as a mean's, as far as rounding lets it. An element at a kink, such as `relu` at 0, is
+    /// passed over, and so is a result that is not finite. Overlapping views are copied first.
+    ///
+    /// For code that computes in a lower precision inside, set the [step](Check::step). Code that
+    /// sums many 16-bit floats is too coarse for any step: use [`Check::gradients_against`].
     ///
     /// ```
     /// use tensor_fuzz::{DType, Description, Fuzzer, Key, TensorSpec};
@@ -131,13 +216,43 @@ impl Check {
     /// ```
     ///
     /// # Errors
-    /// As [`Check::layouts`].
+    /// If an input's dtype would round the step away, or as [`Check::layouts`].
     pub fn gradients(
         &self,
         mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
     ) -> Result<Report> {
+        self.run_on_tensors(|inputs| gradients::case::judge(self, &mut operation, inputs))
+    }
+
+    /// As [`Check::against`], and then the same gradients, in every element of each floating-point
+    /// input that is no [constant](Check::constants).
+    ///
+    /// Nothing is nudged, so this is as sharp as the [tolerance](Check::tolerance) of results,
+    /// whose default here follows the size of the gradients. At a kink the two have to choose the
+    /// same slope. An input to which neither gives a gradient is passed over, so check the
+    /// reference itself with [`Check::gradients`].
+    ///
+    /// ```
+    /// use tensor_fuzz::{Description, Fuzzer, Inputs, Key, TensorSpec};
+    ///
+    /// let x = TensorSpec::new("x", [2, 3]).awkward();
+    /// let check = Fuzzer::new(Key::new(0), Description::new().tensor(x))?.check(50);
+    /// let slow = |t: &Inputs<'_>| &t[0] * &t[0];
+    ///
+    /// check.gradients_against(|t| t[0].sqr(), slow)?.assert_passed();
+    /// assert!(!check.gradients_against(|t| &t[0] * t[0].detach(), slow)?.passed());
+    /// # Ok::<(), tensor_fuzz::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`Check::layouts`].
+    pub fn gradients_against(
+        &self,
+        mut operation: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
+        mut reference: impl FnMut(&Inputs<'_>) -> candle_core::Result<Tensor>,
+    ) -> Result<Report> {
         self.run_on_tensors(|inputs| {
-            gradients::judge(&mut operation, inputs, &self.device, self.tolerance)
+            gradients::reference::judge(self, &mut operation, &mut reference, inputs)
         })
     }
 
@@ -146,18 +261,18 @@ impl Check {
         &self,
         mut judge: impl FnMut(Inputs<'_>) -> Result<Outcome, Halt>,
     ) -> Result<Report> {
-        if let Some(tolerance) = self.tolerance {
-            ensure!(
-                tolerance.is_finite() && tolerance >= 0.0,
-                InvalidInput,
-                "the tolerance {tolerance} is negative or not finite"
-            );
-        }
-        self.run(|case| judge(case.inputs(&self.device)?).or_else(Halt::into_outcome))
+        self.settings.validate()?;
+        self.run(|case| {
+            for name in &self.constants {
+                case.index_of(name)
+                    .map_err(|error| error.about("constant", name))?;
+            }
+            judge(case.inputs(&self.device)?).or_else(Halt::into_outcome)
+        })
     }
 
     fn compare(&self, found: &Output, expected: &Output, authority: &str) -> Outcome {
-        compare(found, expected, authority, self.tolerance)
+        compare(found, expected, authority, self.settings.tolerance)
     }
 }
 

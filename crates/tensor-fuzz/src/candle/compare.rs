@@ -101,7 +101,7 @@ pub(super) fn compare(
 }
 
 /// Free: many roundings' worth for the wide types, and a few for the narrow.
-fn default_tolerance(dtype: Option<DType>) -> f64 {
+pub(super) fn default_tolerance(dtype: Option<DType>) -> f64 {
     match dtype {
         Some(DType::F64) => 1e-10,
         Some(DType::F32) => 1e-4,
@@ -126,7 +126,7 @@ fn first_difference(found: &Output, expected: &Output, tolerance: f64) -> Option
     pairs.position(|(&found, &expected)| !is_close(found, expected, tolerance))
 }
 
-fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
+pub(super) fn is_close(found: f64, expected: f64, tolerance: f64) -> bool {
     if expected.is_nan() {
         found.is_nan()
     } else if expected.is_infinite() {

@@ -12,6 +12,12 @@ pub(super) enum Halt {
 }
 
 impl Halt {
+    /// A reference's error is a refusal too, but has to say that the code under test is not at
+    /// fault.
+    pub(super) fn of_reference(error: candle_core::Error) -> Halt {
+        Halt::Refusal(candle_core::Error::Msg(format!("the reference: {error}")))
+    }
+
     pub(super) fn into_outcome(self) -> Result<Outcome> {
         match self {
             Halt::Refusal(error) => {

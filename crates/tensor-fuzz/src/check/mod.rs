@@ -38,9 +38,11 @@ pub struct Check {
     allow_refusals: bool,
     #[cfg(feature = "candle")]
     pub(crate) device: candle_core::Device,
-    /// `None` for a default that follows the dtype.
     #[cfg(feature = "candle")]
-    pub(crate) tolerance: Option<f64>,
+    pub(crate) settings: crate::candle::Settings,
+    /// The names of the inputs that need no gradient.
+    #[cfg(feature = "candle")]
+    pub(crate) constants: Vec<String>,
 }
 
 /// One of the first cases to earn its verdict. It is kept by number, since its tensors may be large
@@ -60,7 +62,9 @@ impl Check {
             #[cfg(feature = "candle")]
             device: candle_core::Device::Cpu,
             #[cfg(feature = "candle")]
-            tolerance: None,
+            settings: Default::default(),
+            #[cfg(feature = "candle")]
+            constants: Vec::new(),
         }
     }
 

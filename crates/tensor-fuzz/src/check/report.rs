@@ -34,7 +34,7 @@ const BY_PRECEDENCE: [Verdict; 5] = [
 
 impl Verdict {
     /// Its index in [`BY_PRECEDENCE`].
-    pub(crate) fn precedence(self) -> usize {
+    fn precedence(self) -> usize {
         let index = BY_PRECEDENCE.iter().position(|&other| other == self);
         index.expect("every verdict is listed")
     }
@@ -53,10 +53,11 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// The verdict on one case, and why.
+/// The verdict on one case or one variable, and why.
+#[derive(Debug, Clone)]
 pub(crate) struct Outcome {
     pub(crate) verdict: Verdict,
-    /// Empty unless the case may fail the check.
+    /// Empty unless a report may show it.
     pub(crate) detail: String,
 }
 

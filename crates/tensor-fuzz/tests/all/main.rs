@@ -6,6 +6,10 @@ mod bugs;
 mod cases;
 mod descriptions;
 mod differential;
+#[cfg(feature = "candle")]
+mod gradients;
+#[cfg(feature = "candle")]
+mod models;
 mod pinned;
 
 use tensor_fuzz::{Description, Fuzzer, Key};
