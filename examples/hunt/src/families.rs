@@ -8,6 +8,7 @@
 //! change, though a seed then gives other cases.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use tensor_fuzz::{DType, Description, Parameter, Parameters, Result, Size, TensorSpec, Value};
 
@@ -18,6 +19,12 @@ const AXES: [&str; MAX_RANK] = ["a", "b", "c", "d"];
 
 /// The sizes of a second tensor, which differs from the first on one axis.
 const OTHER_AXES: [&str; MAX_RANK] = ["y0", "y1", "y2", "y3"];
+
+/// The tensors of these names are not learned, and so need no gradient.
+pub(crate) const CONSTANTS: [&str; 4] = ["cos", "sin", "mean", "variance"];
+
+/// The values of a tensor that has to be positive. They keep clear of the poles at 0.
+const POSITIVE: Range<f64> = 0.25..3.0;
 
 /// What every family starts from: one dtype, which all its real tensors share.
 fn base() -> Description {
@@ -63,6 +70,24 @@ pub(crate) fn broadcasting() -> Description {
         .tensor(any_shape("y").probability_broadcastable(0.2))
 }
 
+/// As [`one`], for a function that has no value, and so no slope, below 0.
+pub(crate) fn positive() -> Description {
+    ranked(0).tensor(any_shape("x").values(POSITIVE))
+}
+
+/// As [`two`], with a positive `x`.
+pub(crate) fn powers() -> Description {
+    positive().tensor(any_shape("y"))
+}
+
+/// As [`broadcasting`], with a positive `x`.
+pub(crate) fn broadcasting_powers() -> Description {
+    let x = any_shape("x").values(POSITIVE);
+    ranked(0)
+        .tensor(x.probability_broadcastable(0.2))
+        .tensor(any_shape("y").probability_broadcastable(0.2))
+}
+
 /// `x`, `y` and a `mask` of zeros and ones, all of one shape.
 pub(crate) fn selecting() -> Description {
     // Indices below 2 are zeros and ones. `indices` sets the dtype to `U32`, so `U8` comes after.
@@ -73,13 +98,23 @@ pub(crate) fn selecting() -> Description {
 
 /// `x`, one of its axes as `dim`, that axis's size as `len`, and two small numbers `i` and `j`.
 pub(crate) fn along() -> Description {
+    axis_and_numbers().tensor(any_shape("x"))
+}
+
+/// As [`along`], with no two elements in one place. Where three tie in a sort there is no gradient,
+/// and yet the slopes on the two sides may be alike, which would look like a wrong one.
+pub(crate) fn sorting() -> Description {
+    let x = any_shape("x").probability_overlap(0.0);
+    axis_and_numbers().tensor(x.probability_zero_stride(0.0))
+}
+
+fn axis_and_numbers() -> Description {
     ranked(1)
         .sizes(["dim", "i", "j"], 0..=3)
         .constraint("dim is an axis", |drawn| {
             Ok(drawn.int("dim")? < drawn.int("rank")?)
         })
         .derived("len", |drawn| Ok(drawn.int(AXES[drawn.size("dim")?])?))
-        .tensor(any_shape("x"))
 }
 
 /// As [`along`], with a `y` that is `n` long on the axis `dim`, and otherwise shaped like `x`.
@@ -202,6 +237,30 @@ pub(crate) fn norm() -> Description {
         .tensor(real("bias", ["k"]))
 }
 
+/// `x` as `[batch, heads, tokens, size]`, with the tables `cos` and `sin` that rotate it.
+pub(crate) fn rotary() -> Description {
+    rotating(["batch", "heads", "tokens", "size"])
+}
+
+/// As [`rotary`], with `x` as `[batch, tokens, heads, size]`.
+pub(crate) fn rotary_by_token() -> Description {
+    rotating(["batch", "tokens", "heads", "size"])
+}
+
+/// The tables have a column for each pair of a head's elements, and may have `spare` rows.
+fn rotating(sizes: [&str; 4]) -> Description {
+    base()
+        .sizes(["batch", "heads", "tokens", "pairs"], 1..=3)
+        .sizes(["spare"], 0..=2)
+        .derived("size", |drawn| Ok(2 * drawn.int("pairs")?))
+        .derived("positions", |drawn| {
+            Ok(drawn.int("tokens")? + drawn.int("spare")?)
+        })
+        .tensor(real("x", sizes))
+        .tensor(real("cos", ["positions", "pairs"]))
+        .tensor(real("sin", ["positions", "pairs"]))
+}
+
 // Signals and images.
 
 /// `x` as `[batch, inputs, h]` with one spatial axis, or as `[batch, inputs, h, w]` with two.
@@ -229,6 +288,16 @@ pub(crate) fn images() -> Description {
     spatial(2).parameter(Parameter::choice("align", [false, true]))
 }
 
+/// As [`signals`], and whether to resample them by a `whole` factor, the `stride`.
+pub(crate) fn scaled_signals() -> Description {
+    signals().parameter(Parameter::choice("whole", [false, true]))
+}
+
+/// As [`scaled_signals`], for images.
+pub(crate) fn scaled_images() -> Description {
+    spatial(2).parameter(Parameter::choice("whole", [false, true]))
+}
+
 /// A batch of images that are no smaller than the window.
 pub(crate) fn pooling() -> Description {
     spatial(2).constraint("the window fits", |drawn| {
@@ -241,6 +310,13 @@ pub(crate) fn channel_norm() -> Description {
     spatial(2)
         .tensor(real("weight", ["inputs"]))
         .tensor(real("bias", ["inputs"]))
+}
+
+/// As [`channel_norm`], with a running `mean` and `variance` for each channel.
+pub(crate) fn running_norm() -> Description {
+    channel_norm()
+        .tensor(real("mean", ["inputs"]))
+        .tensor(real("variance", ["inputs"]).values(POSITIVE))
 }
 
 pub(crate) fn convolution_1d() -> Description {

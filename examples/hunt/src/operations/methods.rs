@@ -31,7 +31,7 @@ fn unary(list: &mut List) {
     list.add("floor", one, |t| t["x"].floor());
     list.add("gelu", one, |t| t["x"].gelu());
     list.add("gelu_erf", one, |t| t["x"].gelu_erf());
-    list.add("log", one, |t| t["x"].log());
+    list.add("log", positive, |t| t["x"].log());
     list.add("neg", one, |t| t["x"].neg());
     list.add("recip", one, |t| t["x"].recip());
     list.add("relu", one, |t| t["x"].relu());
@@ -40,7 +40,7 @@ fn unary(list: &mut List) {
     list.add("silu", one, |t| t["x"].silu());
     list.add("sin", one, |t| t["x"].sin());
     list.add("sqr", one, |t| t["x"].sqr());
-    list.add("sqrt", one, |t| t["x"].sqrt());
+    list.add("sqrt", positive, |t| t["x"].sqrt());
     list.add("tanh", one, |t| t["x"].tanh());
 }
 
@@ -58,7 +58,7 @@ fn on_whole_tensor(list: &mut List) {
     list.add("force_contiguous", one, |t| t["x"].force_contiguous());
 
     list.add("elu", one, |t| t["x"].elu(1.5));
-    list.add("powf", one, |t| t["x"].powf(1.5));
+    list.add("powf", positive, |t| t["x"].powf(1.5));
     list.add("affine", one, |t| t["x"].affine(2.0, 1.0));
     list.add("round_to", one, |t| t["x"].round_to(1));
     list.add("clamp", one, |t| t["x"].clamp(-1.0, 1.0));
@@ -91,7 +91,7 @@ fn binary(list: &mut List) {
     list.add("div", two, |t| t["x"].div(&t["y"]));
     list.add("maximum", two, |t| t["x"].maximum(&t["y"]));
     list.add("minimum", two, |t| t["x"].minimum(&t["y"]));
-    list.add("pow", two, |t| t["x"].pow(&t["y"]));
+    list.add("pow", powers, |t| t["x"].pow(&t["y"]));
     list.add("eq", two, |t| t["x"].eq(&t["y"]));
     list.add("ne", two, |t| t["x"].ne(&t["y"]));
     list.add("lt", two, |t| t["x"].lt(&t["y"]));
@@ -121,7 +121,7 @@ fn broadcast_binary(list: &mut List) {
     list.add("broadcast_minimum", broadcasting, |t| {
         t["x"].broadcast_minimum(&t["y"])
     });
-    list.add("broadcast_pow", broadcasting, |t| {
+    list.add("broadcast_pow", broadcasting_powers, |t| {
         t["x"].broadcast_pow(&t["y"])
     });
     list.add("broadcast_eq", broadcasting, |t| {
@@ -199,9 +199,8 @@ fn slicing_and_padding(list: &mut List) {
         t["x"].get_on_dim(t.size("dim")?, t.size("i")?)
     });
     list.add("narrow", along, |t| {
-        // Never 0, so that the view always moves the offset. candle refuses a range that runs past
-        // the axis, and a refusal is allowed.
-        let start = t.size("i")?.max(1);
+        // candle refuses a range that runs past the axis, and a refusal is allowed.
+        let start = t.size("i")?;
         let length = 1 + t.size("j")?;
         t["x"].narrow(t.size("dim")?, start, length)
     });
@@ -310,17 +309,17 @@ fn resampling(list: &mut List) {
         t["x"].max_pool2d_with_stride(window(t)?, strides(t)?)
     });
 
-    list.add("upsample_nearest1d", signals, |t| {
-        t["x"].upsample_nearest1d(t.size("th")?)
+    list.add("upsample_nearest1d", scaled_signals, |t| {
+        t["x"].upsample_nearest1d(target(t, "h")?)
     });
-    list.add("interpolate1d", signals, |t| {
-        t["x"].interpolate1d(t.size("th")?)
+    list.add("interpolate1d", scaled_signals, |t| {
+        t["x"].interpolate1d(target(t, "h")?)
     });
-    list.add("upsample_nearest2d", images, |t| {
-        t["x"].upsample_nearest2d(t.size("th")?, t.size("tw")?)
+    list.add("upsample_nearest2d", scaled_images, |t| {
+        t["x"].upsample_nearest2d(target(t, "h")?, target(t, "w")?)
     });
-    list.add("interpolate2d", images, |t| {
-        t["x"].interpolate2d(t.size("th")?, t.size("tw")?)
+    list.add("interpolate2d", scaled_images, |t| {
+        t["x"].interpolate2d(target(t, "h")?, target(t, "w")?)
     });
     list.add("upsample_bilinear2d", images, |t| {
         let align_corners = t.parameters().flag("align")?;
@@ -333,6 +332,15 @@ fn resampling(list: &mut List) {
         let align_corners = t.parameters().flag("align")?;
         t["x"].upsample_bilinear2d_with_scale(height_scale, width_scale, align_corners)
     });
+}
+
+/// The size to which the axis `h` or `w` is resampled. candle has a backward pass only for one
+/// whole factor on all the axes, which sizes that are drawn apart seldom have.
+pub(crate) fn target(t: &Inputs<'_>, axis: &str) -> Result<usize> {
+    if t.parameters().flag("whole")? {
+        return Ok(t.size(axis)? * t.size("stride")?);
+    }
+    Ok(t.size(&format!("t{axis}"))?)
 }
 
 /// The height and the width of a pooling window.

@@ -1,7 +1,8 @@
 //! The methods of `Tensor` that need wrapping, since a check compares one tensor with another.
 
 use candle_core::scalar::Scalar;
-use candle_core::{Device, IndexOp, Tensor};
+use candle_core::{Device, IndexOp, Result, Tensor};
+use tensor_fuzz::Inputs;
 
 use super::List;
 use crate::families::*;
@@ -34,7 +35,7 @@ fn with_other_signatures(list: &mut List) {
         // The last chunk is the one that lies furthest into `x`. No axis is empty, so there is one.
         Ok(chunks.pop().unwrap_or(t["x"].clone()))
     });
-    list.add("sort_last_dim", along, |t| {
+    list.add("sort_last_dim", sorting, |t| {
         let ascending = t.size("i")? % 2 == 0;
         let (sorted, _indices) = t["x"].sort_last_dim(ascending)?;
         Ok(sorted)
@@ -45,29 +46,27 @@ fn with_other_signatures(list: &mut List) {
 /// Methods that change `x`, which is then their result.
 fn in_place(list: &mut List) {
     list.add("const_set", one, |t| {
-        t["x"].const_set(Scalar::one(t["x"].dtype()))?;
-        Ok(t["x"].clone())
+        changed(t, |x| x.const_set(Scalar::one(x.dtype())))
     });
-    list.add("zero_set", one, |t| {
-        t["x"].zero_set()?;
-        Ok(t["x"].clone())
-    });
-    list.add("one_set", one, |t| {
-        t["x"].one_set()?;
-        Ok(t["x"].clone())
-    });
+    list.add("zero_set", one, |t| changed(t, Tensor::zero_set));
+    list.add("one_set", one, |t| changed(t, Tensor::one_set));
     list.add("slice_set", along_with_other, |t| {
-        t["x"].slice_set(&t["y"], t.size("dim")?, t.size("i")?)?;
-        Ok(t["x"].clone())
+        changed(t, |x| x.slice_set(&t["y"], t.size("dim")?, t.size("i")?))
     });
     list.add("scatter_set", scattering, |t| {
-        t["x"].scatter_set(&t["ids"], &t["y"], t.size("dim")?)?;
-        Ok(t["x"].clone())
+        changed(t, |x| x.scatter_set(&t["ids"], &t["y"], t.size("dim")?))
     });
     list.add("scatter_add_set", scattering, |t| {
-        t["x"].scatter_add_set(&t["ids"], &t["y"], t.size("dim")?)?;
-        Ok(t["x"].clone())
+        changed(t, |x| x.scatter_add_set(&t["ids"], &t["y"], t.size("dim")?))
     });
+}
+
+/// `x` after a `change` in place. That is made to a copy with the same layout, since a check of
+/// gradients uses one `x` for many runs.
+fn changed(t: &Inputs<'_>, change: impl Fn(&Tensor) -> Result<()>) -> Result<Tensor> {
+    let x = t["x"].copy()?;
+    change(&x)?;
+    Ok(x)
 }
 
 /// Methods that copy the values out into vectors, which are made into a tensor again.

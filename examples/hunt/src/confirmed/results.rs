@@ -1,12 +1,15 @@
-//! Confirms each fault that `docs/candle-faults.md` lists.
+//! The wrong results, and the panics.
 //!
 //! The hunt shows only that two results differ. To show which is wrong, these tests let it find and
 //! shrink a case, and then compute that case from the operation's definition, with no candle.
 
-use candle_core::{DType, Device, Tensor};
-use tensor_fuzz::{Case, Fuzzer, Key, Result, Verdict};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::operations::{self, Operation};
+use candle_core::{DType, Device, Tensor};
+use tensor_fuzz::{Case, Result, Verdict};
+
+use super::operation_named;
+use crate::operations::Operation;
 
 /// Free: how far a result may be from the definition's, which allows for rounding in `F32`.
 const TOLERANCE: f64 = 1e-4;
@@ -195,12 +198,6 @@ fn transpose_one_signal_at_a_time(case: &Case) -> Result<Tensor> {
     Ok(Tensor::cat(&outputs, 0)?)
 }
 
-fn operation_named(name: &str) -> Operation {
-    let mut operations = operations::all().into_iter();
-    let found = operations.find(|operation| operation.name == name);
-    found.unwrap_or_else(|| panic!("no operation is called {name}"))
-}
-
 /// Finds the fault of `operation` under `seed`, and shows which of the two results is wrong.
 fn confirm(operation: &Operation, definition: Definition, seed: u64) -> Result<()> {
     let name = operation.name;
@@ -224,29 +221,34 @@ fn confirm(operation: &Operation, definition: Definition, seed: u64) -> Result<(
     Ok(())
 }
 
+/// Asserts that `operation` panics on a 1 that is broadcast to `shape`, and keeps a copy's ones.
+fn confirm_panic(
+    shape: &[usize],
+    operation: fn(&Tensor) -> candle_core::Result<Tensor>,
+) -> Result<()> {
+    let broadcast = Tensor::new(1f32, &Device::Cpu)?.broadcast_as(shape)?;
+    assert!(catch_unwind(AssertUnwindSafe(|| operation(&broadcast))).is_err());
+
+    let result = operation(&broadcast.force_contiguous()?)?;
+    let values: Vec<f32> = result.flatten_all()?.to_vec1()?;
+    assert_eq!(values, vec![1.0; broadcast.elem_count()]);
+    Ok(())
+}
+
+#[test]
+fn a_fresh_copy_is_a_way_around_the_panics() -> Result<()> {
+    confirm_panic(&[1], |x| x.max(0))?;
+    confirm_panic(&[1, 2, 1, 1], |x| {
+        x.upsample_bilinear2d(1, 1, false)?.force_contiguous()
+    })
+}
+
 #[test]
 fn each_finding_comes_up_under_any_seed_and_a_plain_loop_confirms_it() -> Result<()> {
     for (name, definition) in FAULTS {
         for seed in [1, 2, 3] {
             confirm(&operation_named(name), definition, seed)?;
         }
-    }
-    Ok(())
-}
-
-#[test]
-fn fused_layers_lose_their_gradients() -> Result<()> {
-    for name in ["softmax_last_dim", "LayerNorm", "RmsNorm"] {
-        let operation = operation_named(name);
-        let report = Fuzzer::new(Key::new(0), (operation.family)())?
-            .check(60)
-            .allow_refusals(true)
-            .gradients(operation.run)?;
-
-        let Some(failure) = report.failure() else {
-            panic!("{name} has its gradients: {report}");
-        };
-        assert!(failure.detail.contains("is missing"), "{name}: {report}");
     }
     Ok(())
 }
