@@ -1,6 +1,14 @@
 //! Collectives among several ranks. Each scenario is written once, and runs on both transports:
 //! on threads always, and under `mpirun` with the `mpi` feature.
 
+#[cfg(feature = "mpi")]
+mod hangs;
+#[cfg(feature = "mpi")]
+mod launchers;
+#[cfg(feature = "mpi")]
+mod processes;
+mod reductions;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
@@ -9,6 +17,7 @@ use det_rng::Key;
 use replica_group::{Communicator, Error, Grouping, Mesh, Reduce, tree_sum};
 use test_support::assert_refused;
 
+use self::reductions::every_place_is_reduced_alike;
 use crate::contents;
 
 /// What every rank does.
@@ -34,7 +43,8 @@ macro_rules! scenarios {
             $(#[$attribute])*
             fn $name() {
                 for ranks in $ranks {
-                    super::processes::assert_succeeds(ranks, stringify!($name));
+                    let command = super::processes::under_mpirun(ranks, stringify!($name));
+                    super::processes::assert_done_among(ranks, command);
                 }
             }
         )*}
@@ -47,7 +57,9 @@ macro_rules! scenarios {
 
 scenarios! {
     collectives_match_the_simulation on [4];
+    every_place_is_reduced_alike on [2, 3];
     a_split_may_leave_ranks_out on [4];
+    any_submesh_can_be_split_off on [4];
     the_tensor_parallel_pair_sums_in_the_tree on [4];
     the_sum_has_the_same_bits on 1..=5;
     a_mismatch_is_an_error_on_every_rank on [3];
@@ -210,6 +222,27 @@ fn a_split_may_leave_ranks_out(world: &Communicator) -> Result<()> {
     } else {
         assert_refused(agreed, "rank 1 (rank 2 of the job) has a rank");
     }
+    Ok(())
+}
+
+fn any_submesh_can_be_split_off(world: &Communicator) -> Result<()> {
+    let rank = world.rank() as u64;
+    let mesh = Mesh::new([("pp", 2), ("tp", 2)])?;
+    for (axis, members) in [("tp", [0, 1]), ("tp", [2, 3]), ("pp", [0, 2])] {
+        let grouping = mesh.submesh(members[0] as usize, [axis])?.along([axis])?;
+        let group = world.split_subset(&grouping)?;
+        assert_eq!(group.is_some(), members.contains(&rank));
+        if let Some(group) = group {
+            assert_eq!(group.all_gather(&[rank])?, members);
+        }
+    }
+
+    let first_stage = mesh.submesh(0, ["tp"])?.along(["tp"])?;
+    assert_refused(world.split(&first_stage), "use `split_subset`");
+    let too_many = Grouping::strided(5, 1, 5)?;
+    assert_refused(world.split_subset(&too_many), "4 ranks cannot be split");
+    let own_stage = mesh.submesh(world.rank(), ["tp"])?.along(["tp"])?;
+    assert_refused(world.split_subset(&own_stage), "ranks [2, 3] differ");
     Ok(())
 }
 
@@ -397,114 +430,4 @@ fn on_threads_one_failing_rank_stops_the_job() {
 
     let result = Communicator::run_on_threads(3, RETURNS_EARLY);
     assert_refused(result, "rank 1 has finished");
-}
-
-/// Ranks as processes. Each is this same binary, started again to run the test `rank`.
-#[cfg(feature = "mpi")]
-mod processes {
-    use std::process::{Command, Output};
-
-    use anyhow::Result;
-    use replica_group::Communicator;
-    use test_support::mpirun;
-
-    use super::{PANICS, RETURNS_AN_ERROR, RETURNS_EARLY, SCENARIOS, Scenario, miss_a_barrier};
-
-    /// The variable that names the scenario for a rank.
-    const SCENARIO: &str = "SAMESTEP_SCENARIO";
-    const RUN_ONE_RANK: [&str; 4] = [
-        "--exact",
-        "ranks::processes::rank",
-        "--ignored",
-        "--nocapture",
-    ];
-    /// The status with which `timeout` reports a hang.
-    const TIMED_OUT: i32 = 124;
-
-    const FAILURES: &[(&str, Scenario)] = &[
-        ("error", RETURNS_AN_ERROR),
-        ("panic", PANICS),
-        ("return", RETURNS_EARLY),
-        ("kill", |world| miss_a_barrier(world, kill_this_process)),
-    ];
-
-    fn kill_this_process() -> Result<()> {
-        Command::new("sh").args(["-c", "kill -9 $PPID"]).status()?;
-        Ok(())
-    }
-
-    fn start(ranks: usize, scenario: &str) -> Output {
-        Command::new("timeout")
-            .arg("600")
-            .args(mpirun::words(ranks).unwrap())
-            .arg(std::env::current_exe().unwrap())
-            .args(RUN_ONE_RANK)
-            .env(SCENARIO, scenario)
-            .output()
-            .unwrap()
-    }
-
-    #[track_caller]
-    pub(super) fn assert_succeeds(ranks: usize, scenario: &str) {
-        let output = start(ranks, scenario);
-        let stdout = String::from_utf8_lossy(&output.stdout);
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success(), "{stdout}\n{stderr}");
-
-        let done = stdout.matches(&format!("done among {ranks}")).count();
-        assert_eq!(done, ranks, "{stdout}\n{stderr}");
-    }
-
-    #[test]
-    #[ignore = "this is what the other tests here start"]
-    fn rank() -> Result<()> {
-        // Run by hand, with the other ignored tests, it has nothing to do.
-        let Ok(wanted) = std::env::var(SCENARIO) else {
-            return Ok(());
-        };
-        let mut known = SCENARIOS.iter().chain(FAILURES);
-        let (_, scenario) = known.find(|(name, _)| *name == wanted).unwrap();
-
-        Communicator::run(|world| {
-            scenario(world)?;
-            println!("done among {}", world.world_size());
-            Ok(())
-        })
-    }
-
-    #[test]
-    fn one_failing_rank_ends_the_job() {
-        for (scenario, expected) in [
-            ("error", "rank 1 ends the job: error: out of luck"),
-            ("panic", "it panicked"),
-            ("return", "has finished"),
-            // The words are the launcher's own.
-            ("kill", ""),
-        ] {
-            let output = start(3, scenario);
-            let stderr = String::from_utf8_lossy(&output.stderr);
-            assert!(!output.status.success(), "{scenario}: {output:?}");
-            assert_ne!(output.status.code(), Some(TIMED_OUT), "{scenario}");
-            assert!(stderr.contains(expected), "{scenario}: {output:?}");
-        }
-    }
-
-    #[test]
-    fn torchrun_makes_no_mpi_world() {
-        let output = Command::new(std::env::current_exe().unwrap())
-            .args(RUN_ONE_RANK)
-            .env(SCENARIO, "the_sum_has_the_same_bits")
-            .envs([("RANK", "1"), ("WORLD_SIZE", "2")])
-            // Open MPI then starts no daemon, and uses no network.
-            .env("OMPI_MCA_ess_singleton_isolated", "1")
-            .env("OMPI_MCA_pml", "ob1")
-            .env("OMPI_MCA_btl", "self")
-            .output()
-            .unwrap();
-
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        let expected = "say rank 1 of 2, but MPI says rank 0 of 1";
-        assert!(!output.status.success(), "{output:?}");
-        assert!(stderr.contains(expected), "{output:?}");
-    }
 }

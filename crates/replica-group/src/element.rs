@@ -1,12 +1,12 @@
 //! What collectives carry, and how they combine it.
 
-/// How a collective combines the ranks' values.
+/// How a collective combines the ranks' values. Only a sum of floats depends on the transport.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Reduce {
     /// The sum. Integers wrap, and a float's last bits may depend on the number of ranks.
     Sum,
-    /// The least. With a NaN among the values, the result is up to the transport.
+    /// The least, or NaN if any value is. Of 0 and -0, it is the lower rank's.
     Min,
     /// The greatest, likewise.
     Max,
@@ -52,21 +52,31 @@ mod sealed {
         /// The type's name, for messages and for ranks to compare.
         const NAME: &'static str;
 
+        /// Whether the order of a sum can show in its result.
+        const SUMS_ARE_ROUNDED: bool;
+
         /// The sum, which wraps for integers.
         fn plus(self, other: Self) -> Self;
 
-        /// `left`, unless `right` is less.
+        /// `left`, unless `right` is less or NaN.
         fn lesser_element(left: Self, right: Self) -> Self;
 
-        /// `left`, unless `right` is greater.
+        /// `left`, unless `right` is greater or NaN.
         fn greater_element(left: Self, right: Self) -> Self;
+    }
+
+    /// Only a NaN has no order, even against itself.
+    #[inline]
+    fn is_nan(value: impl PartialOrd) -> bool {
+        value.partial_cmp(&value).is_none()
     }
 
     /// Makes elements of some types, which add with the method `$add`.
     macro_rules! elements {
-        ($add:ident: $($type:ty)*) => {$(
+        ($add:ident, rounded = $rounded:literal: $($type:ty)*) => {$(
             impl Element for $type {
                 const NAME: &'static str = stringify!($type);
+                const SUMS_ARE_ROUNDED: bool = $rounded;
 
                 #[inline]
                 fn plus(self, other: Self) -> Self {
@@ -75,16 +85,16 @@ mod sealed {
 
                 #[inline]
                 fn lesser_element(left: Self, right: Self) -> Self {
-                    if right < left { right } else { left }
+                    if right < left || is_nan(right) { right } else { left }
                 }
 
                 #[inline]
                 fn greater_element(left: Self, right: Self) -> Self {
-                    if right > left { right } else { left }
+                    if right > left || is_nan(right) { right } else { left }
                 }
             }
         )*};
     }
-    elements!(wrapping_add: u8 u32 u64 i16 i32 i64);
-    elements!(add: f32 f64);
+    elements!(wrapping_add, rounded = false: u8 u32 u64 i16 i32 i64);
+    elements!(add, rounded = true: f32 f64);
 }

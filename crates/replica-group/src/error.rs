@@ -41,6 +41,8 @@ pub enum ErrorKind {
     LaterVersion,
     /// candle refused an operation.
     Tensor,
+    /// Ranks on threads have waited for longer than their [`Watchdog`](crate::Watchdog) allows.
+    TimedOut,
 }
 
 impl Error {

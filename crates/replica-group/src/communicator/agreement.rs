@@ -45,7 +45,7 @@ pub(super) fn begin(member: &Member, intent: impl Display) -> Result<()> {
     };
 
     let intent = intent.to_string();
-    let hashes = link.announce(hash(intent.as_bytes()))?;
+    let hashes = link.announce(&intent, hash(intent.as_bytes()))?;
     if hashes.iter().all(|&other| other == hashes[0]) {
         return Ok(());
     }

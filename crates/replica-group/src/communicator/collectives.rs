@@ -33,13 +33,36 @@ pub(super) fn agree(member: &Member, what: &str, fingerprint: &[u8]) -> Result<(
     begin(member, format_args!("{what} {:016x}", hash(fingerprint)))
 }
 
-/// This rank as a member of its group.
+/// This rank as a member of its group, or alone if it has none.
 pub(super) fn split(member: &Member, grouping: &Grouping) -> Result<Member> {
     // Equal groupings give equal bytes, so the ranks may have made theirs in different ways.
     agree(member, "the grouping to split by", &grouping.to_bytes())?;
     let size = member.size;
     ensure!(
-        grouping.fits_world(size),
+        !grouping.is_for_fewer_than(size),
+        Mismatch,
+        "a communicator of {size} ranks cannot be split as {grouping}; \
+         to leave the other ranks out, use `split_subset`"
+    );
+    join_group(member, grouping)
+}
+
+/// This rank as a member of its group, if it has one.
+pub(super) fn split_subset(member: &Member, grouping: &Grouping) -> Result<Option<Member>> {
+    agree(member, "the subset to split by", &grouping.to_bytes())?;
+    // A transport's split needs every rank, so those that are left out take part too.
+    let in_group = join_group(member, grouping)?;
+    if grouping.group_of(member.rank).is_err() {
+        return Ok(None);
+    }
+    Ok(Some(in_group))
+}
+
+/// Splits by a grouping that the ranks have agreed on.
+fn join_group(member: &Member, grouping: &Grouping) -> Result<Member> {
+    let size = member.size;
+    ensure!(
+        grouping.lies_within(size),
         Mismatch,
         "a communicator of {size} ranks cannot be split as {grouping}"
     );

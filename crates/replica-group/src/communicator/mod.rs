@@ -21,8 +21,8 @@ use std::rc::Rc;
 pub(crate) use member::Member;
 pub use tree::tree_sum;
 
-use crate::launch::Start;
-use crate::{Element, Error, Grouping, Reduce, Result, transport};
+use crate::transport::Link;
+use crate::{Element, Error, Grouping, Reduce, Result, Watchdog};
 
 /// A set of ranks, and collectives among them: over MPI between processes, or through memory
 /// between threads.
@@ -33,8 +33,8 @@ use crate::{Element, Error, Grouping, Reduce, Result, transport};
 ///
 /// Every rank has to call the same collectives in the same order. Each begins by checking that, so
 /// a mismatched length, dtype or call on one communicator is an error on every rank and not a hang.
-/// Ranks that wait for each other on two different communicators get an error on threads, but
-/// deadlock under MPI.
+/// Ranks can still wait for ever: for one that is stuck, or under MPI for each other in different
+/// communicators. A [`Watchdog`] reports that after a minute, and can be told to end the job.
 ///
 /// A communicator stays on the thread that made it, since MPI is called from one thread only.
 ///
@@ -64,20 +64,19 @@ impl Communicator {
     /// Among several ranks, if `work` panics or returns an error on one, or returns while another
     /// still needs it, the cause goes to standard error and the whole job ends with status 1. A
     /// rank that is killed is the launcher's to notice: `mpirun` ends the job, and `srun` does with
-    /// `--kill-on-bad-exit`.
+    /// `--kill-on-bad-exit`. One that is stuck is the [`Watchdog`]'s.
     ///
     /// # Errors
-    /// Alone, `work`'s own. Or if the launcher's variables are bad, or they say that there are
-    /// other ranks and MPI is not built in or sees none, as under torchrun.
+    /// Alone, `work`'s own. Or, naming the variable:
+    ///
+    /// - if one of the launcher's or the watchdog's is bad;
+    /// - if one says that there are other ranks, and MPI is not built in or sees none, as under
+    ///   torchrun;
+    /// - if one says so while others say rank 0 of 1, as a container's `RANK` and `WORLD_SIZE` may.
     pub fn run<R, E: From<Error> + Display>(
         work: impl FnOnce(&Communicator) -> Result<R, E>,
     ) -> Result<R, E> {
-        match Start::of_this_process()? {
-            Start::Alone => work(&Communicator::alone()),
-            Start::AmongOthers(launch) => Ok(transport::run_among_processes(launch, |link| {
-                work(&Communicator::of(Member::over(link)))
-            })?),
-        }
+        Watchdog::new().run(work)
     }
 
     /// Runs `work` as `ranks` ranks, each on a thread of this process, and returns their results in
@@ -100,10 +99,11 @@ impl Communicator {
     /// # Ok::<(), Error>(())
     /// ```
     ///
-    /// No collective waits for ever, and the process is never ended. The job *stops* if a rank
-    /// returns an error or panics, if one returns while another still needs it, or if all wait for
-    /// each other in different communicators. From then on every collective is an error, on every
-    /// communicator of the job, and this call returns once each rank's `work` has.
+    /// The job *stops* if a rank returns an error or panics, if one returns while another still
+    /// needs it, or if all wait for each other in different communicators. From then on every
+    /// collective is an error, on every communicator of the job, and this call returns once each
+    /// rank's `work` has. A rank that is stuck in its own code is waited for, and reported by the
+    /// [`Watchdog`]. The process is never ended, unless that is told to abort.
     ///
     /// # Errors
     /// The cause of the stop, and not another rank's report of it:
@@ -112,7 +112,8 @@ impl Communicator {
     ///   whose closure failed, or else of the lowest.
     /// - An error that names the rank that returned too early, or says who waits for whom.
     ///
-    /// Or, before any `work` starts, if `ranks` is 0 or over 1,024 or a thread cannot be spawned.
+    /// Or, before any `work` starts, if `ranks` is 0 or over 1,024, a thread cannot be spawned, or
+    /// one of the watchdog's variables is bad.
     ///
     /// # Panics
     /// If the cause is a panic in `work`, with that panic's payload.
@@ -120,12 +121,16 @@ impl Communicator {
         ranks: usize,
         work: impl Fn(&Communicator) -> Result<R, E> + Sync,
     ) -> Result<Vec<R>, E> {
-        transport::run_on_threads(ranks, |link| work(&Communicator::of(Member::over(link))))
+        Watchdog::new().run_on_threads(ranks, work)
     }
 
     /// Rank 0 of 1, whatever started the process.
     pub fn alone() -> Communicator {
         Communicator::of(Member::alone())
+    }
+
+    pub(crate) fn over(link: Link) -> Communicator {
+        Communicator::of(Member::over(link))
     }
 
     fn of(member: Member) -> Communicator {
@@ -155,8 +160,11 @@ impl Communicator {
     }
 
     /// A communicator for this rank's group, in which its rank is its
-    /// [index there](Grouping::index_in_group). Every rank calls this, with the same grouping. For
-    /// a sub-mesh or an offset, a rank outside the grouping is left alone.
+    /// [index there](Grouping::index_in_group). Every rank calls this, with the same grouping.
+    ///
+    /// For a sub-mesh or an offset, use [`Communicator::split_subset`]. Here a rank outside the
+    /// grouping is left alone, but a grouping of just the first few ranks is refused, since it
+    /// equals one that was made for a smaller job.
     ///
     /// ```
     /// use replica_group::{Communicator, Mesh};
@@ -174,6 +182,34 @@ impl Communicator {
     /// If the groupings differ, or do not fit these ranks.
     pub fn split(&self, grouping: &Grouping) -> Result<Communicator> {
         collectives::split(&self.member, grouping).map(Communicator::of)
+    }
+
+    /// As [`Communicator::split`], for a grouping of any subset of these ranks, such as a
+    /// sub-mesh's. A rank outside it gets `None`.
+    ///
+    /// Every rank calls this with the same grouping, whether it is a member or not. To split all
+    /// the sub-meshes at once, split [along](crate::Mesh::along) the axes of the whole mesh.
+    ///
+    /// ```
+    /// use replica_group::{Communicator, Error, Mesh};
+    ///
+    /// let mesh = Mesh::new([("pp", 2), ("tp", 2)])?;
+    /// let first_stage = mesh.submesh(0, ["tp"])?.along(["tp"])?;
+    /// let peers = Communicator::run_on_threads(4, |world| {
+    ///     match world.split_subset(&first_stage)? {
+    ///         Some(stage) => stage.all_gather(&[world.rank() as u32]),
+    ///         None => Ok(Vec::new()),
+    ///     }
+    /// })?;
+    /// assert_eq!(peers, [vec![0, 1], vec![0, 1], vec![], vec![]]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// On every rank, if the groupings differ or have a rank that is not one of these.
+    pub fn split_subset(&self, grouping: &Grouping) -> Result<Option<Communicator>> {
+        let in_group = collectives::split_subset(&self.member, grouping)?;
+        Ok(in_group.map(Communicator::of))
     }
 
     /// Waits until every rank has called this.
@@ -218,9 +254,9 @@ impl Communicator {
         collectives::all_gather(&self.member, values)
     }
 
-    /// Replaces `values` with their element-wise reduction over the ranks: by MPI's own algorithm,
-    /// or on threads in the order of the ranks. For a sum whose bits do not depend on the number of
-    /// ranks, use [`Communicator::sum_shards`].
+    /// Replaces `values` with their element-wise reduction over the ranks. It goes in the order of
+    /// the ranks, except that MPI adds floats in an order of its own. For a sum whose bits do not
+    /// depend on the number of ranks, use [`Communicator::sum_shards`].
     ///
     /// # Errors
     /// On every rank, if the lengths, types or reductions differ.

@@ -280,6 +280,7 @@ mod tests {
 
     use super::*;
     use crate::transport::run_on_threads;
+    use crate::watchdog::Limits;
 
     /// The tree from the top down: the left child takes the largest power of two that it can.
     fn plain_sum(shards: &[Vec<f32>], element: usize) -> f32 {
@@ -292,7 +293,7 @@ mod tests {
 
     /// Each rank's sum, in rounds so short that a few elements make several.
     fn sum_on_ranks(shards: &[Vec<f32>], ranks: usize, slice_len: usize) -> Result<Vec<Vec<f32>>> {
-        run_on_threads(ranks, |link| {
+        run_on_threads(ranks, Limits::DEFAULT, |link| {
             let member = Member::over(link.clone());
             let value = |shard: usize| Ok::<_, Error>(shards[shard].clone());
             let mut sums = add_own_subtrees(&member, shards.len(), value, add_vectors)?;
@@ -332,7 +333,7 @@ mod tests {
 
     #[test]
     fn the_worked_example() -> Result<()> {
-        run_on_threads(3, |link| {
+        run_on_threads(3, Limits::DEFAULT, |link| {
             let exchange = Exchange::<f32>::new(&link, 8)?;
             assert_eq!(exchange.subtrees[0], std::slice::from_ref(&(0..2)));
             assert_eq!(exchange.subtrees[1], [2..4, 4..5]);

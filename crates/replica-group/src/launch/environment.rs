@@ -39,6 +39,22 @@ impl Environment {
         self.variables.contains_key(name)
     }
 
+    /// Whether a variable is set to more than blanks. A script that passes on one that it does not
+    /// have, as into a container, leaves it blank.
+    pub(super) fn has_value(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|text| !text.trim().is_empty())
+    }
+
+    /// Whether a variable has a value, and that is a number over `limit`.
+    pub(super) fn is_over(&self, name: &str, limit: usize) -> Result<bool> {
+        Ok(self.has_value(name) && self.number(name)? > Some(limit))
+    }
+
+    /// A variable as a shell would set it, for a message.
+    pub(super) fn show(&self, name: &str) -> String {
+        format!("{name}={}", self.get(name).unwrap_or_default().trim())
+    }
+
     /// The number in a variable, or `None` if it is not set.
     pub(super) fn number(&self, name: &str) -> Result<Option<usize>> {
         let Some(text) = self.get(name) else {

@@ -1,23 +1,32 @@
 //! Which rank this process is, from its launcher's environment.
 //!
 //! [`launcher`] decides whose variables count. This file reads them, and checks them against each
-//! other.
+//! other. [`start`] decides whether the process may run alone, by what each [`witness`] shows.
 
 mod environment;
 mod launcher;
+mod start;
+mod witness;
 
 use environment::Environment;
 pub use launcher::Launcher;
 use launcher::{Evidence, Names};
+#[cfg(feature = "mpi")]
+pub(crate) use start::Size;
+pub(crate) use start::{Claim, Start};
 
 use crate::error::ensure;
 use crate::{Error, ErrorKind, MAX_RANKS, Result};
 
 /// This process's rank in its job, and on its node.
 ///
-/// The first of torchrun, Open MPI, MPICH and Slurm whose variables are present gives every value,
-/// so torchrun or `mpirun` inside a Slurm allocation wins. Slurm counts only inside a step:
-/// `sbatch` without `srun` is one process.
+/// The first of torchrun, Open MPI, MPICH, MVAPICH, JSM, Flux and Slurm whose variables are present
+/// gives every value, so torchrun or `mpirun` inside a Slurm allocation wins.
+///
+/// - Slurm counts only inside a step: `sbatch` without `srun` is one process.
+/// - `WORLD_SIZE` with none of torchrun's other variables gives way to any launcher.
+/// - A launcher that sets MPICH's rank and size, as `srun --mpi=pmi2` does, gives its own local
+///   values.
 ///
 /// ```
 /// use replica_group::Launch;
@@ -61,7 +70,7 @@ impl Launch {
     ///
     /// # Errors
     /// If a rank comes without a size or the reverse, a value is not a number, or a rank is not
-    /// below its size. `PMIX_RANK` or `PMI_ID` alone is such a rank without a size.
+    /// below its size. `PMIX_RANK`, `PMI_ID` or `PALS_RANKID` alone is such a rank without a size.
     pub fn from_vars(
         variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
     ) -> Result<Launch> {
@@ -70,12 +79,12 @@ impl Launch {
 
     fn from_environment(environment: &Environment) -> Result<Launch> {
         match launcher::detect(environment) {
-            Evidence::Of(names) => Launch::read(names, environment),
+            Evidence::Of(names) => Ok(Launch::read(names, environment)?.placed(environment)),
             Evidence::Nothing => Ok(ALONE),
             Evidence::RankOnly(name) => {
                 let message = format!(
-                    "{name} shows that this is one of several ranks, \
-                     but no variable says how many; `Communicator::run` can ask MPI"
+                    "{name} shows that a launcher has started this process, \
+                     but no variable says with how many ranks; `Communicator::run` can ask MPI"
                 );
                 Err(Error::new(ErrorKind::Launch, message))
             }
@@ -95,10 +104,10 @@ impl Launch {
             None => None,
         };
         // Slurm lists a size for every node, which is of no use without this node's number.
-        let local_size = match (names.launcher, node) {
-            (Launcher::Slurm, Some(node)) => environment.entry_for_node(names.local_size, node)?,
-            (Launcher::Slurm, None) => None,
-            _ => environment.number(names.local_size)?,
+        let local_size = match (names.local_size, names.launcher, node) {
+            (None, ..) | (_, Launcher::Slurm, None) => None,
+            (Some(name), Launcher::Slurm, Some(node)) => environment.entry_for_node(name, node)?,
+            (Some(name), ..) => environment.number(name)?,
         };
 
         let launch = Launch {
@@ -113,7 +122,29 @@ impl Launch {
         Ok(launch)
     }
 
-    /// The launcher whose variables were read.
+    /// Adds the local values to a launch that has PMI's rank and size and nothing else. They come
+    /// from the launcher that has set those, which is known by giving the same rank and size.
+    fn placed(self, environment: &Environment) -> Launch {
+        let is_bare = self.local_rank.is_none() && self.local_size.is_none();
+        if self.launcher != Launcher::Mpich || !is_bare {
+            return self;
+        }
+        for names in launcher::SPEAKERS_OF_PMI {
+            if let Ok(other) = Launch::read(names, environment)
+                && other.rank == self.rank
+                && other.world_size == self.world_size
+                && other.local_rank.is_some()
+            {
+                return Launch {
+                    launcher: self.launcher,
+                    ..other
+                };
+            }
+        }
+        self
+    }
+
+    /// The launcher whose variables gave the rank and the size.
     pub fn launcher(&self) -> Launcher {
         self.launcher
     }
@@ -139,7 +170,7 @@ impl Launch {
         self.local_size
     }
 
-    /// This node's number, which torchrun and Slurm give. Node 0 need not be `MASTER_ADDR`.
+    /// This node's number, which torchrun, Slurm and PALS give. Node 0 need not be `MASTER_ADDR`.
     pub fn node(&self) -> Option<usize> {
         self.node
     }
@@ -167,13 +198,14 @@ fn check_local_rank(names: &Names, launch: &Launch) -> Result<()> {
     let world_size = launch.world_size;
     let local_rank = launch.local_rank.unwrap_or(0);
     let local_size = launch.local_size.unwrap_or(world_size);
-    ensure!(
-        local_size <= world_size,
-        Launch,
-        "{} gives {local_size} ranks on this node, more than {}, {world_size}",
-        names.local_size,
-        names.world_size
-    );
+    if let Some(name) = names.local_size {
+        ensure!(
+            local_size <= world_size,
+            Launch,
+            "{name} gives {local_size} ranks on this node, more than {}, {world_size}",
+            names.world_size
+        );
+    }
     ensure!(
         local_rank < local_size,
         Launch,
@@ -181,29 +213,4 @@ fn check_local_rank(names: &Names, launch: &Launch) -> Result<()> {
         names.local_rank
     );
     Ok(())
-}
-
-/// Whether a process has other processes to join.
-pub(crate) enum Start {
-    Alone,
-    /// With what the launcher's variables say, unless they give no size.
-    AmongOthers(Option<Launch>),
-}
-
-impl Start {
-    pub(crate) fn of_this_process() -> Result<Start> {
-        let environment = Environment::of_this_process();
-        let launch = match launcher::detect(&environment) {
-            Evidence::Of(names) => Launch::read(names, &environment)?,
-            Evidence::Nothing => ALONE,
-            Evidence::RankOnly(_) => return Ok(Start::AmongOthers(None)),
-        };
-
-        // A container may say that it is rank 0 of 1 to processes that `mpirun` started. They must
-        // not each run alone, so they go on and meet an error.
-        if launch.world_size == 1 && !launcher::mpirun_has_others(&environment) {
-            return Ok(Start::Alone);
-        }
-        Ok(Start::AmongOthers(Some(launch)))
-    }
 }

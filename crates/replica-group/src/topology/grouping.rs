@@ -283,14 +283,23 @@ impl Grouping {
         Ok(Grouping { ranks, partition })
     }
 
-    /// Whether this can split a world of `size` ranks. A grouping of `0..n` has to cover it all,
-    /// since any other `n` is a mistake. A sub-mesh or an offset leaves ranks out on purpose.
-    pub(crate) fn fits_world(&self, size: usize) -> bool {
-        if self.ranks.is_world() {
-            self.world_size() == size
-        } else {
-            self.ranks.last() < size
+    /// The members of the group of `rank`, rising. A rank that has none makes a group by itself.
+    pub(crate) fn peers_of(&self, rank: usize) -> Vec<usize> {
+        match self.group_of(rank) {
+            Ok(group) => self.ranks_in(group).collect(),
+            Err(_) => vec![rank],
         }
+    }
+
+    /// Whether all its ranks are among `0..size`.
+    pub(crate) fn lies_within(&self, size: usize) -> bool {
+        self.ranks.last() < size
+    }
+
+    /// Whether its ranks are `0..n`, for an `n` below `size`. It may come from a first sub-mesh, or
+    /// have been made for another number of ranks by mistake: the two are equal.
+    pub(crate) fn is_for_fewer_than(&self, size: usize) -> bool {
+        self.ranks.is_world() && self.world_size() < size
     }
 
     #[cfg(feature = "candle")]

@@ -4,8 +4,8 @@
 //! above it, from the agreement checks to the reproducible sum, is written once.
 //!
 //! A link trusts its caller. All its ranks must call the same operation with buffers of the same
-//! type and length, of fewer than 2^31 elements, since MPI counts in 32 bits. Every collective
-//! makes sure of the first by starting with [`Link::announce`], and of the second by sending long
+//! type and length, of 1 to 2^31 - 1 elements, since MPI counts in 32 bits. Every collective
+//! makes sure of the first by starting with [`Link::announce`], and of the second by sending its
 //! buffers in chunks.
 
 #[cfg(feature = "mpi")]
@@ -19,7 +19,9 @@ use self::mpi::MpiLink;
 pub(crate) use threads::Blame;
 use threads::ThreadLink;
 
-use crate::{Element, Error, Grouping, Launch, Reduce, Result};
+use crate::launch::Claim;
+use crate::watchdog::Limits;
+use crate::{Element, Error, Grouping, Reduce, Result};
 
 /// One rank's connection to the other ranks of a communicator.
 ///
@@ -35,35 +37,33 @@ pub(crate) enum Link {
 /// Runs `work` as each of `ranks` threads, and returns their results in the order of the ranks.
 pub(crate) fn run_on_threads<R: Send, E: From<Error> + Send>(
     ranks: usize,
+    limits: Limits,
     work: impl Fn(Link) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
-    threads::run(ranks, |link| work(Link::Threads(link)))
+    threads::run(ranks, limits, |link| work(Link::Threads(link)))
 }
 
-/// Runs `work` as one of the processes that a launcher started. `launch` is what the launcher's
-/// variables say, if they give a size.
+/// Runs `work` as one of the processes that a launcher started.
 #[cfg(feature = "mpi")]
 pub(crate) fn run_among_processes<R, E: Display>(
-    launch: Option<Launch>,
+    claim: &Claim,
+    limits: Limits,
     work: impl FnOnce(Link) -> Result<R, E>,
 ) -> Result<R> {
-    mpi::run(launch, |link| work(Link::Mpi(link)))
+    mpi::run(claim, limits, |link| work(Link::Mpi(link)))
 }
 
 /// Refuses to run as one of several processes, each of which would otherwise train alone.
 #[cfg(not(feature = "mpi"))]
 pub(crate) fn run_among_processes<R, E: Display>(
-    launch: Option<Launch>,
+    claim: &Claim,
+    _limits: Limits,
     _work: impl FnOnce(Link) -> Result<R, E>,
 ) -> Result<R> {
-    let who = match launch {
-        Some(launch) if launch.world_size() > 1 => {
-            format!("rank {} of {}", launch.rank(), launch.world_size())
-        }
-        _ => "one of several ranks".to_owned(),
-    };
-    let message =
-        format!("this process is {who}, but was built without replica-group's `mpi` feature");
+    let message = format!(
+        "{}, but this program was built without replica-group's `mpi` feature",
+        claim.words
+    );
     Err(Error::new(crate::ErrorKind::Launch, message))
 }
 
@@ -106,10 +106,12 @@ impl Link {
         }
     }
 
-    /// Every rank's `intent`, which is never 0. It is also where a rank learns that another has
-    /// finished, or that its own run is over.
-    pub(crate) fn announce(&self, intent: u64) -> Result<Vec<u64>> {
-        on_transport!(self, link => link.announce(intent))
+    /// Every rank's `hash` of its `intent`, which is never 0. It is also where a rank learns that
+    /// another has finished, or that its own run is over.
+    ///
+    /// The watchdog quotes `intent` for this wait, and for every other until the next announcement.
+    pub(crate) fn announce(&self, intent: &str, hash: u64) -> Result<Vec<u64>> {
+        on_transport!(self, link => link.announce(intent, hash))
     }
 
     /// Overwrites `values` with those of rank `root`.

@@ -1,16 +1,22 @@
 //! Each launcher's variables, from their recorded names.
 
-use replica_group::{Grouping, Launch, Launcher, Result};
+use replica_group::{Communicator, Grouping, Launch, Launcher, Result};
 use test_support::assert_refused;
+
+use crate::{run_again, said};
 
 /// The last of 7 tasks, alone on the last of 4 nodes.
 const SRUN: &str = "SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=7 SLURM_LOCALID=0 \
                     SLURM_NODEID=3 SLURM_STEP_TASKS_PER_NODE=2(x3),1";
 
-/// Reads `NAME=value` pairs. Where a name comes twice, the later value counts.
+/// Splits `NAME=value` pairs. Where a name comes twice, the later value counts.
+fn pairs(variables: &str) -> impl Iterator<Item = (&str, &str)> {
+    let words = variables.split_whitespace();
+    words.filter_map(|word| word.split_once('='))
+}
+
 fn read(variables: &str) -> Result<Launch> {
-    let pairs = variables.split_whitespace();
-    Launch::from_vars(pairs.filter_map(|pair| pair.split_once('=')))
+    Launch::from_vars(pairs(variables))
 }
 
 /// `in_job` and `on_node` are each a rank and a size.
@@ -52,6 +58,66 @@ fn each_launcher_is_read() {
         (4, 7),
         Some((0, 2)),
     );
+}
+
+#[test]
+fn mvapich_jsm_and_flux_are_read_even_inside_a_step() -> Result<()> {
+    for (prefix, launcher) in [
+        ("MV2_COMM_WORLD", Launcher::Mvapich),
+        ("JSM_NAMESPACE", Launcher::Jsm),
+    ] {
+        let in_job = format!("{prefix}_RANK=2 {prefix}_SIZE=4");
+        let on_node = format!("{prefix}_LOCAL_RANK=0 {prefix}_LOCAL_SIZE=2");
+        let variables = format!("{in_job} {on_node} {SRUN}");
+        check(&variables, launcher, (2, 4), Some((0, 2)));
+    }
+
+    let flux = read("FLUX_TASK_RANK=5 FLUX_JOB_SIZE=8 FLUX_TASK_LOCAL_ID=1")?;
+    assert_eq!(flux.launcher(), Launcher::Flux);
+    assert_eq!((flux.rank(), flux.world_size()), (5, 8));
+    assert_eq!((flux.local_rank(), flux.local_size()), (Some(1), None));
+    Ok(())
+}
+
+#[test]
+fn a_launcher_that_speaks_pmi_gives_its_own_local_values() -> Result<()> {
+    let pmi = "PMI_RANK=6 PMI_SIZE=7";
+    for (own, on_node) in [
+        (SRUN, (0, 1)),
+        ("PMI_LOCAL_RANK=2 PMI_LOCAL_SIZE=3", (2, 3)),
+        (
+            "PALS_RANKID=6 PALS_LOCAL_RANKID=1 PALS_LOCAL_SIZE=2",
+            (1, 2),
+        ),
+        // Hydra's own come first.
+        (
+            &format!("{SRUN} MPI_LOCALRANKID=3 MPI_LOCALNRANKS=4"),
+            (3, 4),
+        ),
+    ] {
+        let variables = format!("{pmi} {own}");
+        check(&variables, Launcher::Mpich, (6, 7), Some(on_node));
+    }
+    assert_eq!(read(&format!("{pmi} {SRUN}"))?.node(), Some(3));
+
+    // A step with another rank or size is an outer launch, whose local values are not this one's.
+    let variables = format!("PMI_RANK=5 PMI_SIZE=7 {SRUN}");
+    check(&variables, Launcher::Mpich, (5, 7), None);
+    let variables = format!("PMI_RANK=6 PMI_SIZE=8 {SRUN}");
+    check(&variables, Launcher::Mpich, (6, 8), None);
+    Ok(())
+}
+
+#[test]
+fn a_job_scripts_world_size_gives_way_to_any_launcher() {
+    for size in [1, 7, 56] {
+        let variables = format!("WORLD_SIZE={size} {SRUN}");
+        check(&variables, Launcher::Slurm, (6, 7), Some((0, 1)));
+        let variables = format!("WORLD_SIZE={size} OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=7");
+        check(&variables, Launcher::OpenMpi, (1, 7), None);
+    }
+    check("WORLD_SIZE=1", Launcher::Alone, (0, 1), Some((0, 1)));
+    assert_refused(read("WORLD_SIZE=2"), "WORLD_SIZE is set, but RANK is not");
 }
 
 #[test]
@@ -140,4 +206,54 @@ fn half_a_launch_is_an_error() {
         (6, 7),
         Some((0, 1)),
     );
+}
+
+/// The variables that give a rank with no size beside them.
+const BARE_RANKS: [&str; 7] = [
+    "PMIX_RANK",
+    "PMI_ID",
+    "PALS_RANKID",
+    "ALPS_APP_PE",
+    "FLUX_TASK_RANK",
+    "JSM_NAMESPACE_RANK",
+    "MV2_COMM_WORLD_RANK",
+];
+
+#[test]
+fn a_bare_rank_is_no_launch() {
+    for name in BARE_RANKS {
+        assert_refused(read(&format!("{name}=1")), &format!("{name} shows"));
+    }
+}
+
+#[test]
+#[ignore = "this is what the test below starts"]
+fn run() -> Result<()> {
+    Communicator::run(|world| {
+        eprintln!("running among {}", world.world_size());
+        Ok(())
+    })
+}
+
+#[test]
+fn one_of_several_never_runs_alone() {
+    let container = "RANK=0 WORLD_SIZE=1";
+    let mut cases = vec![(format!("{container} {SRUN}"), "SLURM_STEP_NUM_TASKS=7")];
+    // With MPI these ask it first, as the workspace's tests have them do.
+    if !cfg!(feature = "mpi") {
+        cases.push((SRUN.to_owned(), "SLURM_STEP_NUM_TASKS say rank 6 of 7"));
+        for rank in 0..2 {
+            cases.extend(BARE_RANKS.map(|name| (format!("{name}={rank}"), name)));
+        }
+    }
+    for (variables, named) in cases {
+        let mut command = run_again("launchers::run");
+        let output = command.envs(pairs(&variables)).output().unwrap();
+        assert!(!output.status.success(), "{variables}: {output:?}");
+        assert!(said(&output, named), "{variables}: {output:?}");
+    }
+
+    let mut command = run_again("launchers::run");
+    let output = command.envs(pairs(container)).output().unwrap();
+    assert!(said(&output, "running among 1"), "{output:?}");
 }

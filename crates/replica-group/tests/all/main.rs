@@ -12,8 +12,10 @@ mod meshes;
 mod sums;
 #[cfg(feature = "candle")]
 mod tensors;
+mod watchdog;
 
 use std::panic::resume_unwind;
+use std::process::{Command, Output};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -34,6 +36,18 @@ fn on_threads<R: Send + 'static, E: From<Error> + Send + 'static>(
         Err(RecvTimeoutError::Disconnected) => resume_unwind(job.join().unwrap_err()),
         Err(RecvTimeoutError::Timeout) => panic!("the ranks hang"),
     }
+}
+
+/// This binary, to run one test that is otherwise ignored, in an environment of its own.
+fn run_again(test: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(["--exact", test, "--ignored", "--nocapture"]);
+    command
+}
+
+/// Whether a process has printed `text` on standard error.
+fn said(output: &Output, text: &str) -> bool {
+    String::from_utf8_lossy(&output.stderr).contains(text)
 }
 
 /// `len` values for one shard or rank. Neighbours differ in size, so the order of addition shows.

@@ -64,11 +64,7 @@ impl ThreadLink {
     }
 
     pub(crate) fn split(&self, grouping: &Grouping) -> Result<ThreadLink> {
-        let members: Vec<usize> = match grouping.group_of(self.rank) {
-            Ok(group) => grouping.members(group)?.collect(),
-            // The grouping leaves this rank out, so it makes a group by itself.
-            Err(_) => vec![self.rank],
-        };
+        let members = grouping.peers_of(self.rank);
         Ok(ThreadLink {
             venue: self.hub.split(self.venue, grouping, &members),
             // The members rise, so this rank's new number is how many are below it.
@@ -78,15 +74,10 @@ impl ThreadLink {
         })
     }
 
-    /// Waits until every member has called this.
-    pub(super) fn barrier(&self) -> Result<()> {
-        self.meet(Vec::<u8>::new())?;
-        Ok(())
-    }
-
-    pub(crate) fn announce(&self, intent: u64) -> Result<Vec<u64>> {
+    pub(crate) fn announce(&self, intent: &str, hash: u64) -> Result<Vec<u64>> {
+        let bundle = self.meet_for(Some(intent), vec![hash])?;
         let mut heard = vec![0; self.size];
-        self.all_gather(&[intent], &mut heard)?;
+        join_parcels(&bundle, &mut heard)?;
         Ok(heard)
     }
 
@@ -161,8 +152,13 @@ impl ThreadLink {
 
     /// Sends `values` to every member, and returns what all of them sent.
     fn meet<T: Element>(&self, values: Vec<T>) -> Result<Bundle> {
+        self.meet_for(None, values)
+    }
+
+    /// The same, with an `intent` if the meeting is the first of a collective.
+    fn meet_for<T: Element>(&self, intent: Option<&str>, values: Vec<T>) -> Result<Bundle> {
         let parcel = Box::new(values);
-        let bundle = self.hub.meet(self.venue, self.rank_in_job, parcel);
+        let bundle = self.hub.meet(self.venue, self.rank_in_job, intent, parcel);
         // A meeting fails only if the job has stopped or this rank's work is over, so the cause
         // lies elsewhere.
         if bundle.is_err() {

@@ -1,17 +1,19 @@
 //! Ranks as threads of this process, which talk through memory.
 //!
-//! - [`hub`] is where the ranks meet. It knows who waits for whom, so no wait is endless.
+//! - [`hub`] is where the ranks meet. It knows who waits for whom, and so finds any deadlock.
 //! - [`link`] builds the transport's operations out of the hub's one kind of meeting.
 //! - [`verdict`] chooses the failure that the caller hears of, when several ranks fail.
+//! - [`watch`] times the waits, for a rank that is stuck in its own code.
 //!
 //! This file starts the threads, and tells the hub how each one ends.
 
 mod hub;
 mod link;
 mod verdict;
+mod watch;
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use hub::Hub;
@@ -20,6 +22,7 @@ pub(crate) use verdict::Blame;
 use verdict::Outcome;
 
 use crate::error::ensure;
+use crate::watchdog::Limits;
 use crate::{Error, ErrorKind, Result};
 
 /// The most ranks on threads. Free: each rank hears from every other in each collective, so the
@@ -33,10 +36,11 @@ const STACK_BYTES: usize = 8 << 20;
 /// Runs `work` as each of `ranks` threads, and returns their results in the order of the ranks.
 pub(super) fn run<R: Send, E: From<Error> + Send>(
     ranks: usize,
+    limits: Limits,
     work: impl Fn(ThreadLink) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
     check_count(ranks)?;
-    run_with_stacks(&vec![STACK_BYTES; ranks], work)
+    run_with_stacks(&vec![STACK_BYTES; ranks], limits, work)
 }
 
 fn check_count(ranks: usize) -> Result<()> {
@@ -56,6 +60,7 @@ fn check_count(ranks: usize) -> Result<()> {
 /// Runs one rank for each of the sizes in `stacks`.
 fn run_with_stacks<R: Send, E: From<Error> + Send>(
     stacks: &[usize],
+    limits: Limits,
     work: impl Fn(ThreadLink) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
     let ranks = stacks.len();
@@ -63,12 +68,17 @@ fn run_with_stacks<R: Send, E: From<Error> + Send>(
     let work = &work;
 
     let outcomes = thread::scope(|scope| {
+        let (alive, all_ended) = mpsc::channel();
         let mut threads = Vec::new();
         for (rank, &stack_bytes) in stacks.iter().enumerate() {
+            let alive = alive.clone();
             let spawned = thread::Builder::new()
                 .name(format!("rank {rank}"))
                 .stack_size(stack_bytes)
-                .spawn_scoped(scope, move || run_rank(hub, rank, ranks, work));
+                .spawn_scoped(scope, move || {
+                    let _until_the_end = alive;
+                    run_rank(hub, rank, ranks, work)
+                });
             match spawned {
                 Ok(thread) => threads.push(thread),
                 Err(cause) => {
@@ -80,6 +90,9 @@ fn run_with_stacks<R: Send, E: From<Error> + Send>(
                 }
             }
         }
+
+        drop(alive);
+        watch::watch(hub, limits, &all_ended);
 
         // `run_rank` catches the panics of `work`, so one that shows here is a fault of this crate.
         threads
@@ -103,7 +116,7 @@ fn run_rank<R, E: From<Error>>(
     // hidden: the caller gets it back, or gets the failure that led to it.
     let ending = catch_unwind(AssertUnwindSafe(|| {
         // Nobody starts until all have threads, so a job that cannot run does nothing at all.
-        world.barrier()?;
+        world.announce("the start of the run", 1)?;
         work(world.clone())
     }));
 
@@ -129,11 +142,12 @@ mod tests {
     #[test]
     fn no_rank_starts_if_one_cannot_get_a_thread() {
         let impossible = isize::MAX as usize / 2;
+        let stacks = [STACK_BYTES, STACK_BYTES, impossible];
         let started = AtomicBool::new(false);
 
-        let result = run_with_stacks(&[STACK_BYTES, STACK_BYTES, impossible], |world| {
+        let result = run_with_stacks(&stacks, Limits::DEFAULT, |world| {
             started.store(true, Ordering::Relaxed);
-            world.barrier()
+            world.announce("a barrier", 1)
         });
 
         assert_refused(result, "rank 2 of 3 could not get a thread");

@@ -1,4 +1,4 @@
-//! Where ranks on threads meet, and how none of them waits for ever.
+//! Where ranks on threads meet, and how they find that a wait can never end.
 //!
 //! Each communicator has a *venue*, and there is one operation, [`Hub::meet`]. Each member leaves a
 //! parcel at the venue and sleeps. The last to arrive bundles the parcels, hands that one bundle to
@@ -15,21 +15,22 @@
 //! | A rank finishes, but another needs it | whichever of the two comes second |
 //! | All who are left wait, in different communicators | the last to wait or finish |
 //!
-//! So there are no time-outs, and a slow rank is never taken for a stuck one.
+//! None of that needs a clock. A rank that is stuck in its own code still counts as running, and is
+//! the [watchdog](super::watch)'s to notice.
+
+mod scene;
 
 use std::any::Any;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
+pub(super) use scene::Wait;
+
 use crate::error::ensure;
-use crate::topology::list_ranks;
 use crate::{Error, ErrorKind, Grouping, Result};
 
 /// The index of the venue of all the ranks.
 pub(super) const WORLD: usize = 0;
-
-/// The most communicators that the report of a deadlock describes. Free.
-const SHOWN_VENUES: usize = 8;
 
 /// What one rank brings to a meeting. Its type differs from one meeting to the next.
 pub(super) type Parcel = Box<dyn Any + Send + Sync>;
@@ -75,6 +76,10 @@ struct Venue {
     members: Vec<usize>,
     /// The parcels of the meeting under way, each with its sender, in order of arrival.
     arrivals: Vec<(usize, Parcel)>,
+    /// The meetings that are complete.
+    meetings: u64,
+    /// That of the first rank to come to the latest collective.
+    intent: String,
 }
 
 /// One group of a split. Its members each work this out for themselves, and so find one venue.
@@ -124,7 +129,14 @@ impl Hub {
     }
 
     /// Leaves the parcel of `rank` at `venue`, and waits for those of all the other members.
-    pub(super) fn meet(&self, venue: usize, rank: usize, parcel: Parcel) -> Result<Bundle> {
+    /// The first meeting of a collective has an `intent`.
+    pub(super) fn meet(
+        &self,
+        venue: usize,
+        rank: usize,
+        intent: Option<&str>,
+        parcel: Parcel,
+    ) -> Result<Bundle> {
         let mut state = self.lock();
         // A link can outlast its rank's work, as in a thread-local. The rank no longer counts as
         // running, so it must not wait.
@@ -139,7 +151,7 @@ impl Hub {
 
         state.activities[rank] = Activity::Waiting(venue);
         state.running -= 1;
-        state.venues[venue].arrivals.push((rank, parcel));
+        state.venues[venue].admit(rank, intent, parcel);
         if state.venues[venue].is_complete() {
             self.serve(&mut state, venue);
         } else if let Some(reason) = state.reason_to_stop(&[venue]) {
@@ -175,6 +187,7 @@ impl Hub {
         // parcels by rank in the communicator too.
         venue.arrivals.sort_unstable_by_key(|&(sender, _)| sender);
         let bundle: Bundle = venue.arrivals.drain(..).map(|(_, parcel)| parcel).collect();
+        venue.meetings += 1;
 
         // They count as running from now, and not from when they wake. Otherwise a quick rank
         // that goes on to its next meeting would seem to be the last one left.
@@ -270,43 +283,6 @@ impl State {
         }
         None
     }
-
-    /// Says who waits for whom, in each communicator.
-    fn deadlock(&self) -> Error {
-        let venues = self.busy_venues();
-        let mut waits: Vec<String> = venues
-            .iter()
-            .take(SHOWN_VENUES)
-            .map(|&venue| self.describe_wait(venue))
-            .collect();
-        if venues.len() > SHOWN_VENUES {
-            waits.push(format!("and {} more", venues.len() - SHOWN_VENUES));
-        }
-
-        let message = format!(
-            "the ranks wait for each other in different communicators: {}",
-            waits.join("; ")
-        );
-        Error::new(ErrorKind::Mismatch, message)
-    }
-
-    /// Such as `ranks [0, 1] wait for [2]`.
-    fn describe_wait(&self, venue: usize) -> String {
-        let mut present = Vec::new();
-        let mut absent = Vec::new();
-        for &member in &self.venues[venue].members {
-            match self.activities[member] {
-                Activity::Waiting(at) if at == venue => present.push(member),
-                // It waits at another venue.
-                _ => absent.push(member),
-            }
-        }
-        format!(
-            "ranks {} wait for {}",
-            list_ranks(&present),
-            list_ranks(&absent)
-        )
-    }
 }
 
 impl Venue {
@@ -314,7 +290,18 @@ impl Venue {
         Venue {
             members,
             arrivals: Vec::new(),
+            meetings: 0,
+            intent: String::new(),
         }
+    }
+
+    fn admit(&mut self, rank: usize, intent: Option<&str>, parcel: Parcel) {
+        if let Some(intent) = intent
+            && self.arrivals.is_empty()
+        {
+            intent.clone_into(&mut self.intent);
+        }
+        self.arrivals.push((rank, parcel));
     }
 
     fn is_complete(&self) -> bool {
