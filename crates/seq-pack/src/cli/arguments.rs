@@ -2,10 +2,11 @@
 //!
 //! clap prints the doc comments on `Arguments`, its fields and their values as `--help`.
 
+use std::char::ParseCharError;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::RangedU64ValueParser;
+use clap::builder::{PossibleValuesParser, RangedU64ValueParser};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, ValueEnum};
 
@@ -16,9 +17,11 @@ use crate::{Key, MAX_TOKENS, Oversize, Packer, Strategy};
 #[derive(Parser)]
 #[command(name = "seq-pack", version)]
 pub(super) struct Arguments {
-    /// The lengths: one on a line, CSV or TSV, a length,count histogram, JSON, JSON Lines or
-    /// .npy; - for standard input
-    pub(super) file: PathBuf,
+    /// Files or folders of lengths or tokens, whose rows are numbered on through them: Parquet,
+    /// Arrow, a save_to_disk folder, Megatron's .idx, .npy, JSON, JSON Lines, CSV, TSV, a
+    /// length,count histogram or one length on a line, also under gzip or zstd; - for standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub(super) files: Vec<PathBuf>,
 
     /// The tokens in one pack
     #[arg(long, value_name = "N", value_parser = positive())]
@@ -52,7 +55,16 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "SEED", requires = "output")]
     shuffle: Option<u64>,
 
-    /// The column or JSON field that holds the lengths; a column may be given by its number, from 1
+    /// Stop at any warning about the input
+    #[arg(long)]
+    strict: bool,
+
+    /// The format, which is otherwise told from the content
+    #[arg(long, value_parser = PossibleValuesParser::new(ReadOptions::format_names()))]
+    format: Option<String>,
+
+    /// The column or JSON field that holds the lengths or the tokens; a column may be given by its
+    /// number, from 1
     #[arg(long, visible_alias = "field", value_name = "NAME")]
     column: Option<String>,
 
@@ -63,6 +75,46 @@ pub(super) struct Arguments {
     /// Take each row as one sequence, although there is a column named like a count
     #[arg(long, conflicts_with = "count_column")]
     no_counts: bool,
+
+    /// The column or field whose zeros mark each row's padding, if not attention_mask
+    #[arg(long, value_name = "NAME")]
+    mask_column: Option<String>,
+
+    /// Count each row's stored width, padding included, although it has an attention_mask
+    #[arg(long, conflicts_with = "mask_column")]
+    no_mask: bool,
+
+    /// The character between a table's cells, or tab or space
+    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    delimiter: Option<char>,
+
+    /// The table has a header, even if that is a number
+    #[arg(long)]
+    header: bool,
+
+    /// The table has no header or title: its first line is a row
+    #[arg(long, conflicts_with = "header")]
+    no_header: bool,
+
+    /// Double quotes wrap a table's cells, even one whose lines look like rows
+    #[arg(long)]
+    quotes: bool,
+
+    /// A double quote in a table is a character like any other
+    #[arg(long, conflicts_with = "quotes")]
+    no_quotes: bool,
+
+    /// Skip a table's first N lines, as titles
+    #[arg(long, value_name = "N")]
+    skip_lines: Option<u64>,
+
+    /// A table's blank lines are no rows, and not rows whose length is missing
+    #[arg(long)]
+    skip_blank_lines: bool,
+
+    /// Take each row of a table as a sequence, although it looks like a total
+    #[arg(long)]
+    no_totals: bool,
 
     /// The decimal mark, for numbers such as 1,200 or 1.200; the other mark then groups thousands
     #[arg(long, value_name = "MARK", value_parser = [".", ","])]
@@ -76,13 +128,13 @@ pub(super) struct Arguments {
 enum StrategyName {
     /// Best-fit decreasing: the same packs in every release
     BestFit,
-    /// Usually within a pack or two of the optimum, in a few seconds at most
+    /// Searches for fewer packs; the report says how far from the optimum they can be
     Tight,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum OversizeName {
-    /// Stop, naming its line
+    /// Stop, naming its line or row
     Error,
     /// Cut it into pieces
     Cut,
@@ -94,6 +146,15 @@ enum OversizeName {
 
 fn positive() -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=MAX_TOKENS as u64)
+}
+
+/// A tab is hard to type in a shell, so it has names.
+fn delimiter(text: &str) -> Result<char, ParseCharError> {
+    match text {
+        "tab" | "\\t" => Ok('\t'),
+        "space" => Ok(' '),
+        _ => text.parse(),
+    }
 }
 
 impl Arguments {
@@ -111,13 +172,19 @@ impl Arguments {
             );
             return Err(Arguments::command().error(ErrorKind::ArgumentConflict, message));
         }
+        if let Err(error) = arguments.read_options().check() {
+            return Err(Arguments::command().error(ErrorKind::InvalidValue, error));
+        }
         Ok(arguments)
     }
 
     pub(super) fn read_options(&self) -> ReadOptions {
-        let mut options = ReadOptions::new();
-        if let Some(extension) = self.file.extension() {
-            options = options.extension(&extension.to_string_lossy());
+        let mut options = self.table_options();
+        if self.strict {
+            options = options.strict();
+        }
+        if let Some(name) = &self.format {
+            options = options.format(name);
         }
         if let Some(name) = &self.column {
             options = options.column(name);
@@ -128,12 +195,41 @@ impl Arguments {
         if self.no_counts {
             options = options.no_counts();
         }
+        if let Some(name) = &self.mask_column {
+            options = options.mask_column(name);
+        }
+        if self.no_mask {
+            options = options.no_mask();
+        }
         if let Some(mark) = &self.decimal {
             options = options.decimal(if mark == "," { ',' } else { '.' });
         }
         // The packer would refuse a long sequence too, but only the reader knows its line.
         if self.oversize == OversizeName::Error {
             options = options.capacity(self.capacity).align(self.align);
+        }
+        options
+    }
+
+    fn table_options(&self) -> ReadOptions {
+        let mut options = ReadOptions::new();
+        if let Some(delimiter) = self.delimiter {
+            options = options.delimiter(delimiter);
+        }
+        if self.header || self.no_header {
+            options = options.header(self.header);
+        }
+        if self.quotes || self.no_quotes {
+            options = options.quotes(self.quotes);
+        }
+        if let Some(count) = self.skip_lines {
+            options = options.skip_lines(count);
+        }
+        if self.skip_blank_lines {
+            options = options.skip_blank_lines();
+        }
+        if self.no_totals {
+            options = options.no_totals();
         }
         options
     }

@@ -1,12 +1,10 @@
 //! The command's steps: read the lengths, pack them, write the plan and print the report.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::Path;
 
 use super::arguments::Arguments;
-use super::input::{Contents, Lengths, ReadOptions, read_lengths};
+use super::input::{Contents, Files, Lengths, ReadOptions};
 use super::output::Destination;
 use super::progress;
 use super::report::{self, Chart};
@@ -64,13 +62,21 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
 }
 
 fn execute(arguments: &Arguments) -> Result<(), Stop> {
-    // This comes first, so that a mistyped path shows before minutes of reading and packing.
-    let destination = match &arguments.output {
-        Some(path) => Some(Destination::check(path, &arguments.file)?),
-        None => None,
-    };
+    let files = Files::list(&arguments.files)?;
 
-    let lengths = read_input(&arguments.file, &arguments.read_options())?.lengths;
+    // This comes first, so that a mistyped path shows before minutes of reading and packing.
+    let mut destination = None;
+    if let Some(path) = &arguments.output {
+        for input in &files.paths {
+            destination = Some(Destination::check(path, input)?);
+        }
+    }
+
+    let contents = read_input(&files, &arguments.read_options())?;
+    for warning in &contents.warnings {
+        let _ = writeln!(io::stderr(), "warning: {warning}");
+    }
+    let lengths = contents.lengths;
     let chart = Chart::new(&lengths, arguments.capacity);
 
     let packer = arguments.packer();
@@ -82,7 +88,7 @@ fn execute(arguments: &Arguments) -> Result<(), Stop> {
     let report = if arguments.json {
         report::json(&summary)
     } else {
-        report::text(&summary, &chart)
+        report::text(&contents.description, &summary, &chart)
     };
     // A program that reads the plan from standard output must find nothing else there.
     let printed = match destination {
@@ -92,23 +98,12 @@ fn execute(arguments: &Arguments) -> Result<(), Stop> {
     printed.map_err(|cause| Stop::cannot_write("the report", cause))
 }
 
-/// Reads the file at `path`, or standard input for `-`. A failure starts with the input's name.
-fn read_input(path: &Path, options: &ReadOptions) -> Result<Contents, Stop> {
-    if path == Path::new("-") {
-        let source = progress::spinner("reading").wrap_read(io::stdin().lock());
-        return read_lengths(source, options)
-            .map_err(|cause| Stop::Failed(format!("standard input: {cause}")));
-    }
-
-    let name = path.display();
-    let file = File::open(path).map_err(|cause| Stop::Failed(format!("{name}: {cause}")))?;
-    let bar = match file.metadata() {
-        Ok(metadata) if metadata.is_file() => progress::bar("reading", metadata.len()),
-        // A pipe or a device has no size.
-        _ => progress::spinner("reading"),
+fn read_input(files: &Files, options: &ReadOptions) -> Result<Contents, Stop> {
+    let bar = match files.total_size() {
+        Some(size) => progress::bar("reading", size),
+        None => progress::spinner("reading"),
     };
-    read_lengths(bar.wrap_read(file), options)
-        .map_err(|cause| Stop::Failed(format!("{name}: {cause}")))
+    Ok(files.read(options, &bar)?)
 }
 
 /// Without a plan no row needs a number, so a histogram of billions is never expanded.

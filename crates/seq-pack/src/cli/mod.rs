@@ -1,7 +1,7 @@
 //! The `seq-pack` command, and its readers of lengths. They need the `cli` feature.
 //!
-//! [`run`] is the whole command, for a program that ships it. [`read_lengths`] is only its first
-//! step, for a program that packs the lengths itself:
+//! [`run`] is the whole command, for a program that ships it. [`read_files`] and [`read_lengths`]
+//! are only its first step, for a program that packs the lengths itself:
 //!
 //! ```
 //! use seq_pack::Packer;
@@ -23,4 +23,4 @@ mod report;
 mod stop;
 
 pub use command::run;
-pub use input::{Contents, Lengths, ReadOptions, read_lengths};
+pub use input::{Contents, Lengths, ReadOptions, read_files, read_lengths};

@@ -8,8 +8,8 @@ const RANGES: usize = 8;
 /// Free: the characters in the chart's longest bar.
 const BAR_WIDTH: usize = 30;
 
-/// The report for people, without a line end after its last line.
-pub(super) fn text(summary: &Summary, chart: &Chart) -> String {
+/// The report for people, without a line end after its last line. `reading` says what was read.
+pub(super) fn text(reading: &str, summary: &Summary, chart: &Chart) -> String {
     let packs = format!(
         "{} of {} tokens",
         grouped(summary.packs),
@@ -21,6 +21,7 @@ pub(super) fn text(summary: &Summary, chart: &Chart) -> String {
         100.0 * saving(summary)
     );
     let mut lines = vec![
+        figure("read", reading),
         figure("sequences", &grouped(summary.sequences)),
         figure("tokens", &grouped(summary.tokens)),
         figure("packs", &packs),
@@ -86,7 +87,7 @@ fn saving(summary: &Summary) -> f64 {
 }
 
 /// The number with commas between its thousands.
-fn grouped(number: u64) -> String {
+pub(super) fn grouped(number: u64) -> String {
     if number < 1000 {
         return number.to_string();
     }

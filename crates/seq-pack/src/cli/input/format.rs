@@ -1,18 +1,27 @@
 //! Telling a file's format from its start.
 //!
-//! It takes two looks. The raw bytes show whether the file is in a binary format. If not, it is
-//! decoded, and the text shows whether it is JSON or a table. An extension only breaks ties, since
-//! a pipe has none.
+//! The raw bytes show whether the file is compressed, and then whether it is in a binary format. If
+//! not, it is decoded, and the text shows whether it is JSON or a table. An extension only breaks
+//! ties, since a pipe has none.
 
+use std::fmt;
 use std::io::Read;
 
 use super::fault::{invalid, unreadable};
-use super::npy;
-use crate::Result;
+use super::{megatron, npy};
+use crate::{Error, ErrorKind, Result};
 
 /// Frozen: the bytes from which a file's format and columns are told. Another number could choose
 /// other columns.
 const HEAD_LEN: usize = 1 << 18;
+
+/// Free: the most that a head grows to, for a table whose first row is long.
+const MAX_HEAD_LEN: usize = 1 << 26;
+/// Free: how many times as long a head gets at each step.
+const HEAD_GROWTH: usize = 4;
+
+/// Where a tar archive has its magic.
+const TAR_MAGIC_OFFSET: usize = 257;
 
 /// Frozen: a zero among this many first bytes means that a file is not text. Further on, it may
 /// just be in a cell that is not read.
@@ -21,17 +30,44 @@ const ZERO_FREE_LEN: usize = 16;
 /// The start of a file, or of its decoded text.
 pub(super) struct Head {
     bytes: Vec<u8>,
+    /// How many were asked for.
+    wanted_len: usize,
 }
 
 impl Head {
     /// Takes the head from `source`, and leaves the rest there.
     pub(super) fn read(source: &mut dyn Read) -> Result<Head> {
-        let mut bytes = Vec::new();
-        source
-            .take(HEAD_LEN as u64)
-            .read_to_end(&mut bytes)
-            .map_err(unreadable)?;
-        Ok(Head { bytes })
+        let mut head = Head {
+            bytes: Vec::new(),
+            wanted_len: HEAD_LEN,
+        };
+        head.fill(source)?;
+        Ok(head)
+    }
+
+    /// Takes more of the `source` that it was read from.
+    pub(super) fn grow(&mut self, source: &mut dyn Read) -> Result<()> {
+        if self.wanted_len >= MAX_HEAD_LEN {
+            let message = format!(
+                "its first row does not end within the limit of {} MiB; if it has a stray quote, \
+                 pass --no-quotes",
+                MAX_HEAD_LEN >> 20
+            );
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
+        self.wanted_len *= HEAD_GROWTH;
+        self.fill(source)
+    }
+
+    fn fill(&mut self, source: &mut dyn Read) -> Result<()> {
+        let missing = self.wanted_len - self.bytes.len();
+        if self.bytes.try_reserve_exact(missing).is_err() {
+            let message = "its first row does not fit in memory";
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
+        let mut rest = source.take(missing as u64);
+        rest.read_to_end(&mut self.bytes).map_err(unreadable)?;
+        Ok(())
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -40,77 +76,140 @@ impl Head {
 
     /// Whether the file is known to end here.
     pub(super) fn is_whole_file(&self) -> bool {
-        self.bytes.len() < HEAD_LEN
+        self.bytes.len() < self.wanted_len
+    }
+
+    pub(super) fn is_blank_file(&self) -> bool {
+        self.is_whole_file() && self.bytes.trim_ascii().is_empty()
     }
 }
 
-/// What a file is, by its raw bytes.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy)]
+pub(super) enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    pub(super) fn detect(head: &Head) -> Option<Compression> {
+        match head.bytes() {
+            [0x1f, 0x8b, ..] => Some(Compression::Gzip),
+            // The second is a frame to be skipped, with which `pzstd` starts.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+                Some(Compression::Zstd)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Compression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Compression::Gzip => "gzip",
+            Compression::Zstd => "zstd",
+        })
+    }
+}
+
+/// Which reader a file needs.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Format {
+    /// Delimited text. One length on a line is a table of one column.
+    Table,
+    /// A JSON array, or JSON Lines.
+    Json,
     Npy,
-    Text,
+    Parquet,
+    /// In its file form or its stream form.
+    Arrow,
+    Megatron,
 }
 
 impl Format {
-    pub(super) fn detect(head: &Head, extension: &str) -> Result<Format> {
-        if let Some(description) = describe_unsupported(head.bytes()) {
-            return Err(invalid(format!("it is {description}")));
-        }
-        // A damaged `.npy` file is better refused as that than tried as text.
-        if head.bytes().starts_with(npy::MAGIC) || extension == "npy" {
-            return Ok(Format::Npy);
-        }
-        Ok(Format::Text)
+    /// What `--format` calls each.
+    pub(super) const NAMES: [(&str, Format); 9] = [
+        ("lines", Format::Table),
+        ("csv", Format::Table),
+        ("tsv", Format::Table),
+        ("json", Format::Json),
+        ("jsonl", Format::Json),
+        ("npy", Format::Npy),
+        ("parquet", Format::Parquet),
+        ("arrow", Format::Arrow),
+        ("idx", Format::Megatron),
+    ];
+
+    /// The binary format of a file, or `None` for a text.
+    pub(super) fn of_bytes(head: &Head, extension: &str) -> Result<Option<Format>> {
+        let bytes = head.bytes();
+        let format = match bytes {
+            [b'P', b'A', b'R', b'1', ..] => Format::Parquet,
+            [b'A', b'R', b'R', b'O', b'W', b'1', ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
+                Format::Arrow
+            }
+            _ if bytes.starts_with(npy::MAGIC) => Format::Npy,
+            _ if bytes.starts_with(megatron::MAGIC) => Format::Megatron,
+            _ => match describe_unsupported(bytes) {
+                Some(description) => return Err(invalid(format!("it is {description}"))),
+                None => return Ok(Format::of_damaged(bytes, extension)),
+            },
+        };
+        Ok(Some(format))
     }
-}
 
-/// The name of a format that is recognised but not read, and what to do about it.
-fn describe_unsupported(bytes: &[u8]) -> Option<&'static str> {
-    let description = match bytes {
-        [0x1f, 0x8b, ..] => "compressed with gzip; pipe it through zcat",
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => "compressed with zstd; pipe it through zstdcat",
-        [b'P', b'K', 3, 4, ..] => "a zip archive, such as .xlsx or .npz; save it as CSV or .npy",
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => "an Excel workbook; save it as CSV",
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "UTF-32; save it as UTF-8",
-        _ if bytes.starts_with(b"PAR1") => "Parquet; save its lengths as CSV or .npy",
-        _ if bytes.starts_with(b"ARROW1") => "Arrow; save its lengths as CSV or .npy",
-        _ => return None,
-    };
-    Some(description)
-}
-
-/// What a text is, once it is decoded.
-#[derive(Debug, PartialEq)]
-pub(super) enum TextFormat {
-    /// A JSON array, or JSON Lines.
-    Json,
-    /// Delimited text. One length on a line is a table of one column.
-    Table,
-}
-
-impl TextFormat {
-    pub(super) fn detect(head: &Head, extension: &str) -> Result<TextFormat> {
-        let first_character = head.bytes().trim_ascii_start().first();
-        if first_character.is_none() && head.is_whole_file() {
-            return Err(invalid("it is empty"));
+    /// A binary file whose start is damaged is better refused as that than tried as text.
+    fn of_damaged(bytes: &[u8], extension: &str) -> Option<Format> {
+        match extension {
+            "npy" => Some(Format::Npy),
+            "parquet" if bytes.contains(&0) => Some(Format::Parquet),
+            "arrow" | "arrows" | "feather" if bytes.contains(&0) => Some(Format::Arrow),
+            _ => None,
         }
+    }
+
+    /// The format of a text, once it is decoded.
+    pub(super) fn of_text(head: &Head, extension: &str) -> Result<Format> {
         if head.bytes().iter().take(ZERO_FREE_LEN).any(|&b| b == 0) {
-            return Err(invalid("it is neither text nor .npy"));
+            return Err(invalid(
+                "it is neither text nor .npy, Parquet, Arrow or a Megatron .idx",
+            ));
         }
 
-        let is_json = match first_character {
+        let is_json = match head.bytes().trim_ascii_start().first() {
             // A table's title can start with a bracket too, as `[draft]` does.
             Some(b'[' | b'{') => !matches!(extension, "csv" | "tsv"),
             // A code fence or a comment is not JSON, but only the JSON reader would say so.
             Some(b'`' | b'/' | b'#') => extension.contains("json"),
             _ => false,
         };
-        if is_json {
-            Ok(TextFormat::Json)
-        } else {
-            Ok(TextFormat::Table)
-        }
+        Ok(if is_json { Format::Json } else { Format::Table })
     }
+}
+
+/// The name of a format that is recognised but not read, and what to do about it.
+fn describe_unsupported(bytes: &[u8]) -> Option<&'static str> {
+    let tar_magic = bytes.get(TAR_MAGIC_OFFSET..).unwrap_or_default();
+    let description = match bytes {
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => "compressed twice; undo one of them",
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
+            "compressed with bzip2; pipe it through bzcat"
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz; pipe it through xzcat",
+        [0x04, 0x22, 0x4d, 0x18, ..] => "compressed with LZ4; pipe it through lz4cat",
+        [b'P', b'K', 3, 4, ..] => "a zip archive, such as .xlsx or .npz; save it as CSV or .npy",
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => "an Excel workbook; save it as CSV",
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "UTF-32; save it as UTF-8",
+        _ if bytes.starts_with(b"FEA1\0") => "Feather of version 1; save it as version 2",
+        _ if bytes.starts_with(b"TNTIDX\0") => "an .idx of the `lazy` kind; make it with `mmap`",
+        // Its last line, such as `size 1234`, would pass for a length.
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            "a Git LFS pointer, and not the data; run `git lfs pull`"
+        }
+        _ if tar_magic.starts_with(b"ustar") && bytes.contains(&0) => "a tar archive; unpack it",
+        _ => return None,
+    };
+    Some(description)
 }
 
 #[cfg(test)]
@@ -124,47 +223,55 @@ mod tests {
     }
 
     #[test]
-    fn npy_is_known_by_its_start_or_its_extension() {
-        assert_eq!(Format::detect(&head(npy::MAGIC), "csv"), Ok(Format::Npy));
-        assert_eq!(Format::detect(&head(b"5\n"), "npy"), Ok(Format::Npy));
-        assert_eq!(Format::detect(&head(b"5\n"), ""), Ok(Format::Text));
+    fn a_binary_format_is_known_by_its_start_or_else_its_extension() {
+        let cases: [(&[u8], &str, Option<Format>); 5] = [
+            (npy::MAGIC, "csv", Some(Format::Npy)),
+            (b"5\n", "npy", Some(Format::Npy)),
+            (b"PAR?\0", "parquet", Some(Format::Parquet)),
+            (b"5\n", "parquet", None),
+            (b"5\n", "idx", None),
+        ];
+        for (start, extension, format) in cases {
+            assert_eq!(Format::of_bytes(&head(start), extension), Ok(format));
+        }
     }
 
     #[test]
     fn a_format_that_is_not_read_is_named() {
-        let cases: [(&[u8], &str); 8] = [
-            (b"\x1f\x8b\x08", "gzip"),
-            (b"\x28\xb5\x2f\xfd", "zstd"),
+        let cases: [(&[u8], &str); 7] = [
+            (b"BZh91AY", "bzip2"),
+            (b"\xfd7zXZ", "xz"),
             (b"PK\x03\x04", "a zip archive"),
             (b"\xd0\xcf\x11\xe0", "Excel"),
             (b"\xff\xfe\0\0", "UTF-32"),
             (b"\0\0\xfe\xff", "UTF-32"),
-            (b"PAR1", "Parquet"),
-            (b"ARROW1", "Arrow"),
+            (
+                b"version https://git-lfs.github.com/spec/v1\nsize 12\n",
+                "LFS",
+            ),
         ];
         for (start, name) in cases {
-            assert_refused(Format::detect(&head(start), "npy"), name);
+            assert_refused(Format::of_bytes(&head(start), "npy"), name);
         }
     }
 
     #[test]
     fn an_extension_only_breaks_ties() {
         let cases = [
-            (" [5, 7]", "", TextFormat::Json),
-            ("[draft]", "csv", TextFormat::Table),
-            ("# lengths", "", TextFormat::Table),
-            ("# lengths", "jsonl", TextFormat::Json),
-            ("5\n7\n", "json", TextFormat::Table),
+            (" [5, 7]", "", Format::Json),
+            ("[draft]", "csv", Format::Table),
+            ("# lengths", "", Format::Table),
+            ("# lengths", "jsonl", Format::Json),
+            ("5\n7\n", "json", Format::Table),
         ];
         for (text, extension, format) in cases {
-            let detected = TextFormat::detect(&head(text.as_bytes()), extension);
+            let detected = Format::of_text(&head(text.as_bytes()), extension);
             assert_eq!(detected, Ok(format), "{text:?} in .{extension}");
         }
     }
 
     #[test]
-    fn blank_or_binary_text_is_refused() {
-        assert_refused(TextFormat::detect(&head(b" \r\n"), ""), "it is empty");
-        assert_refused(TextFormat::detect(&head(b"MMID\0"), ""), "neither text");
+    fn binary_data_is_no_text() {
+        assert_refused(Format::of_text(&head(b"MMID\0"), ""), "neither text");
     }
 }

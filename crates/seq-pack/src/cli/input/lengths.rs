@@ -1,14 +1,17 @@
 //! The lengths that a file holds, and the limits that they meet in every format.
 
 use std::collections::TryReserveError;
-use std::iter;
+use std::{iter, mem};
 
 use super::fault::invalid;
 use super::options::ReadOptions;
-use crate::{Error, ErrorKind, MAX_TOKENS, Result};
+use crate::{Error, ErrorKind, MAX_TOKENS, Result, memory};
 
 /// The most sequences in one packing, whose rows are numbered by a `u32`.
 const MAX_ROWS: u32 = u32::MAX;
+
+/// Frozen: how many of a file's first entries are the evidence for its choice of columns.
+const EVIDENCE_LEN: usize = 200;
 
 /// The lengths of a dataset's sequences, in the form that its file has.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -58,6 +61,33 @@ impl Lengths {
         }
         Ok(lens)
     }
+
+    /// Adds the rows of the next file. A list beside a histogram becomes one with counts of 1.
+    pub(super) fn append(&mut self, next: Lengths) -> Result<()> {
+        if let (Lengths::Listed(lens), Lengths::Listed(next)) = (&mut *self, &next) {
+            lens.try_reserve(next.len()).map_err(out_of_memory)?;
+            lens.extend(next);
+            return Ok(());
+        }
+        let earlier = mem::replace(self, Lengths::Listed(Vec::new()));
+        let mut histogram = earlier.into_histogram()?;
+        for pair in next.into_histogram()? {
+            try_push(&mut histogram, pair)?;
+        }
+        *self = Lengths::Counted(histogram);
+        Ok(())
+    }
+
+    fn into_histogram(self) -> Result<Vec<(u32, u64)>> {
+        match self {
+            Lengths::Counted(histogram) => Ok(histogram),
+            Lengths::Listed(lens) => {
+                let mut histogram = memory::reserve(lens.len() as u64)?;
+                histogram.extend(lens.into_iter().map(|len| (len, 1)));
+                Ok(histogram)
+            }
+        }
+    }
 }
 
 /// What one record, object or element of a file says, before any limit is checked.
@@ -66,11 +96,28 @@ pub(super) struct Entry {
     pub(super) len: u64,
     /// How many sequences have that length, if the file is a histogram.
     pub(super) count: Option<u64>,
+    /// The stored items that a mask left out of the length.
+    pub(super) padding: u64,
+}
+
+impl Entry {
+    /// One sequence, with no padding.
+    #[inline]
+    pub(super) fn of_len(len: u64) -> Entry {
+        Entry {
+            len,
+            count: None,
+            padding: 0,
+        }
+    }
 }
 
 /// Checks a file's entries as they are read, and gathers them into [`Lengths`].
 pub(super) struct Collector {
     lengths: Lengths,
+    /// The first few, with those whose count is 0.
+    first_entries: Vec<Entry>,
+    padding: u64,
     /// The longest length that is accepted. It is at most `MAX_TOKENS`, so it fits in a `u32`.
     longest: u64,
     capacity: usize,
@@ -88,6 +135,8 @@ impl Collector {
         };
         Collector {
             lengths: Lengths::Listed(Vec::new()),
+            first_entries: Vec::new(),
+            padding: 0,
             longest: longest as u64,
             capacity,
             align,
@@ -97,6 +146,11 @@ impl Collector {
     /// Takes the next entry. Either every entry of a file has a count, or none has.
     #[inline]
     pub(super) fn push(&mut self, entry: Entry) -> Result<()> {
+        if self.first_entries.len() < EVIDENCE_LEN {
+            self.first_entries.push(entry);
+        }
+        self.padding = self.padding.saturating_add(entry.padding);
+
         // A histogram may list lengths that no sequence has, and those cannot be too long.
         if entry.count == Some(0) {
             return Ok(());
@@ -118,6 +172,14 @@ impl Collector {
                 "some rows have a count and others do not; pass --no-counts",
             )),
         }
+    }
+
+    pub(super) fn first_entries(&self) -> &[Entry] {
+        &self.first_entries
+    }
+
+    pub(super) fn padding(&self) -> u64 {
+        self.padding
     }
 
     pub(super) fn finish(self) -> Lengths {
@@ -146,7 +208,7 @@ impl Collector {
 
 /// Fails where `Vec::push` would abort the process.
 #[inline]
-fn try_push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
+pub(super) fn try_push<T>(values: &mut Vec<T>, value: T) -> Result<()> {
     values.try_reserve(1).map_err(out_of_memory)?;
     values.push(value);
     Ok(())
@@ -166,7 +228,10 @@ mod tests {
     fn collect(options: &ReadOptions, entries: &[(u64, Option<u64>)]) -> Result<Lengths> {
         let mut collector = Collector::new(options);
         for &(len, count) in entries {
-            collector.push(Entry { len, count })?;
+            collector.push(Entry {
+                count,
+                ..Entry::of_len(len)
+            })?;
         }
         Ok(collector.finish())
     }
@@ -203,6 +268,15 @@ mod tests {
         for entries in [[(5, None), (7, Some(2))], [(7, Some(2)), (5, None)]] {
             assert_refused(collect(&ReadOptions::new(), &entries), "--no-counts");
         }
+    }
+
+    #[test]
+    fn rows_are_numbered_on_through_lists_and_histograms() {
+        let mut lengths = Lengths::Listed(vec![1]);
+        lengths.append(Lengths::Listed(vec![2])).unwrap();
+        lengths.append(Lengths::Counted(vec![(3, 2)])).unwrap();
+        lengths.append(Lengths::Listed(vec![4])).unwrap();
+        assert_eq!(lengths.expand().unwrap(), [1, 2, 3, 3, 4]);
     }
 
     #[test]

@@ -1,58 +1,74 @@
 //! Reading lengths as people have them.
 //!
-//! [`format`](mod@format) tells what a file is from its start. That format's reader then streams
-//! the file's *entries* into a [`Collector`](lengths::Collector), which holds the limits that all
-//! formats share. An entry is a length, with a count if the file is a histogram. So it becomes one
-//! row of the plan, or as many as its count says.
+//! [`files`] lists the files, and [`format`](mod@format) tells what each is from its start. That
+//! format's reader then streams the file's *entries* into a [`Collector`](lengths::Collector), which
+//! holds the limits that all formats share. An entry is a length, with a count if the file is a
+//! histogram. So it becomes one row of the plan, or as many as its count says. Where a format has
+//! columns, [`columns`] chooses among them.
 //!
-//! Nothing seeks or reads twice, so a pipe is as good as a file.
+//! A wrong reading gives a plan that looks as good as the right one. So whatever is doubtful is an
+//! error or, where a released reading has to stay, a warning. Either names the flag that settles it.
 
+mod columns;
 mod fault;
+mod files;
 mod format;
 mod json;
 mod lengths;
-mod names;
+mod megatron;
 mod npy;
 mod number;
 mod options;
+mod reading;
+mod source;
+mod stored;
 mod table;
 
-use std::io::{BufReader, Read};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
-use encoding_rs::{UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use indicatif::ProgressBar;
 
 use crate::Result;
-use format::{Format, Head, TextFormat};
+use fault::{file_name, in_file, invalid, unreadable};
+pub(super) use files::Files;
 pub use lengths::Lengths;
 pub use options::ReadOptions;
+use reading::Reading;
+use source::Source;
 
-/// Free: the bytes of text that are decoded at a time.
-const TEXT_BUFFER_LEN: usize = 1 << 16;
-
-/// What [`read_lengths`] found in a file.
+/// What [`read_lengths`] or [`read_files`] found.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Contents {
-    /// The lengths, in the file's order.
+    /// The lengths, in the order of the rows.
     pub lengths: Lengths,
+    /// What was read and what was skipped, as the first line of the command's report says it. The
+    /// wording may change.
+    pub description: String,
+    /// Why the reading may be the wrong one, for the user to see. A clean file has none.
+    pub warnings: Vec<String>,
 }
 
-/// Reads the lengths of a dataset's sequences, as the command does.
+/// Reads the lengths of a dataset's sequences from one file's bytes, as the command does.
 ///
 /// The format is told from the content: one length on a line, CSV or TSV, a `length,count`
-/// histogram, a JSON array, JSON Lines or `.npy`. Text is UTF-8 or UTF-16. `source` needs no buffer
-/// of its own, and is read to its end unless there is an error.
+/// histogram, a JSON array, JSON Lines, `.npy`, Parquet, Arrow or Megatron's `.idx`, and any of
+/// those under gzip or zstd. Text is UTF-8 or UTF-16. `source` needs no buffer of its own, and is
+/// read to its end unless there is an error. Parquet and Arrow are first copied to a temporary
+/// file, which [`read_files`] does not need.
 ///
 /// ```
 /// use seq_pack::cli::{Lengths, ReadOptions, read_lengths};
 ///
 /// let file = r#"
-///     {"text": "Hello there", "input_ids": [15496, 612]}
-///     {"text": "Hi", "input_ids": [17250]}
+///     {"input_ids": [15496, 612], "attention_mask": [1, 1]}
+///     {"input_ids": [17250, 0], "attention_mask": [1, 0]}
 /// "#;
 /// let contents = read_lengths(file.as_bytes(), &ReadOptions::new())?;
 /// assert_eq!(contents.lengths, Lengths::Listed(vec![2, 1]));
+/// assert!(contents.warnings.is_empty());
 ///
 /// let error = read_lengths("5\n-3\n".as_bytes(), &ReadOptions::new()).unwrap_err();
 /// assert_eq!(error.to_string(), r#"line 2: the length "-3" is negative"#);
@@ -61,69 +77,124 @@ pub struct Contents {
 ///
 /// # Errors
 ///
-/// The message names the line or the entry and, where a file is ambiguous, the command's flag that
-/// settles it. The kind is:
+/// The message names the line, the row or the entry and, where a file is ambiguous, the command's
+/// flag that settles it. The kind is:
 ///
 /// - [`TooLong`](crate::ErrorKind::TooLong) for a length over [`ReadOptions::capacity`];
 /// - [`TooLarge`](crate::ErrorKind::TooLarge) for a length that fits a `u64` but is over
-///   [`MAX_TOKENS`](crate::MAX_TOKENS), or for more lengths than fit in memory;
+///   [`MAX_TOKENS`](crate::MAX_TOKENS), for a row or a table past its limit, or for more lengths
+///   than fit in memory;
 /// - [`InvalidInput`](crate::ErrorKind::InvalidInput) for any other fault in the file or the
-///   options, and for a failure of `source`.
+///   options, for a warning under [`ReadOptions::strict`], and for a failure of `source`.
 pub fn read_lengths(mut source: impl Read, options: &ReadOptions) -> Result<Contents> {
     options.check()?;
-    let lengths = read_any_format(&mut source, options)?;
-    Ok(Contents { lengths })
-}
-
-/// The source is `dyn` so that the readers are compiled once, and not for each kind of source.
-fn read_any_format(source: &mut dyn Read, options: &ReadOptions) -> Result<Lengths> {
-    let head = Head::read(source)?;
-    let whole = head.bytes().chain(source);
-
-    match Format::detect(&head, &options.extension)? {
-        Format::Npy => npy::read(BufReader::new(whole), options),
-        Format::Text => read_text(&mut decode(whole, head.bytes()), options),
-    }
-}
-
-/// The text in `source`, which starts with `first_bytes`, as UTF-8 with no byte-order mark.
-///
-/// Bytes that are not UTF-8 pass through, so Latin-1 in a column that is not read does no harm.
-fn decode(source: impl Read, first_bytes: &[u8]) -> impl Read {
-    // UTF-16 with no byte-order mark shows in the zero half of its first character.
-    let unmarked_encoding = match first_bytes {
-        [1..=255, 0, ..] => Some(UTF_16LE),
-        [0, 1..=255, ..] => Some(UTF_16BE),
-        _ => None,
+    let source = Source {
+        bytes: &mut source,
+        file: None,
+        extension: &options.extension,
+        bar: &ProgressBar::hidden(),
     };
-    DecodeReaderBytesBuilder::new()
-        .encoding(unmarked_encoding)
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(source)
+    Ok(source.read(options)?.into_contents(1))
 }
 
-fn read_text(text: &mut dyn Read, options: &ReadOptions) -> Result<Lengths> {
-    let head = Head::read(text)?;
-    let whole = BufReader::with_capacity(TEXT_BUFFER_LEN, head.bytes().chain(text));
+/// Reads the lengths in files and folders, with the rows numbered on through them.
+///
+/// Each file is read as by [`read_lengths`], and `-` is standard input. A folder that `datasets`
+/// wrote with `save_to_disk` is read in the order of its `state.json`, and any other in the natural
+/// order of its files' names.
+///
+/// ```
+/// use seq_pack::cli::{Lengths, ReadOptions, read_files};
+///
+/// let folder = tempfile::tempdir()?;
+/// std::fs::write(folder.path().join("part-9.txt"), "5\n7\n")?;
+/// std::fs::write(folder.path().join("part-10.txt"), "3\n")?;
+///
+/// let contents = read_files([folder.path()], &ReadOptions::new())?;
+/// assert_eq!(contents.lengths, Lengths::Listed(vec![5, 7, 3]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+///
+/// Those of [`read_lengths`], after the file's name. The kind is also
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) for no paths, and for a folder that is not
+/// plainly one dataset: it has several splits, folders or kinds of file, or it lacks a shard.
+pub fn read_files(
+    paths: impl IntoIterator<Item = impl Into<PathBuf>>,
+    options: &ReadOptions,
+) -> Result<Contents> {
+    options.check()?;
+    let paths: Vec<PathBuf> = paths.into_iter().map(Into::into).collect();
+    Files::list(&paths)?.read(options, &ProgressBar::hidden())
+}
 
-    match TextFormat::detect(&head, &options.extension)? {
-        TextFormat::Json => json::read(whole, options),
-        TextFormat::Table => {
-            let schema = table::Schema::propose(&head, options)?;
-            table::read(whole, &schema, options)
+impl Files {
+    /// The bytes of all the files, unless one is a pipe or a device.
+    pub(super) fn total_size(&self) -> Option<u64> {
+        let mut total = 0u64;
+        for path in &self.paths {
+            let metadata = fs::metadata(path).ok()?;
+            if !metadata.is_file() {
+                return None;
+            }
+            total = total.saturating_add(metadata.len());
         }
+        Some(total)
     }
+
+    /// Reads the files one after another, and counts their bytes on `bar`.
+    pub(super) fn read(&self, options: &ReadOptions, bar: &ProgressBar) -> Result<Contents> {
+        let Some((first, others)) = self.paths.split_first() else {
+            return Err(invalid("there is no file to read"));
+        };
+        let mut reading = read_named(first, options, bar)?;
+        for path in others {
+            reading.append(read_named(path, options, bar)?)?;
+        }
+        reading.notes.skip("other file", self.skipped);
+        Ok(reading.into_contents(self.paths.len()))
+    }
+}
+
+/// Reads a file, and starts its errors and warnings with its name.
+fn read_named(path: &Path, options: &ReadOptions, bar: &ProgressBar) -> Result<Reading> {
+    let mut reading = read_path(path, options, bar).map_err(|error| in_file(path, error))?;
+    for warning in &mut reading.notes.warnings {
+        *warning = format!("{}: {warning}", file_name(path));
+    }
+    Ok(reading)
+}
+
+fn read_path(path: &Path, options: &ReadOptions, bar: &ProgressBar) -> Result<Reading> {
+    if path == Path::new("-") {
+        let source = Source {
+            bytes: &mut bar.wrap_read(io::stdin().lock()),
+            file: None,
+            extension: "",
+            bar,
+        };
+        return source.read(options);
+    }
+
+    let file = File::open(path).map_err(unreadable)?;
+    let is_on_disk = file.metadata().map_err(unreadable)?.is_file();
+    let source = Source {
+        bytes: &mut bar.wrap_read(&file),
+        file: is_on_disk.then_some(&file),
+        extension: &files::extension(path),
+        bar,
+    };
+    source.read(options)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io;
-
     use test_support::assert_refused;
 
     use super::*;
     use crate::ErrorKind;
+    use format::Head;
 
     fn read(source: impl Read) -> Result<Vec<u32>> {
         read_lengths(source, &ReadOptions::new())?.lengths.expand()

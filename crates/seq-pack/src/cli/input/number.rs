@@ -14,7 +14,7 @@
 use std::fmt;
 
 use super::fault::invalid;
-use crate::Result;
+use crate::{Error, Result};
 
 /// Free: the most digits that are read with no check for overflow. A `u64` holds any 19.
 const MAX_PLAIN_DIGITS: usize = 18;
@@ -24,16 +24,16 @@ const MAX_CHARACTERS_SHOWN: usize = 40;
 /// The hyphen, and Unicode's own minus sign.
 const MINUS_SIGNS: [char; 2] = ['-', '−'];
 const DECIMAL_MARKS: [char; 2] = ['.', ','];
-/// Stands for the decimal mark of a number that has none.
-const NO_DECIMAL_MARK: char = '\0';
 /// The last two are spaces that do not break a line.
 const THOUSANDS_MARKS: [char; 8] = ['.', ',', ' ', '\'', '’', '_', '\u{a0}', '\u{202f}'];
 
-/// What programs write for a missing or infinite number.
-const STAND_INS: [&str; 8] = ["nan", "inf", "-inf", "null", "none", "na", "n/a", "<na>"];
+/// What programs write for a missing or infinite number. The last is PostgreSQL's null.
+const STAND_INS: [&str; 9] = [
+    "nan", "inf", "-inf", "null", "none", "na", "n/a", "<na>", "\\N",
+];
 
 /// What a number stands for, which a message has to say.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Quantity {
     Length,
     Count,
@@ -90,11 +90,56 @@ pub(super) fn parse(text: &[u8], decimal: Option<char>, quantity: Quantity) -> R
     }
 }
 
-/// Reads a number that a file stores as one, and not as text. It goes through its text all the
-/// same, so that every format refuses a fraction or a negative number in the same words.
-pub(super) fn from_stored(number: impl fmt::Debug, quantity: Quantity) -> Result<u64> {
-    // `{:?}` gives a huge float an exponent, where `{}` would give it hundreds of digits.
-    parse(format!("{number:?}").as_bytes(), Some('.'), quantity)
+/// A number that a file stores as one, and not as text.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+macro_rules! numbers_from {
+    ($variant:ident: $($stored:ty),*) => {$(
+        impl From<$stored> for Number {
+            #[inline]
+            fn from(stored: $stored) -> Number {
+                Number::$variant(stored.into())
+            }
+        }
+    )*};
+}
+numbers_from!(Integer: bool, u8, u16, u32, u64, i8, i16, i32, i64);
+numbers_from!(Float: f32, f64);
+
+impl Number {
+    /// The number, unless it would be refused as text.
+    #[inline]
+    pub(super) fn to_whole(self, quantity: Quantity) -> Result<u64> {
+        let whole = match self {
+            Number::Integer(integer) => u64::try_from(integer).ok(),
+            // The cast saturates, at the one value that a float cannot hold exactly.
+            Number::Float(float) => {
+                Some(float as u64).filter(|&whole| whole as f64 == float && whole != u64::MAX)
+            }
+        };
+        whole.ok_or_else(|| self.refusal(quantity))
+    }
+
+    #[cold]
+    fn refusal(self, quantity: Quantity) -> Error {
+        match self {
+            Number::Integer(integer) => refusal(quantity, &integer.to_string(), Flaw::Negative),
+            Number::Float(float) => {
+                let flaw = match float {
+                    _ if !float.is_finite() => Flaw::NotANumber,
+                    ..0.0 => Flaw::Negative,
+                    _ if float.fract() != 0.0 => Flaw::Fraction,
+                    _ => Flaw::TooLarge,
+                };
+                // `{:?}` gives a huge float an exponent, where `{}` would give hundreds of digits.
+                refusal(quantity, &format!("{float:?}"), flaw)
+            }
+        }
+    }
 }
 
 /// Whether the text is meant as a number, even a wrong one. A line that holds such a text is data
@@ -158,13 +203,12 @@ fn parse_formatted(text: &[u8], decimal: Option<char>, quantity: Quantity) -> Re
         return Err(invalid(format!("the {quantity} is missing")));
     }
 
-    match evaluate(text, decimal) {
-        Ok(number) => Ok(number),
-        Err(flaw) => {
-            let shown: String = text.chars().take(MAX_CHARACTERS_SHOWN).collect();
-            Err(invalid(format!("the {quantity} {shown:?} {flaw}")))
-        }
-    }
+    evaluate(text, decimal).map_err(|flaw| refusal(quantity, text, flaw))
+}
+
+fn refusal(quantity: Quantity, text: &str, flaw: Flaw) -> Error {
+    let shown: String = text.chars().take(MAX_CHARACTERS_SHOWN).collect();
+    invalid(format!("the {quantity} {shown:?} {flaw}"))
 }
 
 /// The steps at the top of this file.
@@ -173,10 +217,11 @@ fn evaluate(text: &str, decimal: Option<char>) -> Result<u64, Flaw> {
     let (mantissa, exponent) = split_exponent(unsigned)?;
 
     let mark = match decimal {
-        Some(mark) => mark,
+        Some(mark) => Some(mark),
         None => infer_decimal_mark(mantissa, exponent.is_some())?,
     };
-    let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
+    let halves = mark.and_then(|mark| mantissa.split_once(mark));
+    let (whole, fraction) = halves.unwrap_or((mantissa, ""));
 
     let digits = ungroup(whole)? + fraction;
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -207,19 +252,19 @@ fn split_exponent(text: &str) -> Result<(&str, Option<i16>), Flaw> {
     Ok((mantissa, Some(exponent)))
 }
 
-/// The decimal mark of a number, if the number itself leaves no doubt.
-fn infer_decimal_mark(mantissa: &str, has_exponent: bool) -> Result<char, Flaw> {
+/// The decimal mark of a number, or that it has none, if the number itself leaves no doubt.
+fn infer_decimal_mark(mantissa: &str, has_exponent: bool) -> Result<Option<char>, Flaw> {
     if mantissa.contains(' ') && !mantissa.contains(char::is_alphabetic) {
         return Err(Flaw::AmbiguousSpace);
     }
     let Some((before, after)) = mantissa.rsplit_once(DECIMAL_MARKS) else {
-        return Ok('.');
+        return Ok(None);
     };
     let last_mark = char::from(mantissa.as_bytes()[before.len()]);
 
     // A mark that comes twice groups thousands, as in `1,200,000`.
     if before.contains(last_mark) {
-        return Ok(NO_DECIMAL_MARK);
+        return Ok(None);
     }
 
     // Nobody groups thousands as in `0,200`, `1234,567`, `1,20` or `1,200e3`.
@@ -228,7 +273,7 @@ fn infer_decimal_mark(mantissa: &str, has_exponent: bool) -> Result<char, Flaw> 
     if is_only_mark && could_be_first_group && after.len() == 3 && !has_exponent {
         return Err(Flaw::AmbiguousMark);
     }
-    Ok(last_mark)
+    Ok(Some(last_mark))
 }
 
 /// The part before the decimal mark, without its thousands marks. They must part it into threes.
@@ -312,11 +357,29 @@ mod tests {
             ("−3", r#"the count "−3" is negative"#),
             ("0,200", "is not a whole number"),
             ("1,20,000", "is not a number"),
+            ("1,000,000\0", "is not a number"),
             ("1e", "is not a number"),
             ("1e20", "is too large"),
         ];
         for (text, message) in cases {
             assert_refused(parse(text.as_bytes(), None, Quantity::Count), message);
+        }
+    }
+
+    #[test]
+    fn a_stored_number_is_exact_or_refused() {
+        let large = Number::from(2f64.powi(62));
+        assert_eq!(large.to_whole(Quantity::Count), Ok(1 << 62));
+        assert_eq!(Number::from(-0.0).to_whole(Quantity::Count), Ok(0));
+
+        let cases = [
+            (-1.0, "is negative"),
+            (0.5, "is not a whole number"),
+            (2f64.powi(64), "is too large"),
+            (f64::INFINITY, "is not a number"),
+        ];
+        for (float, message) in cases {
+            assert_refused(Number::from(float).to_whole(Quantity::Count), message);
         }
     }
 

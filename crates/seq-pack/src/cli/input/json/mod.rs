@@ -1,191 +1,176 @@
 //! Reading a JSON array, or JSON Lines, as a stream.
 //!
-//! No value is ever built. A list of tokens is counted as it passes, so a tokenized dataset takes
-//! no more memory than its lengths. There are four [levels](Level), from the outside in:
+//! An entry is a length, or an object. So `[5, {"input_ids": [8, 9]}]` gives the lengths 5 and 2.
 //!
-//! | Level | In `[5, {"input_ids": [8, 9]}]` | May be |
-//! |---|---|---|
-//! | [`Document`] | all of it | an array of entries, or one object of JSON Lines |
-//! | [`Element`] | `5`, and the object | a length, or an object |
-//! | [`Field`] | `[8, 9]` | a number, or a list of tokens |
-//! | `Token` | `8` and `9` | a number, a string or `null` |
-//!
-//! That file gives the lengths 5 and 2.
+//! The objects of a file need not all have the same fields, nor in the same order. The columns are
+//! chosen for the first, and again wherever the fields change.
 
-mod field;
-mod level;
 mod object;
+mod scanner;
 
 use std::io::Read;
 
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess};
-use serde_json::error::Category;
-
+use super::columns::{Columns, Kind, Naming, Role};
 use super::fault::{in_entry, invalid, on_line};
-use super::lengths::{Collector, Entry, Lengths};
+use super::lengths::{Collector, Entry};
 use super::number::Quantity;
 use super::options::ReadOptions;
-use crate::{Error, ErrorKind, Result};
-use field::{Field, count_tokens};
-use level::{At, Level, Scalar};
+use super::reading::{Notes, Reading};
+use crate::Result;
+use object::Object;
+use scanner::Scanner;
 
-pub(super) fn read(source: impl Read, options: &ReadOptions) -> Result<Lengths> {
+pub(super) fn read(source: &mut dyn Read, options: &ReadOptions) -> Result<Reading> {
     let mut document = Document {
+        scanner: Scanner::new(source),
         options,
+        format: "JSON Lines",
+        object: Object::new(options.decimal),
+        first: None,
+        columns: None,
         collector: Collector::new(options),
-        fault_kind: ErrorKind::InvalidInput,
+        notes: Notes::default(),
     };
-    match document.read_to_end(source) {
-        Ok(()) => Ok(document.collector.finish()),
-        Err(cause) => Err(explain(&cause, document.fault_kind)),
+    if let Err(error) = document.read_to_end() {
+        return Err(on_line(document.scanner.line(), error));
     }
+
+    let Some(first) = document.first else {
+        let layout = format!("{}, bare lengths", document.format);
+        return Ok(Reading::plain(layout, document.collector));
+    };
+    let line = Some(first.line);
+    Reading::reviewed(
+        document.collector,
+        &first.columns,
+        line,
+        document.notes,
+        options,
+    )
 }
 
-/// The outermost level, where the entries are gathered.
 struct Document<'a> {
+    scanner: Scanner<'a>,
     options: &'a ReadOptions,
+    /// What the report calls it.
+    format: &'static str,
+    object: Object,
+    first: Option<FirstObject>,
+    /// The choice for the last object.
+    columns: Option<Columns>,
     collector: Collector,
-    /// serde carries only an error's message back out, so its kind waits here.
-    fault_kind: ErrorKind,
+    notes: Notes,
 }
 
-/// What one of a document's outermost values turned out to be.
-enum Outermost {
-    Array,
-    Object { has_doubtful_list: bool },
+struct FirstObject {
+    columns: Columns,
+    line: u64,
 }
 
 impl Document<'_> {
-    fn read_to_end(&mut self, source: impl Read) -> serde_json::Result<()> {
-        let mut parser = serde_json::Deserializer::from_reader(source);
-        let mut is_first = true;
-        loop {
-            let value = At(&mut *self).deserialize(&mut parser)?;
-            let Outermost::Object { has_doubtful_list } = value else {
-                // Nothing may follow an array.
-                return parser.end();
-            };
-
-            // If more follows, `end` calls that a syntax error, and leaves it to be read.
-            match parser.end() {
-                Err(error) if error.is_syntax() => is_first = false,
-                // A lone `{"sizes": [5, 7]}` is more likely all the lengths than one sequence.
-                Ok(()) if is_first && has_doubtful_list => {
-                    return Err(de::Error::custom(
-                        "the file is one object; if its list holds the lengths, save that list \
-                         alone",
-                    ));
-                }
-                end => return end,
-            }
+    fn read_to_end(&mut self) -> Result<()> {
+        if self.scanner.peek()? != Some(b'[') {
+            return self.read_lines();
         }
-    }
 
-    fn refuse<E: de::Error>(&mut self, error: Error) -> E {
-        self.fault_kind = error.kind();
-        E::custom(error)
-    }
-}
-
-impl Level for &mut Document<'_> {
-    type Output = Outermost;
-
-    /// A file that starts with a scalar is read as a table, so this one follows an object.
-    fn scalar<E: de::Error>(self, scalar: Scalar<'_>) -> Result<Outermost, E> {
-        let text = match scalar {
-            Scalar::Natural(number) => number.to_string(),
-            Scalar::Negative(number) => number.to_string(),
-            Scalar::Float(number) => format!("{number:?}"),
-            Scalar::Text(text) => text.to_owned(),
-            Scalar::Null => String::new(),
-        };
-        Err(E::custom(format!(
-            "expected an object like the lines before, not {text:?}"
-        )))
-    }
-
-    fn list<'de, A: SeqAccess<'de>>(self, mut elements: A) -> Result<Outermost, A::Error> {
-        let options = self.options;
+        self.format = "JSON";
         let mut index = 0;
-        while let Some(element) = elements.next_element_seed(At(Element { options }))? {
-            let pushed = match element {
-                Some(entry) => self.collector.push(entry),
-                None => Err(invalid(
-                    "it is a list; put tokens under `input_ids` in an object",
-                )),
-            };
-            if let Err(error) = pushed {
-                return Err(self.refuse(in_entry(index, error)));
-            }
+        let mut has_entry = self.scanner.open(b']')?;
+        while has_entry {
+            let entry = self.read_entry()?;
+            self.collector
+                .push(entry)
+                .map_err(|error| in_entry(index, error))?;
             index += 1;
+            has_entry = self.scanner.has_more(b']')?;
         }
-        Ok(Outermost::Array)
+        match self.scanner.peek()? {
+            Some(_) => Err(invalid(
+                "more follows the array; in JSON Lines, put tokens under `input_ids` in an object",
+            )),
+            None => Ok(()),
+        }
     }
 
-    fn object<'de, A: MapAccess<'de>>(self, fields: A) -> Result<Outermost, A::Error> {
-        let object = object::read(fields, self.options)?;
-        if let Err(error) = self.collector.push(object.entry) {
-            return Err(self.refuse(error));
+    fn read_lines(&mut self) -> Result<()> {
+        while let Some(byte) = self.scanner.peek()? {
+            if byte != b'{' && self.first.is_some() {
+                return Err(self.scanner.unexpected("an object like the lines before"));
+            }
+            let entry = self.read_entry()?;
+            self.collector.push(entry)?;
         }
-        Ok(Outermost::Object {
-            has_doubtful_list: object.has_doubtful_list,
-        })
+
+        // A lone `{"sizes": [5, 7]}` is more likely all the lengths than one sequence.
+        if let Some(first) = &self.first
+            && self.collector.first_entries().len() == 1
+        {
+            let field = first.columns.length_field();
+            if field.kind == Kind::Lists && !matches!(field.role, Role::Tokens | Role::Mask) {
+                return Err(invalid(
+                    "the file is one object; if its list holds the lengths, save that list alone",
+                ));
+            }
+        }
+        Ok(())
     }
-}
-
-/// One element of the outermost array.
-struct Element<'a> {
-    options: &'a ReadOptions,
-}
-
-impl Level for Element<'_> {
-    /// `None` for a bare list. `[512, 3]` could be a length and its count as well as two tokens.
-    type Output = Option<Entry>;
 
     #[inline]
-    fn scalar<E: de::Error>(self, scalar: Scalar<'_>) -> Result<Option<Entry>, E> {
-        let field = Field {
-            quantity: Quantity::Length,
-            decimal: self.options.decimal,
+    fn read_entry(&mut self) -> Result<Entry> {
+        if self.scanner.peek()? != Some(b'{') {
+            let value = self.scanner.value(1)?;
+            let text = &self.scanner.text;
+            let len = object::to_whole(value, text, self.options.decimal, Quantity::Length)?;
+            return Ok(Entry::of_len(len));
+        }
+
+        let line = self.scanner.line();
+        let is_alike = self.object.read(&mut self.scanner)?;
+        let columns = match &self.columns {
+            Some(columns) if is_alike => columns,
+            _ => {
+                let columns = self.choose_columns(line)?;
+                self.columns.insert(columns)
+            }
         };
-        let len = field.scalar(scalar)?.number;
-        Ok(Some(Entry { len, count: None }))
+        columns.entry(&mut self.object)
     }
 
-    fn list<'de, A: SeqAccess<'de>>(self, items: A) -> Result<Option<Entry>, A::Error> {
-        // serde_json would call a list that is left unread a syntax error.
-        count_tokens(items)?;
-        Ok(None)
+    /// Chooses among the fields of the object that starts on `line`.
+    fn choose_columns(&mut self, line: u64) -> Result<Columns> {
+        let columns = Columns::choose(self.object.fields(), Naming::Keys, self.options)?;
+        self.notes.add_layout(self.format, &columns);
+
+        let first = self.first.get_or_insert_with(|| FirstObject {
+            columns: columns.clone(),
+            line,
+        });
+        let earlier = first.columns.length_field();
+        let field = columns.length_field();
+        if self.options.column.is_some() || field.name == earlier.name {
+            return Ok(columns);
+        }
+
+        let change = format!(
+            "the length is {:?} here, but {:?} on line {}; choose one with --field",
+            field.name, earlier.name, first.line
+        );
+        match (earlier.role, field.role) {
+            // These are names for the same thing.
+            (Role::Length | Role::Tokens, Role::Length | Role::Tokens) => {}
+            (
+                Role::Length | Role::Tokens | Role::SomeLength,
+                Role::Length | Role::Tokens | Role::SomeLength,
+            ) => {
+                if self.notes.warnings.is_empty() {
+                    self.notes.warn(line, &change);
+                }
+            }
+            // One was taken only for want of any other field.
+            _ => return Err(invalid(change)),
+        }
+        Ok(columns)
     }
-
-    fn object<'de, A: MapAccess<'de>>(self, fields: A) -> Result<Option<Entry>, A::Error> {
-        Ok(Some(object::read(fields, self.options)?.entry))
-    }
-}
-
-/// serde_json's error as the other readers word theirs, with the line first.
-fn explain(cause: &serde_json::Error, kind: ErrorKind) -> Error {
-    let with_location = cause.to_string();
-    let fault = match with_location.rsplit_once(" at line ") {
-        Some((fault, _)) => fault,
-        None => &with_location,
-    };
-    let message = match cause.classify() {
-        Category::Eof => format!("the file is truncated: {fault}"),
-        Category::Syntax => format!(
-            "{fault} at column {}; JSON has no comments, NaN or code fences",
-            cause.column()
-        ),
-        Category::Data | Category::Io => fault.to_owned(),
-    };
-
-    // At column 0 the parser has just looked at the end of the line before. An error that it gave
-    // no location is at line 0.
-    let line = match cause.column() {
-        0 => cause.line().saturating_sub(1),
-        _ => cause.line(),
-    };
-    on_line(line.max(1) as u64, Error::new(kind, message))
 }
 
 #[cfg(test)]
@@ -195,7 +180,7 @@ mod tests {
     use super::*;
 
     fn lens_with(options: ReadOptions, text: &str) -> Result<Vec<u32>> {
-        read(text.as_bytes(), &options)?.expand()
+        read(&mut text.as_bytes(), &options)?.lengths.expand()
     }
 
     fn lens(text: &str) -> Result<Vec<u32>> {
@@ -215,6 +200,12 @@ mod tests {
             {"input_ids": [8, 9], "seq_len": "2"}
         "#;
         assert_eq!(lens(file).unwrap(), [5, 3, 2]);
+    }
+
+    #[test]
+    fn an_unused_field_may_hold_anything_that_python_writes() {
+        let file = r#"{"a": NaN, "b": [-Infinity, {"c": 1e999}], "d": "\ud83d", "l\u0065n": 5}"#;
+        assert_eq!(lens(file).unwrap(), [5]);
     }
 
     #[test]
@@ -238,7 +229,7 @@ mod tests {
         let uncounted = ReadOptions::new().no_counts();
         assert_eq!(lens_with(uncounted, file).unwrap(), [5]);
         let mistaken = ReadOptions::new().count_column("docs");
-        assert_refused(lens_with(mistaken, file), r#"the count "docs" is missing"#);
+        assert_refused(lens_with(mistaken, file), r#"there is no field "docs""#);
     }
 
     #[test]
@@ -252,14 +243,31 @@ mod tests {
     #[test]
     fn a_refusal_names_its_line() {
         let cases = [
-            ("[5,\n[512, 3]]", "line 2: entry 1: it is a list"),
+            ("[5,\n[512, 3]]", "line 2: it is a list"),
             ("[5,\n-1\n]", "line 2: the length \"-1\" is negative"),
-            ("[5,\ntrue]", "line 2: invalid type: boolean"),
-            ("[5]\n[7]", "line 2: trailing characters"),
+            ("[5,\ntrue]", "line 2: the length is a boolean"),
+            ("[5]\n[7]", "line 2: more follows the array"),
             ("{\"len\": 5}\n7\n", "line 2: expected an object"),
             ("{\"len\": 5}\n{\"len\":", "line 2: the file is truncated"),
-            ("{\"len\": {}}", "line 1: invalid type: map"),
-            ("{\"tokens\": [[5, 7]]}", "expected a token, in a flat list"),
+            ("{\"len\": {}}", "line 1: the length is an object"),
+            ("{\"tokens\": [[5, 7]]}", "not a flat list"),
+            (
+                "{\"len\": 5}\r{\"len\": NaN}",
+                "line 2: the length \"NaN\" is not",
+            ),
+            (
+                "{\"len\": 5}\n{\"year\": 1999}",
+                "line 2: the length is \"year\" here",
+            ),
+            ("{\"len\": 5}\n{}", "line 2: the length is missing"),
+            (
+                "{\"len\": 5, \"tokens\": null}",
+                "line 1: the length is missing",
+            ),
+            (
+                "{\"len\": 5, \"text\": \"a\n{\"len\": 7}",
+                "line 1: expected the end",
+            ),
         ];
         for (text, message) in cases {
             assert_refused(lens(text), message);

@@ -1,141 +1,164 @@
-//! Finding the length, and any count, among the fields of one object.
-//!
-//! Each object is judged alone, by the names of its fields. So the lines of a file need not all
-//! have the same fields, nor in the same order.
+//! One JSON object, seen as a row whose fields are its columns.
 
-use serde::de::{self, IgnoredAny, MapAccess};
-
-use super::field::{Field, FieldValue};
-use super::level::At;
-use crate::Result;
+use super::scanner::{Scanner, Value};
+use crate::cli::input::columns::{
+    Field, Kind, MAX_COLUMNS, Measure, Probe, Role, Row, Size, not_a_mask,
+};
 use crate::cli::input::fault::invalid;
-use crate::cli::input::lengths::Entry;
-use crate::cli::input::names::{MAX_NAMES_SHOWN, Role, could_hold_lengths, is_named};
-use crate::cli::input::number::Quantity;
-use crate::cli::input::options::{CountColumn, ReadOptions};
+use crate::cli::input::number::{self, Number, Quantity};
+use crate::{Error, ErrorKind, Result};
 
-/// What one object says.
+/// The depth of a field's value in an array of objects. JSON Lines counts as one too.
+const FIELD_DEPTH: usize = 2;
+
+/// It is filled again for each row, so objects that are alike are read with no allocation.
 pub(super) struct Object {
-    pub(super) entry: Entry,
-    /// Whether its length is that of a list whose name does not say that it holds tokens.
-    pub(super) has_doubtful_list: bool,
+    slots: Vec<Slot>,
+    /// The decimal mark of a number in quotes. A bare number's is always a point.
+    decimal: Option<char>,
 }
 
-pub(super) fn read<'de, A: MapAccess<'de>>(
-    mut fields: A,
-    options: &ReadOptions,
-) -> Result<Object, A::Error> {
-    let mut findings = Findings::default();
-    while let Some(name) = fields.next_key::<String>()? {
-        let role = Role::of(&name);
-        if is_count(&name, role, options) {
-            let value = next_value(&mut fields, Quantity::Count, options)?;
-            findings.count = Some(value.number);
-        } else if could_hold_lengths(&name, role, options.column.as_deref()) {
-            let value = next_value(&mut fields, Quantity::Length, options)?;
-            findings
-                .add_length(name, role, value)
-                .map_err(de::Error::custom)?;
-        } else {
-            fields.next_value::<IgnoredAny>()?;
-            findings.add_unused(name, role);
+struct Slot {
+    /// The name as the file spells it.
+    key: Vec<u8>,
+    field: Field,
+    value: Value,
+    /// What the scanner kept of the value.
+    text: Vec<u8>,
+}
+
+impl Object {
+    pub(super) fn new(decimal: Option<char>) -> Object {
+        Object {
+            slots: Vec::new(),
+            decimal,
         }
     }
-    findings.finish(options).map_err(de::Error::custom)
-}
 
-fn is_count(name: &str, role: Role, options: &ReadOptions) -> bool {
-    match &options.count_column {
-        CountColumn::Detected => role == Role::Count,
-        CountColumn::Given(wanted) => is_named(name, wanted),
-        CountColumn::Absent => false,
+    /// Reads the object that the scanner has found. Returns whether its [`fields`](Self::fields)
+    /// are those of the one before.
+    pub(super) fn read(&mut self, scanner: &mut Scanner<'_>) -> Result<bool> {
+        let mut is_alike = true;
+        let mut width = 0;
+        let mut has_field = scanner.open(b'}')?;
+        while has_field {
+            scanner.key()?;
+            if self
+                .slots
+                .get(width)
+                .is_none_or(|slot| slot.key != scanner.text)
+            {
+                self.rename(width, &scanner.text)?;
+                is_alike = false;
+            }
+
+            let slot = &mut self.slots[width];
+            slot.value = scanner.value(FIELD_DEPTH)?;
+            std::mem::swap(&mut slot.text, &mut scanner.text);
+            let kind = slot.kind();
+            is_alike &= kind == slot.field.kind;
+            slot.field.kind = kind;
+
+            width += 1;
+            has_field = scanner.has_more(b'}')?;
+        }
+        is_alike &= width == self.slots.len();
+        self.slots.truncate(width);
+        Ok(is_alike)
     }
-}
 
-fn next_value<'de, A: MapAccess<'de>>(
-    fields: &mut A,
-    quantity: Quantity,
-    options: &ReadOptions,
-) -> Result<FieldValue, A::Error> {
-    fields.next_value_seed(At(Field {
-        quantity,
-        decimal: options.decimal,
-    }))
-}
-
-/// What an object's fields have given so far.
-#[derive(Default)]
-struct Findings {
-    length: Option<NamedLength>,
-    count: Option<u64>,
-    has_doubtful_list: bool,
-    /// The first few fields that were skipped, but for ids.
-    unused_names: Vec<String>,
-}
-
-struct NamedLength {
-    name: String,
-    len: u64,
-}
-
-impl Findings {
-    fn add_length(&mut self, name: String, role: Role, value: FieldValue) -> Result<()> {
-        // `{"lengths": [5, 7]}` is two sequences, and not one of two tokens.
-        if value.is_list && role.is_length() {
-            return Err(invalid(format!(
-                "the field {name:?} is a list; save that list alone, as a JSON array"
-            )));
+    /// Starts the fields afresh from the `index`th, which is named `key`.
+    fn rename(&mut self, index: usize, key: &[u8]) -> Result<()> {
+        if index == MAX_COLUMNS {
+            let message = format!("an object is over the limit of {MAX_COLUMNS} fields");
+            return Err(Error::new(ErrorKind::TooLarge, message));
         }
-        if value.is_list && role != Role::Tokens {
-            self.has_doubtful_list = true;
-        }
-
-        // Several fields may give the length, as `length` and `input_ids` do, if they agree.
-        let len = value.number;
-        if let Some(earlier) = &self.length
-            && earlier.len != len
-        {
-            return Err(invalid(format!(
-                "{:?} gives the length {}, but {name:?} gives {len}; choose one with --field",
-                earlier.name, earlier.len
-            )));
-        }
-        self.length = Some(NamedLength { name, len });
+        self.slots.truncate(index);
+        self.slots.push(Slot {
+            key: key.to_vec(),
+            field: Field::new(unescape(key), Kind::Other),
+            value: Value::Null,
+            text: Vec::new(),
+        });
         Ok(())
     }
 
-    fn add_unused(&mut self, name: String, role: Role) {
-        if role != Role::Index && self.unused_names.len() < MAX_NAMES_SHOWN {
-            self.unused_names.push(name);
-        }
+    pub(super) fn fields(&self) -> Vec<Field> {
+        self.slots.iter().map(|slot| slot.field.clone()).collect()
     }
+}
 
-    fn finish(self, options: &ReadOptions) -> Result<Object> {
-        let Some(NamedLength { len, .. }) = self.length else {
-            let wanted = match &options.column {
-                Some(name) => format!("{name:?}"),
-                None => "`length` or `input_ids`".into(),
-            };
-            return Err(invalid(format!(
-                "the length is missing: there is no {wanted} among {:?}; choose a field with \
-                 --field",
-                self.unused_names
-            )));
-        };
-
-        let count = self.count;
-        match &options.count_column {
-            CountColumn::Given(name) if count.is_none() => {
-                Err(invalid(format!("the count {name:?} is missing")))
+impl Slot {
+    fn kind(&self) -> Kind {
+        let is_tokens = self.field.role == Role::Tokens;
+        match self.value {
+            Value::Integer(0..) => Kind::WholeNumbers,
+            Value::Integer(_) | Value::Number => Kind::Numbers,
+            Value::List(_) => Kind::Lists,
+            // Tokens that are missing must be refused, and not passed over for another field.
+            Value::Null if is_tokens => Kind::Numbers,
+            Value::String if is_tokens && number::looks_numeric(&unescape(&self.text)) => {
+                Kind::Numbers
             }
-            // Beside other data, a field named like a count may count something else.
-            CountColumn::Detected if count.is_some() && !self.unused_names.is_empty() => Err(
-                invalid("a count could make this a histogram; pass --count-column or --no-counts"),
-            ),
-            _ => Ok(Object {
-                entry: Entry { len, count },
-                has_doubtful_list: self.has_doubtful_list,
-            }),
+            Value::String if !self.text.is_empty() && self.text.iter().all(u8::is_ascii_digit) => {
+                Kind::WholeNumbers
+            }
+            _ => Kind::Other,
         }
     }
+}
+
+impl Row for Object {
+    #[inline]
+    fn size(&mut self, probe: Probe) -> Result<Size> {
+        let slot = &self.slots[probe.column];
+        match (probe.measure, slot.value) {
+            (Measure::Number(quantity), value) => {
+                to_whole(value, &slot.text, self.decimal, quantity).map(Size::unpadded)
+            }
+            (Measure::Width, Value::List(list)) if list.is_flat => Ok(Size::unpadded(list.width)),
+            (Measure::Mask, Value::List(list)) if list.is_flat => {
+                if !list.could_be_mask {
+                    return Err(not_a_mask());
+                }
+                Ok(Size {
+                    stored: list.width,
+                    padding: list.zeros,
+                })
+            }
+            // A batch of one sequence, such as `[[5, 7]]`, would count as one token.
+            _ => Err(invalid(format!(
+                "the field {:?} is a list of lists or of objects, and not a flat list",
+                slot.field.name
+            ))),
+        }
+    }
+}
+
+/// The number that a `value` gives, where the scanner kept `text` of it.
+#[inline]
+pub(super) fn to_whole(
+    value: Value,
+    text: &[u8],
+    decimal: Option<char>,
+    quantity: Quantity,
+) -> Result<u64> {
+    match value {
+        Value::Integer(integer) => Number::from(integer).to_whole(quantity),
+        Value::Number => number::parse(text, Some('.'), quantity),
+        Value::String => number::parse(unescape(text).as_bytes(), decimal, quantity),
+        Value::Null => Err(Measure::Number(quantity).missing()),
+        Value::Bool(_) => Err(invalid(format!("the {quantity} is a boolean"))),
+        Value::Object => Err(invalid(format!("the {quantity} is an object"))),
+        // `[512, 3]` could be a length and its count as well as two tokens.
+        Value::List(_) => Err(invalid(
+            "it is a list; put tokens under `input_ids` in an object",
+        )),
+    }
+}
+
+/// A string as it is meant, or as it is spelt if it is cut or no UTF-8.
+fn unescape(spelling: &[u8]) -> String {
+    let quoted = [b"\"", spelling, b"\""].concat();
+    serde_json::from_slice(&quoted).unwrap_or_else(|_| String::from_utf8_lossy(spelling).into())
 }

@@ -16,7 +16,7 @@ use std::io::{self, Read};
 
 use npyz::NpyHeader;
 
-use crate::cli::input::fault::{invalid, unreadable};
+use crate::cli::input::fault::{invalid, read_failure};
 use crate::{Error, Result};
 
 pub(in crate::cli::input) const MAGIC: &[u8] = b"\x93NUMPY";
@@ -155,14 +155,6 @@ pub(super) fn not_a_vector(shape: &[impl Display]) -> Error {
 
 fn missing_header(cause: io::Error) -> Error {
     read_failure(cause, "in its .npy header")
-}
-
-/// A failure to read at `location`. An early end is the file's fault, and not the source's.
-pub(super) fn read_failure(cause: io::Error, location: &str) -> Error {
-    if cause.kind() == io::ErrorKind::UnexpectedEof {
-        return invalid(format!("the file is truncated {location}"));
-    }
-    unreadable(cause)
 }
 
 #[cfg(test)]

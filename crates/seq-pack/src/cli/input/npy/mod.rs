@@ -10,14 +10,15 @@ use std::io::{self, Read};
 
 use npyz::{DType, Deserialize, NpyFile, NpyHeader, TypeChar};
 
-use super::fault::{in_entry, invalid};
-use super::lengths::{Collector, Entry, Lengths};
-use super::number::{self, Quantity};
-use super::options::{CountColumn, ReadOptions};
+use super::fault::{in_entry, invalid, read_failure, unreadable};
+use super::lengths::{Collector, Entry};
+use super::number::{Number, Quantity};
+use super::options::ReadOptions;
+use super::reading::Reading;
 use crate::{Error, Result};
 pub(super) use header::MAGIC;
 
-pub(super) fn read(mut source: impl Read, options: &ReadOptions) -> Result<Lengths> {
+pub(super) fn read(mut source: impl Read, options: &ReadOptions) -> Result<Reading> {
     let header = header::read(&mut source)?;
     let DType::Plain(dtype) = header.dtype() else {
         return Err(not_integers(&header.dtype().descr()));
@@ -43,17 +44,17 @@ fn not_integers(dtype: &str) -> Error {
 }
 
 /// Reads all that follows the header, whose dtype is `T`.
-fn read_vector<T: Element>(
+fn read_vector<T: Deserialize + Into<Number>>(
     header: NpyHeader,
     mut source: impl Read,
     options: &ReadOptions,
-) -> Result<Lengths> {
+) -> Result<Reading> {
     // A column or a single line of a matrix is a vector too, and the same in either memory order.
     let long_axes = header.shape().iter().filter(|&&size| size != 1).count();
     if long_axes > 1 {
         return Err(header::not_a_vector(header.shape()));
     }
-    refuse_columns(options)?;
+    options.refuse_column_flags("a .npy vector")?;
 
     let total = header.len();
     let elements = NpyFile::with_header(header, &mut source)
@@ -63,65 +64,22 @@ fn read_vector<T: Element>(
     let mut collector = Collector::new(options);
     for (index, element) in (0..total).zip(elements) {
         let element = element.map_err(|cause| missing_entry(index, total, cause))?;
-        let len = element.to_len().map_err(|error| in_entry(index, error))?;
-        collector
-            .push(Entry { len, count: None })
+        let number: Number = element.into();
+        number
+            .to_whole(Quantity::Length)
+            .and_then(|len| collector.push(Entry::of_len(len)))
             .map_err(|error| in_entry(index, error))?;
     }
 
     // Saving twice to one open file puts a second array here, whose rows would go missing.
-    if source.read_exact(&mut [0]).is_ok() {
+    if source.read(&mut [0]).map_err(unreadable)? > 0 {
         return Err(invalid(format!("more data follows its {total} entries")));
     }
-    Ok(collector.finish())
-}
-
-/// A caller who names a column has some other file in mind.
-fn refuse_columns(options: &ReadOptions) -> Result<()> {
-    match (&options.column, &options.count_column) {
-        (Some(name), _) | (None, CountColumn::Given(name)) => {
-            Err(invalid(format!("a .npy vector has no column {name:?}")))
-        }
-        _ => Ok(()),
-    }
+    Ok(Reading::plain(".npy, a vector".into(), collector))
 }
 
 fn missing_entry(index: u64, total: u64, cause: io::Error) -> Error {
-    header::read_failure(cause, &format!("at entry {index} of {total}"))
-}
-
-/// A type in which lengths can be stored.
-trait Element: Deserialize {
-    fn to_len(self) -> Result<u64>;
-}
-
-macro_rules! integer_elements {
-    ($($integer:ty),*) => {$(
-        impl Element for $integer {
-            #[inline]
-            fn to_len(self) -> Result<u64> {
-                match u64::try_from(self) {
-                    Ok(len) => Ok(len),
-                    // It is negative, and this words the refusal.
-                    Err(_) => number::from_stored(self, Quantity::Length),
-                }
-            }
-        }
-    )*};
-}
-integer_elements!(u8, u16, u32, u64, i8, i16, i32, i64);
-
-impl Element for f32 {
-    fn to_len(self) -> Result<u64> {
-        // A large `f32` prints as a rounder number than it is, and as an `f64` it does not.
-        f64::from(self).to_len()
-    }
-}
-
-impl Element for f64 {
-    fn to_len(self) -> Result<u64> {
-        number::from_stored(self, Quantity::Length)
-    }
+    read_failure(cause, &format!("at entry {index} of {total}"))
 }
 
 #[cfg(test)]
@@ -137,7 +95,9 @@ mod tests {
     }
 
     fn lens(dtype: &str, shape: &str, data: &[u8]) -> Result<Vec<u32>> {
-        read(&file(dtype, shape, data)[..], &ReadOptions::new())?.expand()
+        read(&file(dtype, shape, data)[..], &ReadOptions::new())?
+            .lengths
+            .expand()
     }
 
     #[test]

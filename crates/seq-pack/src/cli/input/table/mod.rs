@@ -3,69 +3,108 @@
 //! The delimiter, the header and the columns are settled once, from the head of the file, by
 //! [`Schema::propose`]. Then [`read`] goes through the whole file by that schema. Below the header,
 //! each record gives an entry or an error. Only blank records, comments and copies of the header
-//! are skipped.
+//! are skipped, and [`Watch`] warns where that may be wrong.
 
-mod columns;
 mod outline;
 mod preview;
 mod record;
 mod scanner;
 mod schema;
+mod totals;
+mod watch;
 
 use std::io::BufRead;
 
+use super::columns::{Measure, Probe, Row, Size};
 use super::fault::{invalid, on_line};
-use super::lengths::{Collector, Entry, Lengths};
+use super::lengths::{Collector, Entry};
 use super::number::{self, Quantity};
 use super::options::ReadOptions;
+use super::reading::{Notes, Reading};
 use crate::Result;
 use record::Record;
 use scanner::Records;
 pub(super) use schema::Schema;
-
-/// What a spreadsheet's user calls a record that sums up the others.
-const TOTAL_LABELS: [&str; 6] = ["total", "totals", "sum", "grand total", "mean", "average"];
+use totals::Totals;
+use watch::Watch;
 
 pub(super) fn read(
     source: impl BufRead,
     schema: &Schema,
     options: &ReadOptions,
-) -> Result<Lengths> {
-    let mut records = Records::new(source, schema.delimiter);
+) -> Result<Reading> {
+    let mut records = Records::new(source, schema.delimiter, options);
     let mut record = Record::default();
     let mut collector = Collector::new(options);
-    let mut sum_so_far = 0u64;
+    let mut totals = Totals::new(schema);
+    let mut watch = Watch::new(schema, options);
+    let mut notes = Notes::default();
+    notes.add_layout(&schema.format_name(), &schema.columns);
 
     while records.read_next(&mut record)? {
+        if record.is_blank() {
+            watch.see_blank(&record);
+            continue;
+        }
         if record.line < schema.first_data_line {
+            watch.see_title_or_header(&record);
             continue;
         }
 
         let entry = match parse_entry(&record, schema, options.decimal) {
             Ok(entry) => entry,
             // These are asked only of a record that does not parse, so data pays nothing for them.
-            Err(_) if is_comment(&record, schema) || repeats_header(&record, schema) => continue,
+            Err(_) if is_comment(&record, schema) => {
+                notes.skip("comment", 1);
+                continue;
+            }
+            Err(_) if repeats_header(&record, schema) => {
+                notes.skip("repeated header", 1);
+                continue;
+            }
             Err(error) => return Err(on_line(record.line, error)),
         };
 
-        if is_total(&record, schema, entry.len == sum_so_far) {
-            let error = invalid("it is a row of totals; remove it");
-            return Err(on_line(record.line, error));
+        watch.see_data(&record);
+        if options.may_have_totals {
+            totals.check(&record, entry.len)?;
         }
-        sum_so_far = sum_so_far.wrapping_add(entry.len);
-
         if let Err(error) = collector.push(entry) {
+            // A total is usually over the capacity, and cutting it is not the cure.
+            totals.refuse_last()?;
             return Err(on_line(record.line, error));
         }
     }
-    Ok(collector.finish())
+
+    watch.finish(&mut notes);
+    totals.finish(&mut notes)?;
+    let line = Some(schema.top_line());
+    Reading::reviewed(collector, &schema.columns, line, notes, options)
+}
+
+/// A record, and how its numbers are written.
+struct Cells<'a> {
+    record: &'a Record,
+    decimal: Option<char>,
+}
+
+impl Row for Cells<'_> {
+    #[inline]
+    fn size(&mut self, probe: Probe) -> Result<Size> {
+        // A table has no lists, so nothing but numbers is asked of it.
+        let quantity = match probe.measure {
+            Measure::Number(quantity) => quantity,
+            Measure::Width | Measure::Mask => Quantity::Length,
+        };
+        number::parse(self.record.cell(probe.column), self.decimal, quantity).map(Size::unpadded)
+    }
 }
 
 #[inline]
 fn parse_entry(record: &Record, schema: &Schema, decimal: Option<char>) -> Result<Entry> {
     // A cell too many may have pushed the length into another column. Blank ones do no harm.
     let width = schema.width;
-    if record.width() > width && record.filled_width() > width {
+    if record.filled_width() > width {
         return Err(invalid(format!(
             "it has {} cells, not {width}; a cell that holds the delimiter, such as 1,200, needs \
              quotes",
@@ -73,59 +112,16 @@ fn parse_entry(record: &Record, schema: &Schema, decimal: Option<char>) -> Resul
         )));
     }
 
-    let columns = schema.columns;
-    let len = number::parse(record.cell(columns.length), decimal, Quantity::Length)?;
-    let mut count = None;
-    if let Some(column) = columns.count {
-        count = Some(number::parse(
-            record.cell(column),
-            decimal,
-            Quantity::Count,
-        )?);
-    }
+    let entry = schema.columns.entry(&mut Cells { record, decimal })?;
 
-    if is_truncated(record, schema) {
+    // A length in a record that lacks cells could have lost digits.
+    if record.width() < schema.least_width() {
         return Err(invalid(format!(
             "it has {} cells, not {width}; the row is truncated",
             record.width()
         )));
     }
-    Ok(Entry { len, count })
-}
-
-/// Whether the record lacks cells. A length in it could then have lost digits.
-#[inline]
-fn is_truncated(record: &Record, schema: &Schema) -> bool {
-    if record.width() >= schema.width {
-        return false;
-    }
-    match &schema.header {
-        // A header may end in blank cells that the data does without.
-        Some(header) => record.width() < header.filled_width(),
-        None => true,
-    }
-}
-
-/// Whether the record sums up the others. `is_the_sum` says whether its length is their sum.
-///
-/// A text may be the word "total" too, so a label alone is not enough. The length has to be the
-/// sum, or the label has to stand where the other records have numbers. A record with no label
-/// needs both.
-#[inline]
-fn is_total(record: &Record, schema: &Schema, is_the_sum: bool) -> bool {
-    let has_column_for_label = schema.columns.length > 0;
-    if !has_column_for_label || !(is_the_sum || schema.is_numbered) {
-        return false;
-    }
-
-    let first_cell = record.cell(0);
-    let label = first_cell.strip_suffix(b":").unwrap_or(first_cell);
-    if label.is_empty() {
-        return is_the_sum && schema.is_numbered;
-    }
-    TOTAL_LABELS
-        .iter()
-        .any(|word| label.eq_ignore_ascii_case(word.as_bytes()))
+    Ok(entry)
 }
 
 fn is_comment(record: &Record, schema: &Schema) -> bool {
@@ -142,7 +138,7 @@ fn repeats_header(record: &Record, schema: &Schema) -> bool {
     let Some(header) = &schema.header else {
         return false;
     };
-    let mut columns = 0..header.width().max(record.width());
+    let mut columns = 0..header.filled_width().max(record.filled_width());
     columns.all(|column| {
         let name = header.text(column);
         name.eq_ignore_ascii_case(&record.text(column))
@@ -158,8 +154,9 @@ mod tests {
 
     fn lens(text: &str) -> Result<Vec<u32>> {
         let options = ReadOptions::new();
-        let schema = Schema::propose(&Head::read(&mut text.as_bytes())?, &options)?;
-        read(text.as_bytes(), &schema, &options)?.expand()
+        let mut rest = text.as_bytes();
+        let schema = Schema::propose(&mut Head::read(&mut rest)?, &mut rest, &options)?;
+        read(text.as_bytes(), &schema, &options)?.lengths.expand()
     }
 
     #[test]
@@ -199,6 +196,9 @@ mod tests {
 
     #[test]
     fn a_doubt_about_the_columns_names_the_header() {
-        assert_refused(lens("Sizes\n\na,b\n5,7\n"), "line 3: none of the columns");
+        assert_refused(
+            lens("Sizes\n\na,b\n5,7\n"),
+            "line 3: the length is missing: none of",
+        );
     }
 }

@@ -15,12 +15,13 @@
 //! commas give two candidates. `Max length` has a fit of 2/3, since `id` is no number, and
 //! `length` has a fit of 1. So line 2 is the header, and line 1 is a title.
 //!
-//! If no cell names a length, the delimiter is the first that splits most of the data.
+//! If no cell names a length, the delimiter is the first that splits most of the data. What the
+//! caller has said about the delimiter or the header is never put to the test.
 
 use super::preview::Preview;
 use super::record::Record;
+use crate::cli::input::columns::{Role, could_hold_lengths};
 use crate::cli::input::format::Head;
-use crate::cli::input::names::{Role, could_hold_lengths};
 use crate::cli::input::number::{self, Quantity};
 use crate::cli::input::options::ReadOptions;
 
@@ -50,15 +51,46 @@ pub(super) struct Outline {
     pub(super) header: Option<Record>,
     /// The first records below the titles and the header.
     pub(super) data: Vec<Record>,
+    /// Whether the head ended too soon to show a whole record of data.
+    pub(super) wants_more: bool,
 }
 
 impl Outline {
     pub(super) fn find(head: &Head, options: &ReadOptions) -> Outline {
-        let previews = DELIMITERS.map(|delimiter| Preview::new(head, delimiter));
-        match best_named_header(&previews, options) {
-            Some(header) => Outline::with_header(header.preview, header.index),
-            None => outline_by_shape(likeliest_preview(&previews, options)),
+        let delimiters = match options.given_delimiter() {
+            Some(delimiter) => vec![delimiter],
+            None => DELIMITERS.to_vec(),
+        };
+        let previews: Vec<Preview> = delimiters
+            .into_iter()
+            .map(|delimiter| Preview::new(head, delimiter, options))
+            .collect();
+
+        let mut outline = Outline::among(&previews, options);
+        // The other previews may have won only because the right one has nothing to show yet.
+        outline.wants_more |= previews
+            .iter()
+            .any(|preview| preview.wants_more && preview.records.is_empty());
+        outline
+    }
+
+    fn among(previews: &[Preview], options: &ReadOptions) -> Outline {
+        let likeliest = likeliest_preview(previews, options);
+        if options.has_header == Some(false) {
+            let records = likeliest.records.iter();
+            let comments = records.take_while(|record| is_remark(record)).count();
+            return Outline::without_header(likeliest, comments);
         }
+        if let Some(header) = best_named_header(previews, options) {
+            return Outline::with_header(header.preview, header.index);
+        }
+
+        let outline = outline_by_shape(likeliest);
+        let lacks_promised_header = options.has_header == Some(true) && outline.header.is_none();
+        if lacks_promised_header && !likeliest.records.is_empty() {
+            return Outline::with_header(likeliest, 0);
+        }
+        outline
     }
 
     /// The number of columns: the header's, or else the first record's.
@@ -80,19 +112,25 @@ impl Outline {
 
     fn with_header(preview: &Preview, header_index: usize) -> Outline {
         Outline {
-            delimiter: preview.delimiter,
             header: Some(preview.records[header_index].clone()),
-            data: preview.records[header_index + 1..].to_vec(),
+            ..Outline::without_header(preview, header_index + 1)
         }
     }
 
     fn without_header(preview: &Preview, data_start: usize) -> Outline {
+        let data = preview.records[data_start..].to_vec();
         Outline {
             delimiter: preview.delimiter,
             header: None,
-            data: preview.records[data_start..].to_vec(),
+            wants_more: preview.wants_more && !data.iter().any(Record::has_numeric_cell),
+            data,
         }
     }
+}
+
+/// Whether a record is a comment, and cannot be data whose text starts like one.
+fn is_remark(record: &Record) -> bool {
+    record.starts_with_hash() || (record.width() == 1 && record.cell(0).starts_with(b"# "))
 }
 
 /// A record that may be the header, with the lengths in one of its columns.
@@ -109,7 +147,9 @@ fn best_named_header<'a>(previews: &'a [Preview], options: &ReadOptions) -> Opti
     let mut best_fit = f64::NEG_INFINITY;
     for preview in previews {
         for candidate in candidates(preview, options) {
-            if let Some(fit) = candidate.fit()
+            // The caller's delimiter stands even over a single column.
+            if (options.given_delimiter().is_some() || candidate.suits_delimiter())
+                && let Some(fit) = candidate.fit()
                 && fit > best_fit
             {
                 best = Some(candidate);
@@ -124,7 +164,8 @@ fn best_named_header<'a>(previews: &'a [Preview], options: &ReadOptions) -> Opti
 fn candidates<'a>(preview: &'a Preview, options: &ReadOptions) -> Vec<Candidate<'a>> {
     let mut candidates = Vec::new();
     for (index, record) in preview.records.iter().enumerate().take(MAX_HEADER_DEPTH) {
-        let columns = (0..record.width()).filter(|&column| names_lengths(record, column, options));
+        let columns =
+            (0..record.filled_width()).filter(|&column| names_lengths(record, column, options));
         for column in columns.take(MAX_CANDIDATES) {
             candidates.push(Candidate {
                 preview,
@@ -156,7 +197,7 @@ impl Candidate<'_> {
 
     /// How well the records below bear this header out, or `None` if it cannot be the header.
     fn fit(&self) -> Option<f64> {
-        if !self.suits_delimiter() || self.record().is_numeric(self.column) {
+        if self.record().is_numeric(self.column) {
             return None;
         }
         // No header comes after data, or that data would be skipped as titles.
@@ -242,7 +283,8 @@ fn likeliest_preview<'a>(previews: &'a [Preview], options: &ReadOptions) -> &'a 
         }
     }
     let whole_lines = previews.iter().find(|preview| preview.delimiter.is_none());
-    whole_lines.expect("`DELIMITERS` has `None`")
+    // There is no such preview if the caller gave the delimiter, and then there is just one.
+    whole_lines.unwrap_or(&previews[0])
 }
 
 fn splits_most_data(preview: &Preview) -> bool {
@@ -297,7 +339,7 @@ mod tests {
 
     #[test]
     fn the_worked_example() {
-        let preview = Preview::new(&head(WORKED_EXAMPLE), Some(b','));
+        let preview = Preview::new(&head(WORKED_EXAMPLE), Some(b','), &ReadOptions::new());
         let candidates = candidates(&preview, &ReadOptions::new());
         let fits: Vec<_> = candidates.iter().map(Candidate::fit).collect();
         assert_eq!(fits, [Some(2.0 / 3.0), Some(1.0)]);
@@ -311,6 +353,8 @@ mod tests {
             ("id;length\n1;12,0\n", Some(b';'), Some(1), 2),
             ("seq length\n5\n7\n", None, Some(1), 2),
             ("length count\n5 120\n", Some(b' '), Some(1), 2),
+            ("# length count\n5,120\n", Some(b','), Some(1), 2),
+            ("# sequence lengths\n5\n", None, Some(1), 2),
             ("5\nlength\n7\n", None, None, 1),
             ("My sizes\n\n5\n7\n", None, None, 3),
             ("id|size\na|\nb|5\n", Some(b'|'), Some(1), 2),

@@ -2,41 +2,81 @@
 
 use super::record::Record;
 use super::scanner::Records;
+use crate::cli::input::columns::{Kind, Role};
 use crate::cli::input::format::Head;
+use crate::cli::input::options::ReadOptions;
 
 /// Frozen: the most records from which a table's schema is told.
 const PREVIEW_LEN: usize = 200;
 
-/// Frozen: the fewest rising lengths that suggest a histogram. Fewer could rise by chance.
-const MIN_RISING: usize = 8;
+/// Frozen: the bytes of records after which a preview takes no more. Only a grown head has so many.
+const MAX_PREVIEW_SIZE: usize = 1 << 21;
 
 /// The records that a text starts with, if `delimiter` is its delimiter.
 pub(super) struct Preview {
     pub(super) delimiter: Option<u8>,
+    /// None is blank, or cut off by the end of the head.
     pub(super) records: Vec<Record>,
+    /// Whether a longer head would give more records.
+    pub(super) wants_more: bool,
 }
 
 impl Preview {
-    pub(super) fn new(head: &Head, delimiter: Option<u8>) -> Preview {
-        let mut source = Records::new(head.bytes(), delimiter);
+    pub(super) fn new(head: &Head, delimiter: Option<u8>, options: &ReadOptions) -> Preview {
+        let mut source = Records::new(head.bytes(), delimiter, options);
         let mut record = Record::default();
         let mut records = Vec::new();
-        // An error just ends the preview. It may come of the wrong delimiter, or of where the head
-        // ends. If it is real, reading the table meets it again.
-        while records.len() < PREVIEW_LEN && source.read_next(&mut record) == Ok(true) {
-            records.push(record.clone());
+        let mut size = 0;
+        let mut wants_more = false;
+        while records.len() < PREVIEW_LEN && size < MAX_PREVIEW_SIZE {
+            let outcome = source.read_next(&mut record);
+            wants_more = source.rest().is_empty() && !head.is_whole_file();
+            // An error just ends the preview. It may come of the wrong delimiter, or of where the
+            // head ends. If it is real, reading the table meets it again.
+            if wants_more || outcome != Ok(true) {
+                break;
+            }
+            if !record.is_blank() && record.line > options.title_lines.unwrap_or(0) {
+                size += record.kept_size();
+                records.push(record.clone());
+            }
         }
 
-        // The head may end inside the last record. The first two stay all the same, since a header
-        // is judged by the record below it.
-        if !head.is_whole_file() && records.len() > 2 {
-            records.pop();
+        match delimiter {
+            Some(b' ') => uncomment_headers(&mut records),
+            Some(_) => split_spaced_header(&mut records),
+            None => {}
         }
-        if delimiter == Some(b' ') {
-            uncomment_headers(&mut records);
+        Preview {
+            delimiter,
+            records,
+            wants_more,
         }
-        Preview { delimiter, records }
     }
+}
+
+/// numpy's `savetxt` leaves the spaces in `# length count`, whatever delimiter its data has.
+fn split_spaced_header(records: &mut [Record]) {
+    let Some(data_start) = records.iter().position(Record::has_numeric_cell) else {
+        return;
+    };
+    let data_width = records[data_start].width();
+    if let Some(record) = records[..data_start].last_mut()
+        && record.width() == 1
+        && let Some(header) = as_spaced_header(record)
+        && header.width() == data_width
+    {
+        *record = header;
+    }
+}
+
+/// The words of a comment as cells, if they name a length and a count. A mere remark does not.
+fn as_spaced_header(record: &Record) -> Option<Record> {
+    let text = record.text(0);
+    let words: Vec<&str> = text.strip_prefix('#')?.split_whitespace().collect();
+    let roles: Vec<Role> = words.iter().map(|word| Role::of(word)).collect();
+    let is_header = roles.contains(&Role::Length) && roles.contains(&Role::Count);
+    is_header.then(|| record.with_cells(&words))
 }
 
 /// numpy's `savetxt` writes its header as a comment, `# length count`, which is one cell wider
@@ -52,9 +92,23 @@ fn uncomment_headers(records: &mut [Record]) {
     }
 }
 
-/// Whether any of the records has a number in `column`.
-pub(super) fn has_numbers(records: &[Record], column: usize) -> bool {
-    records.iter().any(|record| record.is_numeric(column))
+/// What the records have in `column`.
+pub(super) fn kind(records: &[Record], column: usize) -> Kind {
+    let mut kind = Kind::Other;
+    for record in records {
+        let cell = record.cell(column);
+        if cell.is_empty() || !record.is_numeric(column) {
+            continue;
+        }
+        // pandas writes a whole float as `300.0`.
+        let digits = cell.trim_ascii();
+        let digits = digits.strip_suffix(b".0").unwrap_or(digits);
+        if !digits.iter().all(u8::is_ascii_digit) {
+            return Kind::Numbers;
+        }
+        kind = Kind::WholeNumbers;
+    }
+    kind
 }
 
 /// Whether the first column holds numbers. The last record is left out, since it may be a total.
@@ -65,25 +119,13 @@ pub(super) fn is_numbered(records: &[Record]) -> bool {
     !others.is_empty() && others.iter().all(|record| record.is_numeric(0))
 }
 
-/// Whether `column` lists each number once and in order, as most histograms list their lengths.
-pub(super) fn rises(records: &[Record], column: usize) -> bool {
-    let mut numbers = Vec::new();
-    for record in records {
-        let Ok(number) = record.text(column).parse::<u64>() else {
-            return false;
-        };
-        numbers.push(number);
-    }
-    numbers.len() >= MIN_RISING && numbers.is_sorted_by(|earlier, later| earlier < later)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn records(text: &str) -> Vec<Record> {
         let head = Head::read(&mut text.as_bytes()).unwrap();
-        Preview::new(&head, Some(b' ')).records
+        Preview::new(&head, Some(b' '), &ReadOptions::new()).records
     }
 
     #[test]
@@ -97,13 +139,6 @@ mod tests {
         let line = format!("5 {}\n", "x".repeat(60_000));
         assert_eq!(records(&line.repeat(4)).len(), 4);
         assert_eq!(records(&line.repeat(9)).len(), 4);
-    }
-
-    #[test]
-    fn eight_rising_numbers_suggest_a_histogram() {
-        assert!(rises(&records("1\n2\n3\n4\n5\n6\n7\n9\n"), 0));
-        assert!(!rises(&records("1\n2\n3\n4\n5\n6\n7\n7\n"), 0));
-        assert!(!rises(&records("1\n2\n3\n4\n5\n6\n7\n"), 0));
     }
 
     #[test]

@@ -2,6 +2,13 @@
 
 use crate::cli::input::number::{looks_numeric, trim};
 
+/// Free: the bytes of a record that are kept whole. A length needs none of the text beside it.
+const WHOLE_LEN: usize = 1 << 20;
+/// Free: the bytes that are kept of each cell after those, which is enough for any number.
+const CUT_CELL_LEN: usize = 64;
+/// Ends a cell that was longer. It is no UTF-8, so the cell is then no number and no known name.
+pub(super) const CUT_MARK: u8 = 0xff;
+
 /// The cells lie end to end in one buffer, which a reader fills again for each record. So a table
 /// of any length is read with no allocation for each line.
 #[derive(Default, Clone)]
@@ -10,7 +17,15 @@ pub(super) struct Record {
     bytes: Vec<u8>,
     /// Where each cell ends in `bytes`.
     ends: Vec<usize>,
+    /// The number of cells, not counting blank ones at the end.
+    filled_width: usize,
+    /// The bytes that were cut off its cells.
+    dropped: usize,
+    /// Whether the cell that is being read has been cut.
+    is_cell_cut: bool,
     pub(super) has_quotes: bool,
+    /// Whether a quoted cell holds a line end.
+    pub(super) has_several_lines: bool,
     /// The line that it starts on, from 1.
     pub(super) line: u64,
 }
@@ -21,25 +36,60 @@ impl Record {
     pub(super) fn restart(&mut self, line: u64) {
         self.bytes.clear();
         self.ends.clear();
+        self.dropped = 0;
         self.has_quotes = false;
+        self.has_several_lines = false;
         self.line = line;
     }
 
     /// Adds a byte to the cell that is being read.
     #[inline]
     pub(super) fn push(&mut self, byte: u8) {
-        self.bytes.push(byte);
+        if self.bytes.len() < WHOLE_LEN {
+            self.bytes.push(byte);
+        } else {
+            self.push_or_drop(byte);
+        }
+    }
+
+    fn push_or_drop(&mut self, byte: u8) {
+        let cell_start = self.ends.last().copied().unwrap_or(0);
+        if self.is_cell_cut {
+            self.dropped += 1;
+        } else if self.bytes.len() - cell_start < CUT_CELL_LEN {
+            self.bytes.push(byte);
+        } else {
+            self.bytes.push(CUT_MARK);
+            self.is_cell_cut = true;
+        }
     }
 
     #[inline]
     pub(super) fn end_cell(&mut self) {
         self.ends.push(self.bytes.len());
+        self.is_cell_cut = false;
     }
 
-    /// The bytes taken in so far, counting one for each delimiter.
+    /// Ends the last cell, and so the record.
+    #[inline]
+    pub(super) fn finish(&mut self) {
+        self.end_cell();
+        self.filled_width = self.width();
+        while self.filled_width > 0 && self.is_blank_cell(self.filled_width - 1) {
+            self.filled_width -= 1;
+        }
+    }
+
+    /// The bytes that are kept, counting one for each delimiter.
+    #[inline]
+    pub(super) fn kept_size(&self) -> usize {
+        self.bytes.len() + self.ends.len()
+    }
+
+    /// The bytes taken in so far.
     #[inline]
     pub(super) fn size(&self) -> usize {
-        self.bytes.len() + self.ends.len()
+        self.kept_size() + self.dropped
     }
 
     /// The number of cells.
@@ -51,16 +101,19 @@ impl Record {
     /// The number of cells, not counting blank ones at the end.
     #[inline]
     pub(super) fn filled_width(&self) -> usize {
-        let mut width = self.width();
-        while width > 0 && self.is_blank(width - 1) {
-            width -= 1;
-        }
-        width
+        self.filled_width
+    }
+
+    /// Whether it holds nothing. A lone `""` is not blank: that is how pandas writes a missing value.
+    #[inline]
+    pub(super) fn is_blank(&self) -> bool {
+        self.filled_width == 0 && !(self.has_quotes && self.width() == 1)
     }
 
     #[inline]
-    fn is_blank(&self, column: usize) -> bool {
+    fn is_blank_cell(&self, column: usize) -> bool {
         match self.cell(column).first() {
+            None => true,
             // This is asked of every record, and the first byte nearly always spares the
             // allocation in `text`.
             Some(byte) if byte.is_ascii_alphanumeric() => false,
@@ -92,12 +145,28 @@ impl Record {
     }
 
     pub(super) fn has_numeric_cell(&self) -> bool {
-        (0..self.width()).any(|column| self.is_numeric(column))
+        (0..self.filled_width).any(|column| self.is_numeric(column))
     }
 
     /// Whether the first cell is a lone `#`, as a comment's is where spaces are the delimiter.
     pub(super) fn starts_with_hash(&self) -> bool {
         self.cell(0) == b"#"
+    }
+
+    /// The record on the same line whose cells are the `words`.
+    pub(super) fn with_cells(&self, words: &[&str]) -> Record {
+        let mut record = Record {
+            line: self.line,
+            ..Record::default()
+        };
+        for (column, word) in words.iter().enumerate() {
+            if column > 0 {
+                record.end_cell();
+            }
+            record.bytes.extend(word.bytes());
+        }
+        record.finish();
+        record
     }
 
     /// Drops a first cell that is a lone `#`, if others follow it.
@@ -107,6 +176,7 @@ impl Record {
         }
         self.bytes.remove(0);
         self.ends.remove(0);
+        self.filled_width -= 1;
         for end in &mut self.ends {
             *end -= 1;
         }

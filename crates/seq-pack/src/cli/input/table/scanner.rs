@@ -10,8 +10,8 @@
 //! 2,,7
 //! ```
 //!
-//! is two records of three cells, which start on lines 1 and 4. The first one's middle cell is
-//! `a "b",`, a line end and `c`.
+//! is two records of three cells, which start on lines 1 and 4, and a blank one. The first one's
+//! middle cell is `a "b",`, a line end and `c`.
 //!
 //! The `csv` crate would accept a file that ends inside quotes, and its line numbers slip at empty
 //! lines and at CRLF.
@@ -19,11 +19,13 @@
 use std::io::BufRead;
 
 use super::record::Record;
+use crate::cli::input::columns::MAX_COLUMNS;
 use crate::cli::input::fault::{invalid, on_line, unreadable};
-use crate::{Error, Result};
+use crate::cli::input::options::ReadOptions;
+use crate::{Error, ErrorKind, Result};
 
 /// Free: the most bytes in a record. No real one is this long, but without a limit one stray quote
-/// would take the whole file into memory.
+/// would show only at the end of the file.
 const MAX_RECORD_SIZE: usize = 1 << 28;
 
 /// The records of a text, in order.
@@ -34,34 +36,29 @@ pub(super) struct Records<R> {
 
 impl<R: BufRead> Records<R> {
     /// With no `delimiter`, each line is one cell. If it is a space, a run of spaces counts as one.
-    pub(super) fn new(source: R, delimiter: Option<u8>) -> Records<R> {
+    pub(super) fn new(source: R, delimiter: Option<u8>, options: &ReadOptions) -> Records<R> {
+        let unquoted_lines = match options.has_quotes {
+            Some(false) => u64::MAX,
+            // A title is skipped whatever it holds, so a quote in it must not open a cell.
+            _ => options.title_lines.unwrap_or(0),
+        };
         let scanner = Scanner {
             delimiter,
+            unquoted_lines,
             line: 1,
             previous_byte: 0,
         };
         Records { source, scanner }
     }
 
-    /// Reads the next record that is not blank, and returns whether there was one.
-    #[inline]
-    pub(super) fn read_next(&mut self, record: &mut Record) -> Result<bool> {
-        loop {
-            let ending = self.read_even_if_blank(record)?;
-
-            // A lone `""` is how pandas writes a missing value, so it must not be skipped.
-            let is_missing_value = record.has_quotes && record.width() == 1;
-            if is_missing_value || record.filled_width() > 0 {
-                return Ok(true);
-            }
-            if ending == Ending::File {
-                return Ok(false);
-            }
-        }
+    /// What the source has left.
+    pub(super) fn rest(&self) -> &R {
+        &self.source
     }
 
+    /// Reads the next record, which may be blank, and returns whether there was one.
     #[inline]
-    fn read_even_if_blank(&mut self, record: &mut Record) -> Result<Ending> {
+    pub(super) fn read_next(&mut self, record: &mut Record) -> Result<bool> {
         record.restart(self.scanner.line);
         let mut state = State::CellStart;
 
@@ -70,13 +67,15 @@ impl<R: BufRead> Records<R> {
                 Ok(buffer) => buffer,
                 Err(cause) => return Err(on_line(self.scanner.line, unreadable(cause))),
             };
-            let ends_inside_quotes = buffer.is_empty() && state == State::Quoted;
-            if ends_inside_quotes || record.size() > MAX_RECORD_SIZE {
+            if record.size() > MAX_RECORD_SIZE {
+                return Err(too_long(record));
+            }
+            if buffer.is_empty() && state == State::Quoted {
                 return Err(never_ends(record));
             }
             if buffer.is_empty() {
-                record.end_cell();
-                return Ok(Ending::File);
+                record.finish();
+                return Ok(!record.is_blank());
             }
 
             let mut used = 0;
@@ -90,16 +89,9 @@ impl<R: BufRead> Records<R> {
             self.source.consume(used);
         }
 
-        record.end_cell();
-        Ok(Ending::Line)
+        record.finish();
+        Ok(true)
     }
-}
-
-/// What ended a record.
-#[derive(PartialEq)]
-enum Ending {
-    Line,
-    File,
 }
 
 /// How far into a record the scanner is.
@@ -118,6 +110,8 @@ enum State {
 /// The part of the state machine that lasts from one record to the next.
 struct Scanner {
     delimiter: Option<u8>,
+    /// In this many first lines, a quote is a character like any other.
+    unquoted_lines: u64,
     /// The line of the next byte, from 1.
     line: u64,
     previous_byte: u8,
@@ -138,12 +132,13 @@ impl Scanner {
 
         match (state, byte) {
             (State::CellStart, b' ') => Ok(State::CellStart),
-            (State::CellStart, b'"') => {
+            (State::CellStart, b'"') if self.line > self.unquoted_lines => {
                 record.has_quotes = true;
                 Ok(State::Quoted)
             }
             (State::Quoted, b'"') => Ok(State::AfterQuote),
             (State::Quoted, _) | (State::AfterQuote, b'"') => {
+                record.has_several_lines |= ends_line;
                 record.push(byte);
                 Ok(State::Quoted)
             }
@@ -152,6 +147,9 @@ impl Scanner {
             _ if ends_line => Ok(State::RecordEnd),
             _ if Some(byte) == self.delimiter => {
                 record.end_cell();
+                if record.width() == MAX_COLUMNS {
+                    return Err(too_wide(record));
+                }
                 Ok(State::CellStart)
             }
             // Text straight after a closing quote is harmless within a line. Across lines it
@@ -168,14 +166,32 @@ impl Scanner {
 }
 
 #[cold]
+fn too_long(record: &Record) -> Error {
+    let message = format!(
+        "the row is over the limit of {} MiB; if it has a stray quote, pass --no-quotes",
+        MAX_RECORD_SIZE >> 20
+    );
+    on_line(record.line, Error::new(ErrorKind::TooLarge, message))
+}
+
+#[cold]
+fn too_wide(record: &Record) -> Error {
+    let message = format!("the row is over the limit of {MAX_COLUMNS} columns");
+    on_line(record.line, Error::new(ErrorKind::TooLarge, message))
+}
+
+#[cold]
 fn never_ends(record: &Record) -> Error {
-    let message = "a quoted cell or a row never ends; the file is truncated or has a stray quote";
+    let message = "a quoted cell never ends; the file is truncated, or has a stray quote and needs --no-quotes";
     on_line(record.line, invalid(message))
 }
 
 #[cold]
 fn stray_quote(record: &Record, last_line: u64) -> Error {
-    let message = format!("a stray quote opens a cell that runs on to line {last_line}");
+    let message = format!(
+        "a stray quote opens a cell that runs on to line {last_line}; if quotes wrap no cells, \
+         pass --no-quotes"
+    );
     on_line(record.line, invalid(message))
 }
 
@@ -186,15 +202,19 @@ mod tests {
     use test_support::assert_refused;
 
     use super::*;
+    use crate::cli::input::table::record::CUT_MARK;
 
     const WORKED_EXAMPLE: &str = "1, \"a \"\"b\"\",\nc\",12\n\n2,,7\n";
 
-    /// Each record as its line, and its cells with bars between them.
+    /// Each record that is not blank as its line, and its cells with bars between them.
     fn split(source: impl BufRead, delimiter: u8) -> Result<Vec<String>> {
-        let mut records = Records::new(source, Some(delimiter));
+        let mut records = Records::new(source, Some(delimiter), &ReadOptions::new());
         let mut record = Record::default();
         let mut described = Vec::new();
         while records.read_next(&mut record)? {
+            if record.is_blank() {
+                continue;
+            }
             let cells: Vec<_> = (0..record.width())
                 .map(|column| String::from_utf8_lossy(record.cell(column)))
                 .collect();
@@ -231,6 +251,25 @@ mod tests {
     #[test]
     fn a_blank_record_is_skipped_but_a_missing_value_is_not() {
         assert_eq!(csv(" , ,\n\t\n\"\"\n").unwrap(), ["3: "]);
+    }
+
+    #[test]
+    fn little_is_kept_of_a_long_cell_and_all_of_a_number_after_it() {
+        let long = "7".repeat(3 << 20);
+        let text = format!("{long},12,{long}");
+        let mut record = Record::default();
+        let mut records = Records::new(text.as_bytes(), Some(b','), &ReadOptions::new());
+        assert_eq!(records.read_next(&mut record), Ok(true));
+
+        assert!(record.kept_size() < (1 << 20) + 100);
+        assert_eq!(record.cell(1), b"12");
+        assert_eq!(record.cell(2).last(), Some(&CUT_MARK));
+    }
+
+    #[test]
+    fn a_record_past_the_most_columns_is_refused() {
+        assert!(csv(&",".repeat(MAX_COLUMNS - 1)).is_ok());
+        assert_refused(csv(&",".repeat(MAX_COLUMNS)), "the limit of 65536 columns");
     }
 
     #[test]

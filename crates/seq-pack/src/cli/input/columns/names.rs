@@ -2,35 +2,49 @@
 //!
 //! Names are compared by their words alone, so `seq_len`, `SeqLen` and `Seq. len` are one name.
 
-/// Free: the most names that a message lists.
-pub(super) const MAX_NAMES_SHOWN: usize = 20;
-
 /// Frozen: the most words in the name of a length. A longer name is a title or a sentence.
 const MAX_WORDS_IN_LENGTH: usize = 3;
 
+/// Free: words that suggest how many sequences a row stands for. They lead only to a warning.
+const COUNT_WORDS: [&str; 12] = [
+    "count",
+    "counts",
+    "freq",
+    "frequency",
+    "docs",
+    "documents",
+    "examples",
+    "rows",
+    "samples",
+    "seqs",
+    "sequences",
+    "times",
+];
+
 /// What a name says about the values under it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Role {
+pub(in crate::cli::input) enum Role {
     /// The length of the sequence.
     Length,
     /// A length of something, such as `prompt_len`, which may not be the one to pack.
     SomeLength,
-    /// A list of tokens in JSON, or their number anywhere.
+    /// A list of tokens, or their number.
     Tokens,
     /// How many sequences have a length.
     Count,
+    /// A number of something, such as `num_docs`, which may be the sequences.
+    SomeCount,
+    /// A list that has 0 for each item of padding.
+    Mask,
+    /// A sequence before it is tokenized.
+    Text,
     /// A record's number or id, or no name at all.
     Index,
     Other,
 }
 
 impl Role {
-    pub(super) fn of(name: &str) -> Role {
-        // JSON Lines asks this on every line, and splitting a name into words allocates.
-        if name == "input_ids" {
-            return Role::Tokens;
-        }
-
+    pub(in crate::cli::input) fn of(name: &str) -> Role {
         let words = words(name);
         match words.concat().as_str() {
             "len" | "lens" | "length" | "lengths" | "seqlen" | "seqlens" | "seqlength"
@@ -39,7 +53,10 @@ impl Role {
             "inputids" | "tokens" | "tokenids" => Role::Tokens,
             "n" | "cnt" | "count" | "counts" | "countstar" | "freq" | "frequency"
             | "occurrences" | "sequences" | "numsequences" | "numberofsequences" => Role::Count,
-            "" | "id" | "idx" | "index" | "no" | "nr" | "row" | "unnamed0" => Role::Index,
+            "" | "id" | "idx" | "index" | "no" | "nr" | "row" | "unnamed0" | "indexlevel0" => {
+                Role::Index
+            }
+            "text" | "content" | "document" | "sentence" | "word" => Role::Text,
             _ => Role::of_unknown_name(&words),
         }
     }
@@ -59,18 +76,31 @@ impl Role {
         if mentions_length && words.len() <= MAX_WORDS_IN_LENGTH {
             return Role::SomeLength;
         }
+        if words.concat().ends_with("attentionmask") {
+            return Role::Mask;
+        }
+        if words
+            .iter()
+            .any(|word| COUNT_WORDS.contains(&word.as_str()))
+        {
+            return Role::SomeCount;
+        }
         Role::Other
     }
 
     /// Whether the name speaks of a length, be it the right one or not.
-    pub(super) fn is_length(self) -> bool {
+    pub(in crate::cli::input) fn is_length(self) -> bool {
         matches!(self, Role::Length | Role::SomeLength)
     }
 }
 
 /// Whether `name` could be that of the lengths: it is the one that the caller `wanted` or, if the
 /// caller gave none, it is named as a length or as tokens.
-pub(super) fn could_hold_lengths(name: &str, role: Role, wanted: Option<&str>) -> bool {
+pub(in crate::cli::input) fn could_hold_lengths(
+    name: &str,
+    role: Role,
+    wanted: Option<&str>,
+) -> bool {
     match wanted {
         Some(wanted) => is_named(name, wanted),
         None => role.is_length() || role == Role::Tokens,
@@ -85,6 +115,14 @@ pub(super) fn is_named(name: &str, wanted: &str) -> bool {
     // Names with no words, such as `#` and `%`, would otherwise all be alike.
     let wanted_letters = words(wanted).concat();
     !wanted_letters.is_empty() && words(name).concat() == wanted_letters
+}
+
+/// The name of the mask that goes with a list: `chosen_attention_mask` for `chosen_input_ids`, or
+/// for `chosen`.
+pub(super) fn mask_name_of(list: &str) -> String {
+    let letters = words(list).concat();
+    let prefix = letters.strip_suffix("inputids").unwrap_or(&letters);
+    format!("{prefix}_attention_mask")
 }
 
 /// The words of a name, in lower case. Punctuation parts them, and so does a capital that follows
@@ -132,6 +170,9 @@ mod tests {
             ("Count of length", Role::Count),
             ("Unnamed: 0", Role::Index),
             ("", Role::Index),
+            ("__index_level_0__", Role::Index),
+            ("num_docs", Role::SomeCount),
+            ("decoder_attention_mask", Role::Mask),
             ("lengths of the sequences", Role::Other),
             ("wavelength", Role::Other),
         ];
