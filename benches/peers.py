@@ -102,6 +102,19 @@ def balance(request: Request) -> Job:
     return Job(work=partition, summarise=list)
 
 
+def parquet_lengths(request: Request) -> Job:
+    """pyarrow's lengths of the lists in a Parquet file."""
+    import pyarrow.compute
+    import pyarrow.parquet
+
+    def measure() -> Any:
+        column = request["column"]
+        table = pyarrow.parquet.read_table(request["path"], columns=[column], use_threads=False)
+        return pyarrow.compute.list_value_length(table[column])
+
+    return Job(work=measure, summarise=digest)
+
+
 def sampler_epoch(request: Request) -> Job:
     """One rank's epoch from torch's samplers. The result is its number of samples."""
 
@@ -164,6 +177,7 @@ JOBS: dict[str, Callable[[Request], Job]] = {
     "numpy_permutation": numpy_permutation,
     "torch_randperm": torch_randperm,
     "balance": balance,
+    "parquet_lengths": parquet_lengths,
     "sampler_epoch": sampler_epoch,
     "mesh_groups": mesh_groups,
     "fuzz": fuzz,

@@ -19,7 +19,7 @@ use clap::Parser;
 use crate::benchmark::{Benchmark, Setup};
 use crate::data::Data;
 use crate::python::Python;
-use crate::suites::scale;
+use crate::suites::{command, scale};
 
 #[derive(Parser)]
 #[command(
@@ -51,6 +51,10 @@ fn main() -> Result<()> {
     // The `scale` benchmark starts this program again for each of its measurements.
     if let Ok(request) = std::env::var(scale::REQUEST_VARIABLE) {
         return scale::measure_here(&request);
+    }
+
+    if std::env::var_os(command::COMMAND_VARIABLE).is_some() {
+        std::process::exit(seq_pack::cli::run(std::env::args_os()).into());
     }
 
     let options = Options::parse();

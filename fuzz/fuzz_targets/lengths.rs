@@ -1,7 +1,7 @@
-//! The `seq-pack` command's readers. The first byte chooses the options, and the rest is the file.
+//! The `seq-pack` command's readers. The first two bytes choose the options, and the rest is the file.
 //!
-//! No file may cause a panic, and a text that is read has to give the same lengths as Windows would
-//! save it.
+//! No file may cause a panic, `strict` has to refuse just the files that have a warning, and a text
+//! that is read has to give the same lengths as Windows would save it.
 
 #![no_main]
 
@@ -13,13 +13,16 @@ const MAX_EXPANDED_COUNT: u64 = 99;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| check(bytes));
 
 fn check(bytes: &[u8]) {
-    let Some((&choices, file)) = bytes.split_first() else {
+    let [choices, schema, file @ ..] = bytes else {
         return;
     };
-    let options = options(choices);
+    let options = with_schema(options(*choices), *schema);
     let Ok(contents) = read_lengths(file, &options) else {
         return;
     };
+
+    let strictly = read_lengths(file, &options.clone().strict());
+    assert_eq!(strictly.is_ok(), contents.warnings.is_empty());
 
     if let Ok(text) = str::from_utf8(file)
         && is_plain(text)
@@ -32,7 +35,7 @@ fn check(bytes: &[u8]) {
     }
 }
 
-/// Each pair of bits makes one choice. The seeds start with the digit `0`, which chooses nothing.
+/// Each pair of bits makes one choice. The seeds start with `00`, which chooses nothing.
 fn options(choices: u8) -> ReadOptions {
     let options = ReadOptions::new();
     let options = match choices & 3 {
@@ -54,6 +57,32 @@ fn options(choices: u8) -> ReadOptions {
         1 => options.extension("csv"),
         2 => options.extension("jsonl"),
         3 => options.capacity(2000).align(8),
+        _ => options,
+    }
+}
+
+fn with_schema(options: ReadOptions, choices: u8) -> ReadOptions {
+    let options = match choices & 3 {
+        1 => options.header(true),
+        2 => options.header(false),
+        3 => options.skip_lines(1),
+        _ => options,
+    };
+    let options = match (choices >> 2) & 3 {
+        1 => options.delimiter(';'),
+        2 => options.delimiter(' '),
+        3 => options.format("lines"),
+        _ => options,
+    };
+    let options = match (choices >> 4) & 3 {
+        0 => options.no_mask(),
+        1 => options.mask_column("1"),
+        _ => options,
+    };
+    match choices >> 6 {
+        1 => options.quotes(false),
+        2 => options.no_totals(),
+        3 => options.skip_blank_lines(),
         _ => options,
     }
 }

@@ -3,6 +3,7 @@
 //! Each file lists its own in `BENCHMARKS`. The sizes and the counts of rounds in these files
 //! decide no promised value, but the figures in `docs/benchmarks.md` hold only for them.
 
+pub(crate) mod command;
 mod fuzz;
 mod group;
 mod micro;
@@ -17,6 +18,7 @@ use crate::benchmark::Benchmark;
 pub(crate) fn all() -> impl Iterator<Item = &'static Benchmark> {
     let suites = [
         pack::BENCHMARKS,
+        command::BENCHMARKS,
         micro::BENCHMARKS,
         rng::BENCHMARKS,
         sampler::BENCHMARKS,

@@ -32,7 +32,7 @@ pub(crate) fn assert_failed(output: &Output, expected: &str) {
 }
 
 /// Runs the command with `input` on its standard input.
-fn piped(input: impl AsRef<[u8]>, flags: &str) -> Output {
+pub(crate) fn piped(input: impl AsRef<[u8]>, flags: &str) -> Output {
     let mut child = command(&std::env::temp_dir(), &format!("- {flags}"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -72,7 +72,7 @@ fn assert_reads_however_saved(clean: &str) {
 }
 
 #[track_caller]
-fn assert_refuses(input: impl AsRef<[u8]>, flags: &str, expected: &str) {
+pub(crate) fn assert_refuses(input: impl AsRef<[u8]>, flags: &str, expected: &str) {
     let output = piped(input, &format!("--capacity 2000 {flags}"));
     assert_failed(&output, expected);
 }
@@ -235,6 +235,7 @@ fn a_bad_length_names_its_line() {
         ("5\nlength\n6\n", "line 2"),
         ("no numbers here\n", "line 1"),
         ("1e99\n", "is too large"),
+        ("length\n5\n7\n9\n\"1,000,000\0\"\n", "line 5: the length"),
         ("length\n5\n\"\"\n7\n", "line 3: the length is missing"),
         (
             "5\n2001\n",
@@ -309,6 +310,7 @@ fn bad_json_names_its_line() {
         ),
         (r#"{"input_ids":[[1,2]]}"#, "a flat list"),
         (r#"{"lengths":[1,2]}"#, "is a list"),
+        (r#"{"length":5,"count":[1,2]}"#, "\"count\" is a list"),
     ];
     for (input, expected) in cases {
         assert_refuses(input, "", expected);
@@ -329,9 +331,9 @@ fn a_bad_npy_file_names_its_entry_or_its_shape() {
 }
 
 #[test]
-fn an_empty_or_compressed_file_is_refused() {
+fn an_empty_or_truncated_file_is_refused() {
     assert_refuses(" \n", "", "it is empty");
-    assert_refuses([0x1f, 0x8b, 8], "", "zcat");
+    assert_refuses([0x1f, 0x8b, 8], "", "its gzip data is truncated");
 }
 
 #[test]
@@ -343,6 +345,9 @@ fn a_wrong_call_has_status_2() {
         "--capacity 4 --align 8",
         "--capacity 4 --strategy best",
         "--capacity 4 --shuffle 1",
+        "--capacity 4 --format xlsx",
+        "--capacity 4 --delimiter 7",
+        "--capacity 4 --header --no-header",
     ];
     for flags in wrong_flags {
         assert_eq!(piped("1", flags).status.code(), Some(2), "{flags}");

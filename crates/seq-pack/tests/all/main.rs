@@ -6,6 +6,10 @@ mod attention;
 mod command;
 mod common;
 mod differential;
+#[cfg(feature = "cli")]
+mod doubts;
+#[cfg(feature = "cli")]
+mod folders;
 mod layout;
 #[cfg(feature = "candle")]
 mod loss;
@@ -16,6 +20,8 @@ mod plans;
 mod round_trips;
 #[cfg(feature = "candle")]
 mod rows;
+#[cfg(feature = "cli")]
+mod stored;
 mod streaming;
 #[cfg(feature = "candle")]
 mod tensors;

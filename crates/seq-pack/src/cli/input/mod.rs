@@ -145,13 +145,17 @@ impl Files {
 
     /// Reads the files one after another, and counts their bytes on `bar`.
     pub(super) fn read(&self, options: &ReadOptions, bar: &ProgressBar) -> Result<Contents> {
-        let Some((first, others)) = self.paths.split_first() else {
-            return Err(invalid("there is no file to read"));
-        };
-        let mut reading = read_named(first, options, bar)?;
-        for path in others {
-            reading.append(read_named(path, options, bar)?)?;
+        let mut options = options.clone();
+        let mut whole: Option<Reading> = None;
+        for (index, path) in self.paths.iter().enumerate() {
+            options.has_next_file = index + 1 < self.paths.len();
+            let next = read_named(path, &options, bar)?;
+            match &mut whole {
+                Some(earlier) => earlier.append(next)?,
+                None => whole = Some(next),
+            }
         }
+        let mut reading = whole.ok_or_else(|| invalid("there is no file to read"))?;
         reading.notes.skip("other file", self.skipped);
         Ok(reading.into_contents(self.paths.len()))
     }

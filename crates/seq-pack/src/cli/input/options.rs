@@ -38,6 +38,8 @@ pub struct ReadOptions {
     pub(super) is_strict: bool,
     pub(super) capacity: Option<usize>,
     pub(super) align: usize,
+    /// Whether the rows of another file are numbered on from this one's.
+    pub(super) has_next_file: bool,
 }
 
 /// Which column or field, if any, holds the counts or the masks.
@@ -68,6 +70,7 @@ impl ReadOptions {
             is_strict: false,
             capacity: None,
             align: 1,
+            has_next_file: false,
         }
     }
 

@@ -279,10 +279,6 @@ impl Columns {
         self.has_token_lists() || probes.any(|probe| !matches!(probe.measure, Measure::Number(_)))
     }
 
-    pub(super) fn has_texts(&self) -> bool {
-        self.fields.iter().any(|field| field.role == Role::Text)
-    }
-
     /// Takes a column that is named like a count. Its values may yet put that in doubt.
     fn detect_count(&mut self) -> Result<()> {
         if self.has_sequences() {
@@ -293,8 +289,7 @@ impl Columns {
 
         match named[..] {
             [] => Ok(()),
-            // Beside a text, it may count that text's words.
-            [column] if !self.has_texts() => self.set_count(column),
+            [column] => self.set_count(column),
             [column, ..] => Err(invalid(self.could_be_histogram(column))),
         }
     }
@@ -349,7 +344,7 @@ impl Columns {
 fn could_be_rival(field: &Field) -> bool {
     match field.role {
         Role::Tokens => true,
-        Role::Count | Role::Text => false,
+        Role::Count | Role::Label | Role::Text => false,
         _ => field.kind != Kind::Other,
     }
 }
@@ -378,7 +373,7 @@ mod tests {
     fn clear_columns_need_no_options() {
         let cases = [
             ("id,'text,seq_len", "seq_len"),
-            ("'text,prompt_len", "prompt_len"),
+            ("'text,doc_id,prompt_len", "prompt_len"),
             ("'tokens,length", "length"),
             ("size", "size"),
             ("0,__index_level_0__", "0"),
@@ -401,7 +396,6 @@ mod tests {
             ("prompt_len,[answer_ids", "may not be the length to pack"),
             ("a,b", "none of the columns"),
             ("id", "none of the columns"),
-            ("length,n,'text", "could make this a histogram"),
             ("length,n,freq", "could make this a histogram"),
             ("length,[count", "the count \"count\" is a list"),
             ("[lengths", "\"lengths\" is a list"),

@@ -56,7 +56,7 @@ impl Columns {
                 .all(|pair| pair[0].count.and_then(|count| count.checked_add(1)) == pair[1].count);
 
         // `n` is also the number of a row, or of its tokens. R puts a count of that name last.
-        let is_n = self.fields[column].name.eq_ignore_ascii_case("n");
+        let is_n = self.is_n(column);
         let comes_first = column < self.length_column();
         if is_n && comes_first && counts_up {
             return Err(invalid(self.could_be_histogram(column)));
@@ -71,30 +71,30 @@ impl Columns {
         } else {
             (counts_up || is_the_length) && entries.len() >= MIN_PATTERN_LEN
         };
-        if !is_doubtful {
+        // Beside a text, it may count that text's words.
+        if !is_doubtful && !self.has_texts() {
             return Ok(None);
         }
         let name = self.name(column);
         Ok(Some(format!(
-            "{name} is read as the count of a histogram, but may be a row's own number or length; \
+            "{name} is read as the count of a histogram, but may be something else; \
              pass --count-column {name} or --no-counts"
         )))
     }
 
-    /// Whether a column that was not read may hold counts under another name.
+    /// Whether a column that was not read may hold counts.
     fn review_unused(&self, entries: &[Entry], options: &ReadOptions) -> Result<Option<String>> {
-        if self.has_sequences() || self.has_texts() {
-            return Ok(None);
-        }
         let unused = self.unused_data();
+        let has_contents = self.has_sequences() || self.has_texts();
         let all_are_numbers = unused
             .iter()
             .all(|&column| self.fields[column].kind.is_numeric());
         let has_histogram_shape =
-            options.column.is_none() && all_are_numbers && lengths_differ(entries);
+            !has_contents && options.column.is_none() && all_are_numbers && lengths_differ(entries);
 
         // Such objects are released as a list, so JSON gets only the warning below.
         if let [column] = unused[..]
+            && self.fields[column].role != Role::Label
             && has_histogram_shape
             && lengths_rise(entries)
             && self.naming != Naming::Keys
@@ -109,8 +109,11 @@ impl Columns {
         for column in unused {
             let field = &self.fields[column];
             let could_count = match field.role {
-                Role::SomeCount => field.kind.is_numeric(),
-                _ => has_histogram_shape && field.kind == Kind::WholeNumbers,
+                // Only tokens keep such a column from being read, and `n` is then their number.
+                Role::Count => field.kind.is_numeric() && !self.is_n(column),
+                Role::SomeCount => field.kind.is_numeric() && !has_contents,
+                Role::Label => false,
+                _ => field.kind == Kind::WholeNumbers && has_histogram_shape,
             };
             if could_count {
                 let name = self.name(column);
@@ -121,6 +124,14 @@ impl Columns {
             }
         }
         Ok(None)
+    }
+
+    fn has_texts(&self) -> bool {
+        self.fields.iter().any(|field| field.role == Role::Text)
+    }
+
+    fn is_n(&self, column: usize) -> bool {
+        self.fields[column].name.eq_ignore_ascii_case("n")
     }
 }
 

@@ -21,6 +21,9 @@ const COUNT_WORDS: [&str; 12] = [
     "times",
 ];
 
+/// Free: the last words of names whose numbers tell rows apart, and measure nothing.
+const LABEL_WORDS: [&str; 6] = ["id", "idx", "index", "label", "class", "year"];
+
 /// What a name says about the values under it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(in crate::cli::input) enum Role {
@@ -40,6 +43,8 @@ pub(in crate::cli::input) enum Role {
     Text,
     /// A record's number or id, or no name at all.
     Index,
+    /// Any other number that only names something, such as `doc_id` or `label`.
+    Label,
     Other,
 }
 
@@ -79,6 +84,11 @@ impl Role {
         if words.concat().ends_with("attentionmask") {
             return Role::Mask;
         }
+        if let Some(last) = words.last()
+            && LABEL_WORDS.contains(&last.as_str())
+        {
+            return Role::Label;
+        }
         if words
             .iter()
             .any(|word| COUNT_WORDS.contains(&word.as_str()))
@@ -86,6 +96,11 @@ impl Role {
             return Role::SomeCount;
         }
         Role::Other
+    }
+
+    /// Whether its numbers only name things, and so are neither lengths nor counts.
+    pub(in crate::cli::input) fn is_nominal(self) -> bool {
+        matches!(self, Role::Index | Role::Label)
     }
 
     /// Whether the name speaks of a length, be it the right one or not.
@@ -171,6 +186,7 @@ mod tests {
             ("Unnamed: 0", Role::Index),
             ("", Role::Index),
             ("__index_level_0__", Role::Index),
+            ("doc_id", Role::Label),
             ("num_docs", Role::SomeCount),
             ("decoder_attention_mask", Role::Mask),
             ("lengths of the sequences", Role::Other),

@@ -3,12 +3,12 @@
 //! Each of these is the right reading of some files, and so it stays. But in others it shifts the
 //! number of every later row:
 //!
-//! | Read as | May be | Settled by |
-//! |---|---|---|
-//! | a blank line | a row whose length is null | `--skip-blank-lines` |
-//! | a title | a first row whose length is missing | `--skip-lines`, `--no-header` |
-//! | a first row of `0`, or `0,1` | the header that pandas gives columns with no names | `--header`, `--no-header` |
-//! | a quoted cell of several lines | several rows, from a writer that never quotes | `--quotes`, `--no-quotes` |
+//! | Read as | May be |
+//! |---|---|
+//! | a blank line | a row whose length is null |
+//! | a title | a first row whose length is missing |
+//! | a first row of `0`, or `0,1` | the header that pandas gives columns with no names |
+//! | a quoted cell of several lines | several rows, from a writer that never quotes |
 
 use super::record::{CUT_MARK, Record};
 use super::schema::Schema;
@@ -30,7 +30,7 @@ pub(super) struct Watch<'a> {
     is_among_rows: bool,
     /// The first blank record since the last row, if it may be a row itself.
     pending_blank: Option<u64>,
-    /// The first of those that a row follows. One at the end renumbers nothing.
+    /// The first of those that a row follows. One at the very end renumbers nothing.
     doubtful_blank: Option<u64>,
     doubtful_title: Option<u64>,
     /// The line of a title such as `id`, over a single column.
@@ -90,7 +90,7 @@ impl<'a> Watch<'a> {
         };
         if could_be_row && !text.starts_with('#') {
             self.doubtful_title.get_or_insert(record.line);
-        } else if is_name && Role::of(&text) == Role::Index && text.contains(char::is_alphabetic) {
+        } else if is_name && Role::of(&text).is_nominal() && text.contains(char::is_alphabetic) {
             self.index_title = Some(record.line);
         }
     }
@@ -147,10 +147,13 @@ impl<'a> Watch<'a> {
         true
     }
 
-    pub(super) fn finish(self, notes: &mut Notes) {
+    pub(super) fn finish(mut self, notes: &mut Notes) {
         notes.skip("title line", self.titles);
         notes.skip("blank line", self.blanks);
         let options = self.options;
+        if options.has_next_file {
+            self.doubtful_blank = self.doubtful_blank.or(self.pending_blank);
+        }
 
         if let Some(line) = self.doubtful_title {
             let titles = self.schema.first_data_line - 1;

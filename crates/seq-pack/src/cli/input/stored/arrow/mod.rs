@@ -4,8 +4,9 @@
 //! and a body in which the *buffers* of all the columns lie end to end. The file form also has a
 //! footer, which lists the messages.
 //!
-//! `arrow-ipc` parses the headers. Its readers would take each whole body into memory, and a writer
-//! may put a whole dataset in one. So [`buffers`] streams just the few that give a length.
+//! `arrow-ipc` parses the headers. Its readers would take each whole body into memory, with the
+//! columns that are not wanted, and pyarrow's `write_table` puts a whole dataset in one. So
+//! [`buffers`] streams just the few that give a length.
 
 mod buffers;
 mod cells;
@@ -98,10 +99,12 @@ impl<'a> Arrow<'a> {
         if schema.endianness() != Endianness::Little {
             return Err(invalid("it is big-endian; save it as Parquet"));
         }
+        let converted = try_fb_to_schema(schema)
+            .map_err(|cause| invalid(format!("its schema cannot be read: {cause}")))?;
         let fields = schema.fields().into_iter().flatten();
         Ok(Arrow {
             file,
-            fields: try_fb_to_schema(schema).map_err(damaged)?.fields,
+            fields: converted.fields,
             dictionary_ids: fields.map(|field| Some(field.dictionary()?.id())).collect(),
             dictionaries: HashMap::new(),
             order,

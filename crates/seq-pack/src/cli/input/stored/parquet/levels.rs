@@ -14,25 +14,33 @@
 //!
 //! Levels are stored as runs, each of them one level repeated or some levels packed into bits. A
 //! repeated run is stepped over at one stroke, so the time goes by the rows and not by the tokens.
-//! The `parquet` crate would expand each level to 16 bits, and keeps its decoder of runs private.
+//!
+//! The `parquet` crate reads and decompresses the pages, but gives levels only with their values.
+//! That takes ten times as long, which is most of pyarrow's time, and holds a whole row however
+//! many tokens a few bytes claim for it.
 
 use std::ops::Range;
 
 use parquet::basic::Encoding;
 use parquet::column::page::{Page, PageReader};
 
+use super::check_room_for_row;
 use crate::Result;
 use crate::cli::input::fault::invalid;
 use crate::cli::input::stored::damaged;
 
 /// The levels in each group of a packed run.
 const GROUP_LEN: u64 = 8;
+/// The most bytes that a number takes in a page, counting the page's compressed copy.
+const BYTES_PER_ITEM: u64 = 16;
 
 pub(super) struct Widths {
     pages: Box<dyn PageReader>,
     /// The definition level of an empty list. A null's is lower, and an item's is higher.
     empty_level: u8,
     definition_bits: u32,
+    /// The bytes of all the pages, compressed and not.
+    chunk_size: u64,
     page: Option<Levels>,
 }
 
@@ -47,11 +55,17 @@ struct Levels {
 
 impl Widths {
     /// The column is a list of plain items, so its highest definition level is 1, 2 or 3.
-    pub(super) fn new(pages: Box<dyn PageReader>, is_nullable: bool, max_level: i16) -> Widths {
+    pub(super) fn new(
+        pages: Box<dyn PageReader>,
+        is_nullable: bool,
+        max_level: i16,
+        chunk_size: u64,
+    ) -> Widths {
         Widths {
             pages,
             empty_level: u8::from(is_nullable),
             definition_bits: if max_level > 1 { 2 } else { 1 },
+            chunk_size,
             page: None,
         }
     }
@@ -103,12 +117,22 @@ impl Widths {
         while self.page.as_ref().is_none_or(|levels| levels.left == 0) {
             // Freed first, so that the next page can reuse its memory.
             self.page = None;
+            self.check_room_for_page()?;
             let Some(page) = self.pages.get_next_page().map_err(damaged)? else {
                 break;
             };
             self.page = Levels::of(page, self.definition_bits)?;
         }
         Ok(self.page.as_mut())
+    }
+
+    /// A page holds at least a row, and the library would abort if it did not fit. It does not
+    /// tell a page's size, so this takes the lower of two bounds on that.
+    fn check_room_for_page(&mut self) -> Result<()> {
+        let next = self.pages.peek_next_page().map_err(damaged)?;
+        let items = next.and_then(|page| page.num_levels).unwrap_or(0) as u64;
+        let size = self.chunk_size.min(items.saturating_mul(BYTES_PER_ITEM));
+        check_room_for_row(size)
     }
 }
 
@@ -318,7 +342,7 @@ mod tests {
         }
 
         fn peek_next_page(&mut self) -> errors::Result<Option<PageMetadata>> {
-            unreachable!("pages are only read in turn")
+            Ok(None)
         }
 
         fn skip_next_page(&mut self) -> errors::Result<()> {
@@ -343,7 +367,7 @@ mod tests {
     }
 
     fn widths(pages: Vec<Page>, rows: usize) -> Result<Vec<Option<u64>>> {
-        let mut widths = Widths::new(Box::new(Pages(pages.into_iter())), true, 2);
+        let mut widths = Widths::new(Box::new(Pages(pages.into_iter())), true, 2, 0);
         let found = (0..rows).map(|_| widths.next()).collect::<Result<_>>()?;
         widths.finish()?;
         Ok(found)

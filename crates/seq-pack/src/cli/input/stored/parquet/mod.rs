@@ -20,16 +20,16 @@ use super::{Batch, Cells, Table, count_padding, damaged, item_type};
 use crate::cli::input::columns::{Measure, Probe, Size, not_a_mask};
 use crate::cli::input::fault::unreadable;
 use crate::cli::input::number::{Number, Quantity};
-use crate::{Result, memory};
+use crate::{Error, ErrorKind, Result, memory};
 use levels::Widths;
 
 /// Free: the numbers that are decoded at a time.
 const NUMBERS_PER_READ: usize = 1 << 12;
-/// Free: the widest mask that is decoded with no check that it fits in memory.
-const MAX_UNCHECKED_WIDTH: u64 = 1 << 20;
+/// Free: the most bytes that the library may allocate with no check that they fit in memory.
+const MAX_UNCHECKED_SIZE: u64 = 1 << 24;
 /// The most bytes that decoding takes for an item of a mask: 8, and two levels of 2, in vectors that
 /// may have doubled.
-const BYTES_PER_MASK_ITEM: usize = 24;
+const BYTES_PER_MASK_ITEM: u64 = 24;
 
 pub(super) struct Parquet {
     file: Arc<File>,
@@ -78,13 +78,13 @@ impl Parquet {
 
     fn open_cells(&self, probe: Probe, rows: u64) -> Result<Box<dyn Cells>> {
         let leaf = self.leaf(probe.column)?;
-        let schema = self.metadata.file_metadata().schema_descr();
-        let data_type = self.fields[probe.column].data_type();
+        let field = &self.fields[probe.column];
+        let data_type = field.data_type();
         let chunk = Chunk {
             file: &self.file,
             metadata: self.metadata.row_group(self.next_group).column(leaf),
             rows,
-            is_nullable: schema.get_column_root(leaf).is_optional(),
+            is_nullable: field.is_nullable(),
             value_type: item_type(data_type).unwrap_or(data_type),
         };
 
@@ -128,6 +128,18 @@ impl Table for Parquet {
     }
 }
 
+/// Fails where the library would abort the process.
+fn check_room_for_row(bytes: u64) -> Result<()> {
+    if bytes > MAX_UNCHECKED_SIZE && memory::check_room(bytes, 1).is_err() {
+        let message = format!(
+            "it needs up to {} MiB, which do not fit in memory",
+            bytes >> 20
+        );
+        return Err(Error::new(ErrorKind::TooLarge, message));
+    }
+    Ok(())
+}
+
 /// One column of a row group.
 struct Chunk<'a> {
     file: &'a Arc<File>,
@@ -147,7 +159,14 @@ impl Chunk<'_> {
 
     fn widths(&self) -> Result<Widths> {
         let max_level = self.metadata.column_descr().max_def_level();
-        Ok(Widths::new(self.pages()?, self.is_nullable, max_level))
+        let compressed = self.metadata.compressed_size();
+        let size = compressed.saturating_add(self.metadata.uncompressed_size());
+        Ok(Widths::new(
+            self.pages()?,
+            self.is_nullable,
+            max_level,
+            size as u64,
+        ))
     }
 
     fn values<T>(&self, measure: Measure) -> Result<Box<dyn Cells>>
@@ -270,9 +289,7 @@ impl<T: stored_as::DataType<T: Copy + PartialOrd>> Cells for Masks<T> {
         let Some(stored) = self.widths.next()? else {
             return Ok(None);
         };
-        if stored > MAX_UNCHECKED_WIDTH {
-            memory::check_room(stored, BYTES_PER_MASK_ITEM)?;
-        }
+        check_room_for_row(stored.saturating_mul(BYTES_PER_MASK_ITEM))?;
         self.reader.read(1)?;
 
         let items = &self.reader.values;
