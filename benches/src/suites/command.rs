@@ -74,7 +74,8 @@ fn parquet_lengths(setup: &mut Setup) -> Result<Times> {
     })
 }
 
-/// Writes a list of random tokens for each of `lens`, with a dictionary and Snappy as pyarrow would.
+/// Writes a list of random tokens for each of `lens`, with a dictionary and Snappy as pyarrow
+/// would.
 fn write_tokens(path: &Path, lens: &[u32]) -> Result<()> {
     let mut stream = Key::new(0).child("tokens").stream();
     let mut lists = ListBuilder::new(Int32Builder::new());

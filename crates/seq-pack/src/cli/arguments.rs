@@ -19,7 +19,8 @@ use crate::{Key, MAX_TOKENS, Oversize, Packer, Strategy};
 pub(super) struct Arguments {
     /// Files or folders of lengths or tokens, whose rows are numbered on through them: Parquet,
     /// Arrow, a save_to_disk folder, Megatron's .idx, .npy, JSON, JSON Lines, CSV, TSV, a
-    /// length,count histogram or one length on a line, also under gzip or zstd; - for standard input
+    /// length,count histogram or one length on a line, also under gzip or zstd; - for standard
+    /// input
     #[arg(required = true, value_name = "FILE")]
     pub(super) files: Vec<PathBuf>,
 

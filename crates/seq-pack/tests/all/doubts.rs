@@ -70,7 +70,7 @@ fn a_clean_file_gets_no_warning() {
     let inputs = [
         "5\n7\n",
         "5\n7\n\n",
-        "My lengths\n\n5\n7\n",
+        "An export\n\n5\n7\n",
         "length\n5\n7\n",
         "id,length\n0,5\n\n1,7\n",
         "doc_id,length,label\n8,5,1\n3,7,0\n",
@@ -188,6 +188,13 @@ fn a_total_is_refused_or_in_doubt() {
     let from_pandas = "id,length\n0,5\n1,7\nAll,12\n";
     assert_refuses(from_pandas, "", "line 4: it is a row of totals");
 
+    Doubt {
+        input: "12 total\n 7 b.txt\n 5 a.txt\n",
+        line: 1,
+        released: &[12, 7, 5],
+        cures: &[("--no-totals", &[12, 7, 5])],
+    }
+    .check();
     Doubt {
         input: "file,length\na,5\nb,7\nAll,12\n",
         line: 4,

@@ -1,13 +1,14 @@
 //! Reading lengths as people have them.
 //!
 //! [`files`] lists the files, and [`format`](mod@format) tells what each is from its start. That
-//! format's reader then streams the file's *entries* into a [`Collector`](lengths::Collector), which
-//! holds the limits that all formats share. An entry is a length, with a count if the file is a
-//! histogram. So it becomes one row of the plan, or as many as its count says. Where a format has
+//! format's reader then streams the file's *entries* into a [`Collector`](lengths::Collector),
+//! which holds the limits that all formats share. An entry is a length, with a count if the file is
+//! a histogram. So it becomes one row of the plan, or as many as its count says. Where a format has
 //! columns, [`columns`] chooses among them.
 //!
 //! A wrong reading gives a plan that looks as good as the right one. So whatever is doubtful is an
-//! error or, where a released reading has to stay, a warning. Either names the flag that settles it.
+//! error or, where a released reading has to stay, a warning. Either names the flag that settles
+//! it.
 
 mod columns;
 mod fault;

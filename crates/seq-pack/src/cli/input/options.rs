@@ -127,8 +127,8 @@ impl ReadOptions {
         self
     }
 
-    /// The column or JSON field that holds the lengths or the tokens, as `--column` gives it. Letter case and
-    /// spacing do not matter, and a column may be given by its number, from 1.
+    /// The column or JSON field that holds the lengths or the tokens, as `--column` gives it.
+    /// Letter case and spacing do not matter, and a column may be given by its number, from 1.
     pub fn column(mut self, name: &str) -> ReadOptions {
         self.column = Some(name.into());
         self

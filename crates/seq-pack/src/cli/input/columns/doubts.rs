@@ -45,7 +45,8 @@ impl Columns {
 
     /// Whether the column that is named like a count may be something else.
     fn review_count(&self, column: usize, entries: &[Entry]) -> Result<Option<String>> {
-        // Beside other data it may count anything, unless the lengths are laid out as a histogram's.
+        // Beside other data it may count anything, unless the lengths are laid out as a
+        // histogram's.
         if !self.unused_data().is_empty() && !lengths_rise(entries) {
             return Err(invalid(self.could_be_histogram(column)));
         }

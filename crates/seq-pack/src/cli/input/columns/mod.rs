@@ -9,10 +9,12 @@
 //! {"id": 7, "input_ids": [9, 9, 0], "attention_mask": [1, 1, 0], "length": 2}
 //! ```
 //!
-//! the list has a width of 3, of which its mask calls 1 padding. That leaves 2, and `length` agrees.
+//! the list has a width of 3, of which its mask calls 1 padding. That leaves 2, and `length`
+//! agrees.
 
 mod choice;
 mod doubts;
+mod mask;
 mod names;
 
 use super::fault::invalid;

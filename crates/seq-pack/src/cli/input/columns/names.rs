@@ -189,7 +189,7 @@ mod tests {
             ("doc_id", Role::Label),
             ("num_docs", Role::SomeCount),
             ("decoder_attention_mask", Role::Mask),
-            ("lengths of the sequences", Role::Other),
+            ("lengths of the texts", Role::Other),
             ("wavelength", Role::Other),
         ];
         for (name, role) in cases {

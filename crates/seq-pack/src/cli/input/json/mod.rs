@@ -10,7 +10,7 @@ mod scanner;
 
 use std::io::Read;
 
-use super::columns::{Columns, Kind, Naming, Role};
+use super::columns::{Columns, Field, Kind, Naming, Role};
 use super::fault::{in_entry, invalid, on_line};
 use super::lengths::{Collector, Entry};
 use super::number::Quantity;
@@ -101,16 +101,32 @@ impl Document<'_> {
             self.collector.push(entry)?;
         }
 
-        // A lone `{"sizes": [5, 7]}` is more likely all the lengths than one sequence.
-        if let Some(first) = &self.first
-            && self.collector.first_entries().len() == 1
-        {
-            let field = first.columns.length_field();
-            if field.kind == Kind::Lists && !matches!(field.role, Role::Tokens | Role::Mask) {
-                return Err(invalid(
-                    "the file is one object; if its list holds the lengths, save that list alone",
-                ));
+        match &self.first {
+            Some(first) if self.collector.first_entries().len() == 1 => {
+                self.check_lone_object(first.columns.length_field())
             }
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a file of one object, unless its `field` says that it is one sequence.
+    fn check_lone_object(&self, field: &Field) -> Result<()> {
+        if field.role.is_length() || matches!(field.role, Role::Tokens | Role::Mask) {
+            return Ok(());
+        }
+        // `{"sizes": [5, 7]}` is more likely all the lengths.
+        if field.kind == Kind::Lists {
+            return Err(invalid(
+                "the file is one object; if its list holds the lengths, save that list alone",
+            ));
+        }
+        // `{"512": 200}` is more likely a histogram.
+        if self.options.column.is_none() {
+            return Err(invalid(format!(
+                "the file is one object, and {:?} is not named like `length`; choose it with \
+                 --field if it is one",
+                field.name
+            )));
         }
         Ok(())
     }
@@ -249,6 +265,7 @@ mod tests {
             ("[5]\n[7]", "line 2: more follows the array"),
             ("{\"len\": 5}\n7\n", "line 2: expected an object"),
             ("{\"len\": 5}\n{\"len\":", "line 2: the file is truncated"),
+            ("{\"512\": 200}", "line 1: the file is one object"),
             ("{\"len\": {}}", "line 1: the length is an object"),
             ("{\"tokens\": [[5, 7]]}", "not a flat list"),
             (
@@ -256,8 +273,8 @@ mod tests {
                 "line 2: the length \"NaN\" is not",
             ),
             (
-                "{\"len\": 5}\n{\"year\": 1999}",
-                "line 2: the length is \"year\" here",
+                "{\"len\": 5}\n{\"size\": 1999}",
+                "line 2: the length is \"size\" here",
             ),
             ("{\"len\": 5}\n{}", "line 2: the length is missing"),
             (

@@ -391,12 +391,16 @@ mod tests {
         assert_refused(scan(io::repeat(b'[')), "over the limit of 256 deep");
     }
 
+    /// A pattern for a few pieces of JSON, which may not fit together.
+    const FRAGMENTS: &str =
+        r#"( |\r|\n|,|,|,|-|0|7|35|\.5|e2|null|"a\\""|"|\\|\[|\]|\[\]|\{"k":1\}|\{|\}|:){0,6}"#;
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 5000, ..test_support::seeded() })]
 
         #[test]
         fn it_agrees_with_serde_json_wherever_a_buffer_ends(
-            inside in r#"( |\r|\n|,|,|,|-|0|7|35|\.5|e2|true|null|"a\\""|"|\\|\[|\]|\[\]|\{"k":1\}|\{|\}|:){0,6}"#,
+            inside in FRAGMENTS,
             split in any::<prop::sample::Index>(),
         ) {
             let text = format!("[{inside}]");

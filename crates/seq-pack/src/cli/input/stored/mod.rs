@@ -21,8 +21,8 @@ use super::options::ReadOptions;
 use super::reading::{Notes, Reading};
 use crate::{Error, ErrorKind, Result};
 
-/// Free: the most rows in a batch, which is the most that a plan can number. A few damaged bytes can
-/// claim any number.
+/// Free: the most rows in a batch, which is the most that a plan can number. A few damaged bytes
+/// can claim any number.
 const MAX_BATCH_ROWS: u64 = u32::MAX as u64;
 
 /// A file in either format.

@@ -104,7 +104,8 @@ impl Record {
         self.filled_width
     }
 
-    /// Whether it holds nothing. A lone `""` is not blank: that is how pandas writes a missing value.
+    /// Whether it holds nothing. A lone `""` is not blank: that is how pandas writes a missing
+    /// value.
     #[inline]
     pub(super) fn is_blank(&self) -> bool {
         self.filled_width == 0 && !(self.has_quotes && self.width() == 1)

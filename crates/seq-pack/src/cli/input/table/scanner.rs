@@ -182,7 +182,8 @@ fn too_wide(record: &Record) -> Error {
 
 #[cold]
 fn never_ends(record: &Record) -> Error {
-    let message = "a quoted cell never ends; the file is truncated, or has a stray quote and needs --no-quotes";
+    let message = "a quoted cell never ends; the file is truncated, or has a stray quote and \
+                   needs --no-quotes";
     on_line(record.line, invalid(message))
 }
 

@@ -1,8 +1,8 @@
 //! Telling a row that sums up the others from a sequence.
 //!
 //! A text may be the word "sum" too, and a length may happen to be the sum of those above it. So it
-//! takes two signs: a label whose meaning the number bears out, or a label where every other row has
-//! a number. In
+//! takes two signs: a label whose meaning the number bears out, or a label where every other row
+//! has a number. In
 //!
 //! ```text
 //!  5 a.txt
@@ -70,6 +70,10 @@ pub(super) struct Totals<'a> {
     /// What follows if no row comes after the one on `last_line`.
     if_last: Suspicion,
     first_doubtful_line: Option<u64>,
+    /// Sorting moves a total from the end, but it is still the longest row.
+    longest: u64,
+    /// That row's line, if it is labelled as a sum.
+    labelled_longest: Option<u64>,
 }
 
 impl Totals<'_> {
@@ -81,6 +85,8 @@ impl Totals<'_> {
             last_line: 0,
             if_last: Suspicion::None,
             first_doubtful_line: None,
+            longest: 0,
+            labelled_longest: None,
         }
     }
 
@@ -94,6 +100,10 @@ impl Totals<'_> {
         // A single column has no room for a label.
         if self.schema.width > 1 {
             self.weigh_label(record, len, is_sum)?;
+            if len > self.longest {
+                self.longest = len;
+                self.labelled_longest = self.is_labelled_as_sum(record).then_some(record.line);
+            }
         }
         if is_sum && self.rows >= MIN_ROWS_WITHOUT_LABEL && self.if_last == Suspicion::None {
             self.if_last = Suspicion::Doubtful;
@@ -138,6 +148,15 @@ impl Totals<'_> {
         Ok(())
     }
 
+    fn is_labelled_as_sum(&self, record: &Record) -> bool {
+        let mut fields = self.schema.columns.fields().iter().enumerate();
+        fields.any(|(column, field)| match label(record.cell(column)) {
+            Some(Label::Total) => true,
+            Some(Label::Sum) => field.role != Role::Text,
+            _ => false,
+        })
+    }
+
     /// Notes what the last row is `if_last`, and whether it is in doubt even if it is not the last.
     fn suspect(&mut self, if_last: Suspicion, is_doubtful_anywhere: bool) {
         if if_last > self.if_last {
@@ -161,6 +180,10 @@ impl Totals<'_> {
             Suspicion::None => {}
             Suspicion::Doubtful => self.suspect(Suspicion::Doubtful, true),
             Suspicion::Certain => return Err(refusal(self.last_line)),
+        }
+        let is_sum_of_others = 2 * u128::from(self.longest) == self.sum;
+        if is_sum_of_others && self.rows > MIN_ROWS_WITH_LABEL {
+            self.first_doubtful_line = self.first_doubtful_line.or(self.labelled_longest);
         }
         if let Some(line) = self.first_doubtful_line {
             let message = "it is read as a sequence, but looks like a row of totals; remove it, \

@@ -1,16 +1,16 @@
 //! Finding a column's buffers in the body of a batch, and streaming them from the file.
 //!
-//! A header lists *nodes* and *buffers*, for all the columns one after another. A node says how many
-//! values an array has, and each type has a fixed number of both. So a column's are found by counting
-//! those of the columns before it. A text and then a list of integers have
+//! A header lists *nodes* and *buffers*, for all the columns one after another. A node says how
+//! many values an array has, and each type has a fixed number of both. So a column's are found by
+//! counting those of the columns before it. A text and then a list of integers have
 //!
 //! ```text
 //! nodes    text                   list              items
 //! buffers  nulls, offsets, bytes  nulls, offsets    nulls, values
 //! ```
 //!
-//! and the list starts at node 1 and buffer 3. Counting has to end at the header's own totals, which
-//! shows that it was right.
+//! and the list starts at node 1 and buffer 3. Counting has to end at the header's own totals,
+//! which shows that it was right.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};

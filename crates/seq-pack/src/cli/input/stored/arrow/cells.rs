@@ -2,8 +2,8 @@
 //!
 //! An array's first buffer has a bit for each value, which is 0 for a null. Its second has numbers,
 //! or a list's *offsets*: where each row starts among the items, and then where the last one ends.
-//! So the offsets `4 7 7 9` are lists of 3, 0 and 2, of an array that was sliced. Only of a mask are
-//! the items read as well.
+//! So the offsets `4 7 7 9` are lists of 3, 0 and 2, of an array that was sliced. Only of a mask
+//! are the items read as well.
 
 use std::io::Read;
 

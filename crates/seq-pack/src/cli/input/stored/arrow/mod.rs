@@ -1,8 +1,8 @@
 //! Reading Arrow, in its file form or its stream form.
 //!
-//! Either is a series of *messages*: a schema, and then dictionaries and batches. Each has a header,
-//! and a body in which the *buffers* of all the columns lie end to end. The file form also has a
-//! footer, which lists the messages.
+//! Either is a series of *messages*: a schema, and then dictionaries and batches. Each has a
+//! header, and a body in which the *buffers* of all the columns lie end to end. The file form also
+//! has a footer, which lists the messages.
 //!
 //! `arrow-ipc` parses the headers. Its readers would take each whole body into memory, with the
 //! columns that are not wanted, and pyarrow's `write_table` puts a whole dataset in one. So

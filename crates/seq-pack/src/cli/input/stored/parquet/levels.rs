@@ -291,7 +291,8 @@ impl Runs {
         Ok(())
     }
 
-    /// A number of up to 32 bits, in groups of 7 from the lowest. A high bit means that more follow.
+    /// A number of up to 32 bits, in groups of 7 from the lowest. A high bit means that more
+    /// follow.
     #[inline]
     fn read_varint(&mut self, bytes: &[u8]) -> Result<u64> {
         let mut number = 0;

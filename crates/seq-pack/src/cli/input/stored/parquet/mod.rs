@@ -1,4 +1,5 @@
-//! Reading Parquet. A batch is a row group, of whose wanted columns one page at a time is in memory.
+//! Reading Parquet. A batch is a row group, of whose wanted columns one page at a time is in
+//! memory.
 
 mod levels;
 
@@ -27,8 +28,8 @@ use levels::Widths;
 const NUMBERS_PER_READ: usize = 1 << 12;
 /// Free: the most bytes that the library may allocate with no check that they fit in memory.
 const MAX_UNCHECKED_SIZE: u64 = 1 << 24;
-/// The most bytes that decoding takes for an item of a mask: 8, and two levels of 2, in vectors that
-/// may have doubled.
+/// The most bytes that decoding takes for an item of a mask: 8, and two levels of 2, in vectors
+/// that may have doubled.
 const BYTES_PER_MASK_ITEM: u64 = 24;
 
 pub(super) struct Parquet {
