@@ -4,6 +4,7 @@
 //! decide no promised value, but the figures in `docs/benchmarks.md` hold only for them.
 
 pub(crate) mod command;
+mod corpora;
 mod fuzz;
 mod group;
 mod micro;
@@ -22,6 +23,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Benchmark> {
         micro::BENCHMARKS,
         rng::BENCHMARKS,
         sampler::BENCHMARKS,
+        corpora::BENCHMARKS,
         group::BENCHMARKS,
         fuzz::BENCHMARKS,
         scale::BENCHMARKS,
