@@ -41,7 +41,7 @@ fn install_python_peers() -> Result {
     }
 
     let requests = [
-        "numpy==2.4.6 torch==2.16.0",
+        "numpy==2.4.6 torch==2.16.0 pyarrow==27.0.0",
         // Only one function of each is used, and their dependencies are a whole GPU stack.
         "--no-deps verl==0.9.1 megatron-core==0.16.1",
     ];
