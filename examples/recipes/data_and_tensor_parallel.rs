@@ -117,7 +117,12 @@ fn train_split(key: Key, dp: &Communicator, tp: &Communicator) -> Result<Weights
             anyhow::Ok(())
         })?;
         tp.agree("the loss", sum.loss().to_le_bytes())?;
-        optimiser.step(&sum.to_grad_store()?)?;
+
+        // Some of candle's operations silently pass no gradient back. This model uses all its
+        // variables in every step, so one without a gradient would be a fault. A model that leaves
+        // some unused would drop the check, and the optimiser would then skip them.
+        sum.check_none_missing()?;
+        optimiser.step(&sum.to_grad_store_without_missing()?)?;
     }
 
     // A gather joins on the first axis, so `up` travels transposed.

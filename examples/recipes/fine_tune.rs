@@ -121,7 +121,8 @@ impl Model {
     /// The mean over the targets of `loss`, added up from micro-batches of at most `budget` tokens.
     ///
     /// A large model would call `backward` on each term and add the gradients, to free each
-    /// micro-batch's activations.
+    /// micro-batch's activations. replica-group's `sum_gradients` does that, and names any variable
+    /// that got no gradient.
     fn loss(&self, rows: &Rows, loss: &Loss, budget: usize) -> Result<Tensor> {
         // Counted before the split. A mean of each micro-batch's own mean would depend on it.
         let targets = loss.count(rows)?;

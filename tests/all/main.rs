@@ -6,6 +6,7 @@ mod functions;
 mod fuzzed;
 #[cfg(target_os = "linux")]
 mod limits;
+mod lost_gradients;
 mod ranks;
 mod saved_state;
 mod vectors;

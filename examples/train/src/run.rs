@@ -31,7 +31,8 @@ use crate::{model, report, text};
 ///
 /// # Errors
 /// If there are more ranks than shards, the text, the device or the checkpoint cannot be used, the
-/// ranks disagree, the loss is not finite, or a checkpoint or the report cannot be written.
+/// ranks disagree, the loss is not finite, a variable gets no gradient, or a checkpoint or the
+/// report cannot be written.
 pub fn run(options: &Options, world: &Communicator, out: &mut impl Write) -> Result<()> {
     let leads = world.rank() == 0;
     introduce(world)?;

@@ -131,9 +131,15 @@ impl Trainer {
             self.steps_done()
         );
 
+        // Some of candle's operations silently cut the layers before them off. The loss would still
+        // fall, with those layers never trained.
+        sum.check_none_missing()
+            .with_context(|| format!("cannot train at step {}", self.steps_done()))?;
+
         // Every rank applies the same sum to the same weights, so the ranks stay the same.
         let learning_rate = self.learning_rate();
-        self.optimiser.step(&sum.to_grad_store()?, learning_rate)?;
+        let gradients = sum.to_grad_store_without_missing()?;
+        self.optimiser.step(&gradients, learning_rate)?;
 
         // The cursor moves with the weights, so that a checkpoint neither skips nor repeats a step.
         self.cursor = step.resume_at();
@@ -276,4 +282,59 @@ fn to_safetensors(variables: &BTreeMap<String, Var>) -> Result<Vec<u8>> {
         .iter()
         .map(|(name, variable)| (name, variable.as_tensor()));
     Ok(safetensors::serialize(tensors, None)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use candle_nn::VarBuilder;
+    use test_support::assert_refused;
+
+    use super::*;
+
+    /// A trainer whose model passes no gradient back to the variables in `cut_off`.
+    fn trainer_without(cut_off: &[&str]) -> Result<Trainer> {
+        // With fewer samples than shards, some ranks have nothing to compute.
+        let samples = vec![vec![1, 2, 3], vec![4, 5]];
+        let mut trainer = Trainer::new(samples, 0, 10, &Device::Cpu)?;
+
+        let mut tensors = HashMap::new();
+        for (name, variable) in &trainer.variables {
+            let tensor = if cut_off.contains(&name.as_str()) {
+                variable.as_detached_tensor()
+            } else {
+                variable.as_tensor().clone()
+            };
+            tensors.insert(name.clone(), tensor);
+        }
+        trainer.model = Model::new(&VarBuilder::from_tensors(tensors, DType::F32, &Device::Cpu))?;
+        Ok(trainer)
+    }
+
+    fn train_once(trainer: &mut Trainer, world: &Communicator) -> Result<f64> {
+        let step = trainer.steps_until(1)?.next().context("no step")?;
+        trainer.train(&step, world)
+    }
+
+    #[test]
+    fn variables_with_no_gradient_stop_every_rank_before_the_update() -> Result<()> {
+        for ranks in [1, 3, SHARDS] {
+            Communicator::run_on_threads(ranks, |world| {
+                let mut trainer = trainer_without(&["embedding", "blocks.0.up"])?;
+                let before = trainer.fingerprint()?;
+                let result = train_once(&mut trainer, world);
+                assert_refused(
+                    result.map_err(|error| format!("{error:#}")),
+                    "cannot train at step 0: there is no gradient for 2 of the 14 variables: \
+                     [\"blocks.0.up\", \"embedding\"]",
+                );
+                assert_eq!(trainer.fingerprint()?, before);
+
+                // Empty shards alone are no reason to stop.
+                train_once(&mut trainer_without(&[])?, world)
+            })?;
+        }
+        Ok(())
+    }
 }

@@ -54,8 +54,10 @@ impl Communicator {
     ///
     /// `compute` is called for each of this rank's shards, and calls [`Gradients::backward`] for
     /// each of its micro-batches. An empty shard, or a variable that a shard does not use, counts
-    /// as zeros. 16-bit gradients are added as `F32` and rounded once. Alone, all stays on the
-    /// variables' device; otherwise it goes through the host.
+    /// as zeros, and the sum names the variables that [no shard](Gradients::missing) gave a
+    /// gradient. 16-bit gradients are added as `F32`, and can be read rounded once or
+    /// [unrounded](Gradients::get_unrounded). The shards' [losses](Gradients::loss) are added as
+    /// `F32` too. Alone, all stays on the variables' device; otherwise it goes through the host.
     ///
     /// ```
     /// use std::collections::BTreeMap;
@@ -66,6 +68,7 @@ impl Communicator {
     /// let sum = Communicator::alone().sum_gradients(&variables, 4, |shard, gradients| {
     ///     gradients.backward(&(weight.sqr()? * shard as f64)?)
     /// })?;
+    /// sum.check_none_missing()?;
     /// assert_eq!(sum.loss(), 54.0);
     /// assert_eq!(sum.get("weight")?.to_scalar::<f32>()?, 36.0);
     /// # Ok::<(), Error>(())
@@ -73,7 +76,7 @@ impl Communicator {
     ///
     /// # Errors
     /// On every rank, if `compute` fails on one, their variables differ in name, shape or dtype, or
-    /// there are more ranks than shards.
+    /// there are more ranks than shards. Or if the job has stopped.
     pub fn sum_gradients<E: From<Error>>(
         &self,
         variables: &BTreeMap<String, Var>,
@@ -110,7 +113,8 @@ impl Communicator {
     ///
     /// # Errors
     /// If candle cannot copy the tensor. The backward pass fails as
-    /// [`Communicator::leave_parallel`] does.
+    /// [`Communicator::leave_parallel`] does. On one rank it has nothing to sum, so there this call
+    /// itself fails if the job has stopped.
     pub fn enter_parallel(&self, whole: &Tensor) -> Result<Tensor> {
         parallel::enter(&self.member, whole)
     }
@@ -119,7 +123,7 @@ impl Communicator {
     /// taken to share. [`Communicator::enter_parallel`] has an example.
     ///
     /// # Errors
-    /// On every rank, if the shapes or dtypes differ.
+    /// On every rank, if the shapes or dtypes differ, or the job has stopped.
     pub fn leave_parallel(&self, part: &Tensor) -> Result<Tensor> {
         parallel::leave(&self.member, part)
     }

@@ -20,10 +20,11 @@ use candle_core::{CpuStorage, CustomOp1, Device, Layout, Shape, Storage, Tensor}
 use super::collectives::{self, Collective};
 use crate::Result;
 use crate::communicator::Member;
+use crate::communicator::agreement::prepare_and_begin;
 
 pub(super) fn enter(member: &Member, whole: &Tensor) -> Result<Tensor> {
     if member.size == 1 {
-        return Ok(whole.clone());
+        return pass_through(member, whole);
     }
     let boundary = Boundary {
         output: whole.detach(),
@@ -34,7 +35,7 @@ pub(super) fn enter(member: &Member, whole: &Tensor) -> Result<Tensor> {
 
 pub(super) fn leave(member: &Member, share: &Tensor) -> Result<Tensor> {
     if member.size == 1 {
-        return Ok(share.clone());
+        return pass_through(member, share);
     }
     // A collective refuses a tensor that tracks a gradient. The boundary restores the connection.
     let boundary = Boundary {
@@ -42,6 +43,16 @@ pub(super) fn leave(member: &Member, share: &Tensor) -> Result<Tensor> {
         backward: Backward::Unchanged,
     };
     boundary.attach_to(share)
+}
+
+/// Either end of a block on one rank, where both ways are unchanged. It still begins a collective,
+/// which is where the rank learns that its job has stopped.
+fn pass_through(member: &Member, tensor: &Tensor) -> Result<Tensor> {
+    prepare_and_begin(
+        member,
+        || Ok(tensor.clone()),
+        |_| "an end of a tensor-parallel block".into(),
+    )
 }
 
 /// One end of a block, as a node of candle's graph. Its output is already known, and it is there

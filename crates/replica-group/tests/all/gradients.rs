@@ -1,10 +1,13 @@
 //! Gradients summed over shards, and through the tensor-parallel pair.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
+use proptest::collection::vec;
+use proptest::prelude::*;
 use replica_group::candle_core::{DType, Device, Tensor, Var};
-use replica_group::{Communicator, Error, Gradients, Result, tree_sum};
-use test_support::assert_refused;
+use replica_group::{Communicator, Error, Gradients, Grouping, Result, tree_sum};
+use test_support::{assert_refused, seeded};
 
 use crate::{add_vectors, mixed_values, on_threads};
 
@@ -62,11 +65,17 @@ fn check_sum_of_gradients(world: &Communicator) -> Result<()> {
     assert_eq!(sum.loss(), 6.0);
     assert_eq!(sum.get("unused")?.to_vec1::<f32>()?, [0.0; LEN]);
 
+    assert_eq!(sum.missing(), ["unused"]);
+    let unused = store.get(&variables["unused"]).unwrap();
+    assert_eq!(unused.to_vec1::<f32>()?, [0.0; LEN]);
+
+    assert_eq!(sum.get_unrounded("half")?.to_vec1::<f32>()?, [263.0; LEN]);
     let half = sum.get("half")?;
     assert_eq!(half.dtype(), DType::BF16);
     assert_eq!(half.to_dtype(DType::F32)?.to_vec1::<f32>()?, [264.0; LEN]);
 
     assert_refused(sum.get("other"), "no variable \"other\"");
+    assert_refused(sum.get_unrounded("other"), "no variable \"other\"");
     assert_refused(
         sum.add("used", &Tensor::new(0f32, &Device::Cpu)?),
         "has the shape [], not [50]",
@@ -81,6 +90,112 @@ fn gradients_are_summed_in_the_tree_with_empty_shards_as_zeros() -> Result<()> {
         on_threads(ranks, check_sum_of_gradients)?;
     }
     Ok(())
+}
+
+/// Variables of each float dtype that is added as `F32`, among them a scalar and an empty one.
+const MIXED_VARIABLES: [(&str, &[usize], DType); 4] = [
+    ("a", &[3], DType::BF16),
+    ("b", &[], DType::F32),
+    ("c", &[0, 2], DType::F32),
+    ("d", &[2, 2], DType::F16),
+];
+
+/// For each shard, the value that fills each variable's gradient, if it is given one.
+type Given = Vec<[Option<i8>; 4]>;
+
+fn check_who_is_missing(world: &Communicator, given: &Given) -> Result<()> {
+    let mut variables = BTreeMap::new();
+    for (name, dims, dtype) in MIXED_VARIABLES {
+        variables.insert(name.to_owned(), Var::zeros(dims, dtype, &Device::Cpu)?);
+    }
+    let sum = world.sum_gradients(&variables, given.len(), |shard, gradients| {
+        for ((name, dims, _), value) in MIXED_VARIABLES.into_iter().zip(given[shard]) {
+            if let Some(value) = value {
+                gradients.add(name, &Tensor::full(f32::from(value), dims, &Device::Cpu)?)?;
+            }
+        }
+        Ok::<_, Error>(())
+    })?;
+
+    let store = sum.to_grad_store_without_missing()?;
+    let mut missing = Vec::new();
+    for (index, (name, dims, dtype)) in MIXED_VARIABLES.into_iter().enumerate() {
+        let values: Vec<i8> = given.iter().filter_map(|shard| shard[index]).collect();
+        let stored = store.get(&variables[name]);
+        if values.is_empty() {
+            missing.push(name);
+            assert!(stored.is_none());
+        } else {
+            assert_eq!(stored.unwrap().dims(), dims);
+            assert_eq!(stored.unwrap().dtype(), dtype);
+        }
+
+        let total: f32 = values.into_iter().map(f32::from).sum();
+        let unrounded = sum.get_unrounded(name)?;
+        assert_eq!(unrounded.dims(), dims);
+        let expected = vec![total; unrounded.elem_count()];
+        assert_eq!(unrounded.flatten_all()?.to_vec1::<f32>()?, expected);
+    }
+    assert_eq!(sum.missing(), missing);
+    assert_eq!(sum.check_none_missing().is_ok(), missing.is_empty());
+    Ok(())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, ..seeded() })]
+
+    /// The values are small, so that many gradients are zero or cancel.
+    #[test]
+    fn every_rank_misses_just_what_no_shard_gave(
+        given in vec(prop::array::uniform4(prop::option::weighted(0.3, -1..=1i8)), 1..7),
+    ) {
+        for ranks in 1..=given.len() {
+            let given = given.clone();
+            on_threads(ranks, move |world| check_who_is_missing(world, &given))?;
+        }
+    }
+}
+
+#[test]
+fn each_shards_loss_is_rounded_to_the_dtype_of_the_sum() -> Result<()> {
+    for (dtype, expected) in [(DType::BF16, f64::from(0.1f32)), (DType::F64, 0.1)] {
+        let variables = zero_variables(&[("x", dtype)])?;
+        let sum = Communicator::alone().sum_gradients(&variables, 1, |_, gradients| {
+            gradients.backward(&Tensor::new(0.1f64, &Device::Cpu)?)
+        })?;
+        assert_eq!(sum.loss(), expected);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_group_of_one_rank_notices_that_its_job_has_stopped() {
+    // A stopped job returns only its cause, and would hide a failed assertion on another rank.
+    static NOTICED: OnceLock<[bool; 4]> = OnceLock::new();
+
+    let result = on_threads(2, |world| {
+        let single = world.split(&Grouping::strided(2, 1, 1)?)?;
+        let variables = zero_variables(&[("x", DType::F32)])?;
+        let sum = single.sum_gradients(&variables, 1, |_, _| Ok::<_, Error>(()))?;
+        world.barrier()?;
+        if world.rank() == 1 {
+            sum.get("the cause")?;
+        }
+
+        // Rank 1 never comes, so this returns once the job has stopped.
+        let barrier = world.barrier();
+        let sum = single.sum_gradients(&variables, 1, |_, _| Ok::<_, Error>(()));
+        let noticed = [
+            barrier.is_err(),
+            sum.is_err(),
+            single.enter_parallel(&variables["x"]).is_err(),
+            single.leave_parallel(&variables["x"]).is_err(),
+        ];
+        NOTICED.set(noticed).unwrap();
+        Ok::<_, Error>(())
+    });
+    assert_refused(result, "the cause");
+    assert_eq!(NOTICED.get(), Some(&[true; 4]));
 }
 
 #[test]
