@@ -4,7 +4,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use candle_core::{DType, Device};
+use candle_core::{DType, Device, Tensor, Var};
 use det_rng::compat::{numpy, python, torch};
 use det_rng::{Key, Permutation};
 use dyn_sampler::compat::map_anything::{BatchSampler, SizeMap};
@@ -30,7 +30,7 @@ macro_rules! capped {
         )*}
     };
 }
-capped!(samples batch_size sequences tokens ranks fuzzed_storage memory);
+capped!(samples batch_size sequences tokens backward_pass ranks fuzzed_storage memory);
 
 fn under_caps(name: &str, test: fn() -> Result<()>) -> Result<()> {
     if std::env::var_os(CAPPED).is_some() {
@@ -152,6 +152,33 @@ fn tokens() -> Result<()> {
 
 fn launch_of(world_size: usize) -> replica_group::Result<Launch> {
     Launch::from_vars([("RANK", "0"), ("WORLD_SIZE", &world_size.to_string())])
+}
+
+/// With a gradient of the whole field for each piece, any one of these would write over 200 GB.
+fn backward_pass() -> Result<()> {
+    const ROWS: usize = 10_000;
+    const CHANNELS: usize = 512;
+    fn fields(parts: &[impl AsRef<Rows>]) -> seq_pack::Result<Vec<Tensor>> {
+        let fields = parts.iter().map(|part| part.as_ref().field("x").cloned());
+        fields.collect()
+    }
+
+    let field = Var::ones((ROWS, CHANNELS), DType::F32, &Device::Cpu)?;
+    let per_token = Rows::new(&[1; ROWS])?.per_token("x", &field, 0)?;
+    let per_row = Rows::new(&[1; ROWS])?.per_row("x", &field)?;
+    let one_row_each = Splitter::new(1).plan(per_token.lens())?;
+    for pieces in [
+        per_token.samples("x")?,
+        fields(&per_token.pack(&one_row_each)?)?,
+        fields(&per_row.split(&one_row_each)?)?,
+        fields(&[per_token.select(&[0; ROWS])?])?,
+    ] {
+        let gradients = Tensor::cat(&pieces, 0)?.backward()?;
+        let gradient = gradients.get(&field).context("no gradient")?;
+        let by_channel = gradient.sum(0)?.to_vec1::<f32>()?;
+        assert_eq!(by_channel, [ROWS as f32; CHANNELS]);
+    }
+    Ok(())
 }
 
 fn ranks() -> Result<()> {

@@ -5,6 +5,7 @@ use candle_core::{Device, Tensor, WithDType};
 
 use super::Pad;
 use super::gather::gather;
+use super::scatter::{Destination, scatter};
 use super::tensor::flatten;
 use crate::Result;
 use crate::layout::indexing::arrangement::Arrangement;
@@ -30,16 +31,18 @@ pub(super) fn next_tokens(tensor: &Tensor, arrangement: &Arrangement, pad: Pad) 
 
 /// One `[len, ...]` tensor for each row, without padding.
 pub(super) fn samples(tensor: &Tensor, arrangement: &Arrangement) -> Result<Vec<Tensor>> {
-    let sources = [flatten(tensor, arrangement.leading(), "the tensor")?];
+    let source = flatten(tensor, arrangement.leading(), "the tensor")?;
 
-    let mut samples = Vec::with_capacity(arrangement.lens().len());
+    let mut destinations = Vec::with_capacity(arrangement.lens().len());
     for (row, &len) in arrangement.lens().iter().enumerate() {
         // Each sample is a batch of one row, into which this row is picked.
         let alone = Arrangement::end_to_end(&[len])?;
-        let runs = alone.runs_from_picks(&[arrangement], &[Pick { batch: 0, row }]);
-        samples.push(gather(&sources, runs, alone.leading(), Pad::ZERO)?);
+        destinations.push(Destination {
+            runs: alone.runs_from_picks(&[arrangement], &[Pick { batch: 0, row }]),
+            leading: vec![len],
+        });
     }
-    Ok(samples)
+    scatter(&source, &destinations, Pad::ZERO)
 }
 
 /// A `[T]` or `[B, S]` tensor of `value(row, position)` on the tokens, and zero on the padding.

@@ -38,7 +38,8 @@ use crate::{Error, ErrorKind, Layout, Result};
 ///
 /// Sequences of similar length run together, so memory follows the sum of the squared lengths
 /// (within a factor of 1.6) and not the square of their sum. 16-bit inputs are computed in `F32`.
-/// The output is zero on padding.
+/// The output and the gradients are zero on padding. What the inputs hold there changes nothing,
+/// even if it is NaN or infinite.
 ///
 /// ```
 /// use seq_pack::candle_core::{DType, Device, Tensor};
@@ -129,7 +130,7 @@ impl Attention {
         if buckets.is_empty() {
             // A filler must still give its inputs a gradient, of zero, so that every rank takes the
             // same backward pass. No run reads this output, but it links them to the result.
-            outputs.push(self.attend(&inputs, &Bucket::of_first_place())?);
+            outputs.push(self.attend(&inputs.blank()?, &Bucket::of_first_place())?);
         }
 
         let runs = buckets::unstacking_runs(&buckets);
@@ -195,6 +196,24 @@ struct Inputs {
     /// `[T, kv_heads, value_dim]`
     values: Tensor,
     sizes: Sizes,
+}
+
+impl Inputs {
+    /// One place of zeros, through which the inputs get a gradient of zeros. A place of their own
+    /// padding would not do: it may hold NaN, and 0 times NaN is NaN.
+    fn blank(&self) -> Result<Inputs> {
+        Ok(Inputs {
+            queries: one_blank_place(&self.queries)?,
+            keys: one_blank_place(&self.keys)?,
+            values: one_blank_place(&self.values)?,
+            sizes: self.sizes,
+        })
+    }
+}
+
+/// `[1, ...]`: a gather from `input` with no runs, which is all padding.
+fn one_blank_place(input: &Tensor) -> Result<Tensor> {
+    gather(slice::from_ref(input), Vec::new(), &[1], Pad::ZERO)
 }
 
 /// The sizes of the inputs' trailing axes. None is 0, and `kv_heads` divides `heads`.

@@ -3,10 +3,14 @@
 //! With the logits `z` and the target `t`, a place's loss is `ln(sum(exp(z))) - z[t]`. Adding one
 //! number to all of `z` leaves that as it is, so the greatest logit is subtracted first, and no
 //! exponential can overflow. The logits 1000 and 1000 become 0 and 0, for a loss of `ln 2`.
+//!
+//! A place with no target may hold any logits. Neither a weight of 0 nor a mask on its loss would
+//! hide a NaN or an infinity there, since the backward pass multiplies that 0 by `exp(z)`. So unless
+//! every logit is finite, that place's are replaced by zeros before anything is computed.
 
-use candle_core::{D, Tensor};
+use candle_core::{D, DType, Tensor};
 
-use super::tensor::working_dtype;
+use super::tensor::{flatten, working_dtype};
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
 
@@ -54,22 +58,35 @@ pub(super) fn check_targets(targets: &Tensor, vocabulary: usize, name: &str) -> 
     Ok(())
 }
 
-/// The losses `[leading...]`, in the working dtype, of `logits` `[leading..., vocabulary]` against
-/// `targets` `[leading...]`.
-pub(super) fn per_place(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
-    // candle's reductions divide by the stride, which a contiguous axis of size 1 may have as 0.
-    let contiguous = if logits.dim(D::Minus1)? == 1 {
-        logits.force_contiguous()?
-    } else {
-        logits.contiguous()?
-    };
-    let logits = contiguous.to_dtype(working_dtype(logits.dtype()))?;
+/// `logits` `[leading..., vocabulary]` as `[places, vocabulary]` in the working dtype, and finite
+/// wherever `mask` `[leading...]` is 0. Logits that had to be replaced get a gradient of 0.
+pub(super) fn finite_outside(mask: &Tensor, logits: &Tensor) -> Result<Tensor> {
+    let flat = flatten(logits, mask.dims(), "the logits")?;
+    let flat = flat.to_dtype(working_dtype(logits.dtype()))?;
 
+    // A sum is finite only if all its terms are. Reading them is far cheaper than the copy below,
+    // which adds a quarter to the time of the loss and its gradient.
+    let sum = flat.detach().sum(D::Minus1)?.sum_all()?;
+    if sum.to_dtype(DType::F64)?.to_scalar::<f64>()?.is_finite() {
+        return Ok(flat);
+    }
+
+    // `index_select` gives zeros for the greatest index of its type. It copies a place at a time,
+    // where `where_cond` would go element by element and make a second gradient of this size.
+    let places = mask.elem_count();
+    let own_places = Tensor::arange(0, places as i64, mask.device())?;
+    let no_place = Tensor::full(i64::MAX, places, mask.device())?;
+    let indices = mask.flatten_all()?.where_cond(&own_places, &no_place)?;
+    Ok(flat.index_select(&indices, 0)?)
+}
+
+/// The losses `[places]` of `logits` `[places, vocabulary]` against `targets` `[places]`.
+pub(super) fn per_place(logits: &Tensor, targets: &Tensor) -> Result<Tensor> {
     // Subtracting the greatest changes no loss, so no gradient has to flow through it.
     let greatest = logits.detach().max_keepdim(D::Minus1)?;
     let shifted = logits.broadcast_sub(&greatest)?;
 
-    // candle's `gather` wants indices of the logits' rank: [leading..., 1].
+    // candle's `gather` wants indices of the logits' rank: [places, 1].
     let target_logits = shifted
         .gather(&targets.unsqueeze(D::Minus1)?, D::Minus1)?
         .squeeze(D::Minus1)?;

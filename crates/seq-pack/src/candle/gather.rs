@@ -23,7 +23,7 @@ use candle_core::{
 };
 
 use super::Pad;
-use super::tensor::flatten;
+use super::tensor::{flatten, reshape};
 use crate::error::ensure;
 use crate::layout::indexing::element_count;
 use crate::layout::indexing::runs::{self, Run};
@@ -39,14 +39,7 @@ pub(super) fn gather(
     pad: Pad,
 ) -> Result<Tensor> {
     let first = check_alike(sources)?;
-    let dims = [leading, trailing_axes(first)].concat();
-    // With this checked, no offset into the output can overflow.
-    element_count(&dims)?;
-    let places = element_count(leading)?;
-    // Checked even if there is no gap, so that a bad pad value fails on every batch alike.
-    pad.check(first.dtype())?;
-
-    let gather = Gather { runs, places, pad };
+    let gather = Gather::new(first, runs, leading, pad)?;
     let flat = if !first.device().is_cpu() {
         gather.by_index(sources)?
     } else if sources.iter().any(Tensor::track_op) {
@@ -55,7 +48,7 @@ pub(super) fn gather(
     } else {
         gather.without_gradients(sources)?
     };
-    Ok(flat.reshape(dims)?)
+    reshape(&flat, &[leading, trailing_axes(first)].concat())
 }
 
 /// Checks that there are sources and that they differ only in length, and returns the first.
@@ -83,12 +76,12 @@ fn what_must_agree(source: &Tensor) -> (&[usize], DType, DeviceLocation) {
     (trailing_axes(source), source.dtype(), location)
 }
 
-fn trailing_axes(source: &Tensor) -> &[usize] {
+pub(super) fn trailing_axes(source: &Tensor) -> &[usize] {
     &source.dims()[1..]
 }
 
 /// A gather whose arguments have been checked. Each way of running it gives `[places, ...]`.
-struct Gather {
+pub(super) struct Gather {
     runs: Vec<Run>,
     /// The length of the output's first axis.
     places: usize,
@@ -103,6 +96,25 @@ struct CpuSource<'a> {
 }
 
 impl Gather {
+    /// A gather into the `leading` axes, from sources with the trailing axes and dtype of `like`.
+    pub(super) fn new(
+        like: &Tensor,
+        runs: Vec<Run>,
+        leading: &[usize],
+        pad: Pad,
+    ) -> Result<Gather> {
+        // With this checked, no offset into the output can overflow.
+        element_count(&[leading, trailing_axes(like)].concat())?;
+        let places = element_count(leading)?;
+        // Checked even if there is no gap, so that a bad pad value fails on every batch alike.
+        pad.check(like.dtype())?;
+        Ok(Gather { runs, places, pad })
+    }
+
+    pub(super) fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
     /// On the CPU, as an operation in candle's graph. That takes one source, so they are joined.
     fn with_gradients(mut self, sources: &[Tensor]) -> Result<Tensor> {
         let source = self.join(sources)?;
@@ -132,7 +144,7 @@ impl Gather {
     }
 
     /// On any device, with candle's `index_select` and its gradient.
-    fn by_index(mut self, sources: &[Tensor]) -> Result<Tensor> {
+    pub(super) fn by_index(mut self, sources: &[Tensor]) -> Result<Tensor> {
         let first = &sources[0];
         let device = first.device();
         let dims = [&[self.places], trailing_axes(first)].concat();

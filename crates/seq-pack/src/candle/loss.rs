@@ -100,13 +100,21 @@ impl Loss {
     ///
     /// # Errors
     /// If a field named by [`Loss::only`] is missing, is not per token, has trailing axes, or holds
-    /// anything but 0 and 1 on a token, as labels of −100 do.
+    /// anything but 0 and 1 on a token, as labels of −100 do. An empty batch needs the fields too,
+    /// unless it has none at all, like the [concatenation](Rows::concat) of no batches.
     pub fn mask(&self, rows: impl AsRef<Rows>) -> Result<Tensor> {
         let rows = rows.as_ref();
+        let is_token = rows.mask()?;
+        if rows.arrangement().has_no_places() {
+            self.check_fields_of_empty(rows)?;
+            return Ok(is_token);
+        }
+
         // On 0s and 1s a product is "and". Starting from the tokens clears any marks on padding.
-        let mut is_learnt = rows.mask()?;
-        for name in self.marking_fields(rows) {
-            is_learnt = (is_learnt * marks(rows, name)?)?;
+        let mut is_learnt = is_token.clone();
+        for name in &self.only {
+            let field = marking_field(rows, name)?;
+            is_learnt = (is_learnt * marks(field, name, &is_token)?)?;
         }
         // Each mark moves to the token that predicts it. A mark on a row's first token is dropped.
         arranged::next_tokens(&is_learnt, rows.arrangement(), Pad::ZERO)
@@ -118,36 +126,34 @@ impl Loss {
     /// As [`Loss::mask`].
     pub fn count(&self, rows: impl AsRef<Rows>) -> Result<u64> {
         let rows = rows.as_ref();
-        // Without marks, the lengths alone decide.
-        if self.marking_fields(rows).is_empty() {
-            return Ok(match self.average {
-                Average::ByToken => rows.arrangement().target_count(),
-                Average::BySequence => rows.arrangement().rows_with_targets(),
-            });
+        // Without marks the lengths alone decide, and no mask has to be made.
+        if self.only.is_empty() {
+            return Ok(self.count_unmarked(rows));
         }
-
-        let targets = targets_by_segment(&self.mask(rows)?, &rows.segment_ids()?, rows.len())?;
-        let counts = match self.average {
-            Average::ByToken => targets,
-            // Each row that has a target counts 1. The padding's entry is 0, and adds nothing.
-            Average::BySequence => targets.minimum(1i64)?,
-        };
-        Ok(counts.sum_all()?.to_scalar::<i64>()? as u64)
+        self.count_under(&self.mask(rows)?, rows)
     }
 
     /// The weight of each place's loss, as `F32`, given the whole step's [count](Loss::count). It
     /// is 0 wherever [`Loss::mask`] is, and so everywhere in a filler.
     ///
+    /// A weight of 0 does not hide a NaN or an infinity, from the sum or from the gradients. If a
+    /// loss of your own may meet one where the mask is 0, replace its inputs there first, with
+    /// candle's `where_cond`.
+    ///
     /// # Errors
     /// As [`Loss::mask`], or if `total` is below the count of these rows alone.
     pub fn weights(&self, rows: impl AsRef<Rows>, total: u64) -> Result<Tensor> {
-        self.weights_as(DType::F32, rows.as_ref(), total)
+        let rows = rows.as_ref();
+        self.weights_under(&self.mask(rows)?, rows, total, DType::F32)
     }
 
     /// These rows' share of the step's loss, as a scalar: the cross-entropy of `logits` against the
     /// next tokens of the field `tokens`, times the [weights](Loss::weights). The logits are
     /// `[T, vocabulary]`, or `[B, S, vocabulary]` for padded rows. It is computed in `F32`, or in
     /// `F64` if they are.
+    ///
+    /// Where [`Loss::mask`] is 0, as on padding and prompts, the logits get a gradient of 0 and
+    /// change nothing, even if they are NaN or infinite.
     ///
     /// ```
     /// use seq_pack::candle_core::{DType, Device, Tensor};
@@ -177,39 +183,70 @@ impl Loss {
         cross_entropy::check_tokens(&next_tokens, leading, tokens)?;
 
         let dtype = working_dtype(logits.dtype());
-        let weights = self.weights_as(dtype, rows, total)?;
+        let mask = self.mask(rows)?;
         // The checks above apply to an empty batch too. But it stops here, since candle cannot
         // find the least and greatest of no targets.
         if rows.arrangement().has_no_places() {
             return Ok(Tensor::zeros((), dtype, logits.device())?);
         }
+        let weights = self.weights_under(&mask, rows, total, dtype)?;
 
         // Token 0 stands in where there is no target, since a label such as -100 has no logit.
-        let mask = self.mask(rows)?;
         let targets = zero_outside(&mask, &next_tokens.to_dtype(DType::I64)?)?;
         cross_entropy::check_targets(&targets, vocabulary, tokens)?;
-        let losses = cross_entropy::per_place(logits, &targets)?;
+        let logits = cross_entropy::finite_outside(&mask, logits)?;
+        let losses = cross_entropy::per_place(&logits, &targets.flatten_all()?)?;
 
-        // A weight of 0 would not hide a stand-in's loss: its logit may be minus infinity, and
-        // infinity times 0 is NaN.
-        let losses = zero_outside(&mask, &losses)?;
+        // A weight of 0 would not hide a stand-in's loss: even finite logits can be so far apart
+        // that it overflows, and infinity times 0 is NaN.
+        let losses = zero_outside(&mask, &losses.reshape(leading)?)?;
         Ok((losses * weights)?.sum_all()?)
     }
 
-    /// The fields to read marks from: none if there is no place to mark.
-    fn marking_fields(&self, rows: &Rows) -> &[String] {
-        // `marks` takes a maximum over the places, which candle refuses if there are none.
-        if rows.arrangement().has_no_places() {
-            &[]
-        } else {
-            &self.only
+    /// An empty batch has no marks to read, but a wrong name fails on it as on any other.
+    fn check_fields_of_empty(&self, rows: &Rows) -> Result<()> {
+        // An empty shard may have had no sample to take its fields from.
+        if rows.fields().len() == 0 {
+            return Ok(());
+        }
+        for name in &self.only {
+            marking_field(rows, name)?;
+        }
+        Ok(())
+    }
+
+    /// [`Loss::count`] if every token is marked.
+    fn count_unmarked(&self, rows: &Rows) -> u64 {
+        match self.average {
+            Average::ByToken => rows.arrangement().target_count(),
+            Average::BySequence => rows.arrangement().rows_with_targets(),
         }
     }
 
-    /// [`Loss::weights`] in any float dtype.
-    fn weights_as(&self, dtype: DType, rows: &Rows, total: u64) -> Result<Tensor> {
-        let mask = self.mask(rows)?;
-        let count = self.count(rows)?;
+    /// [`Loss::count`], given the [`Loss::mask`] of `rows`.
+    fn count_under(&self, mask: &Tensor, rows: &Rows) -> Result<u64> {
+        if self.only.is_empty() || rows.arrangement().has_no_places() {
+            return Ok(self.count_unmarked(rows));
+        }
+
+        let targets = targets_by_segment(mask, &rows.segment_ids()?, rows.len())?;
+        let counts = match self.average {
+            Average::ByToken => targets,
+            // Each row that has a target counts 1. The padding's entry is 0, and adds nothing.
+            Average::BySequence => targets.minimum(1i64)?,
+        };
+        Ok(counts.sum_all()?.to_scalar::<i64>()? as u64)
+    }
+
+    /// [`Loss::weights`] in any float dtype, given the [`Loss::mask`] of `rows`.
+    fn weights_under(
+        &self,
+        mask: &Tensor,
+        rows: &Rows,
+        total: u64,
+        dtype: DType,
+    ) -> Result<Tensor> {
+        let count = self.count_under(mask, rows)?;
         ensure!(
             count <= total,
             Mismatch,
@@ -225,7 +262,7 @@ impl Loss {
 
         // A row's targets divide its share among them.
         let segment_ids = rows.segment_ids()?;
-        let targets = targets_by_segment(&mask, &segment_ids, rows.len())?;
+        let targets = targets_by_segment(mask, &segment_ids, rows.len())?;
         // The padding, and a row with no targets, have weights of 0. They divide by 1, not by 0.
         let divisor_by_segment = targets.maximum(1i64)?.to_dtype(dtype)?;
         // Each place looks its divisor up by its segment id. `index_select` takes only flat
@@ -237,9 +274,8 @@ impl Loss {
     }
 }
 
-/// `[T]` or `[B, S]`, as `U8`: where the field `name` is 1. It must be 0 or 1 on every token, but
-/// its padding may hold anything.
-fn marks(rows: &Rows, name: &str) -> Result<Tensor> {
+/// The field `name`, if it has one value for each place.
+fn marking_field<'a>(rows: &'a Rows, name: &str) -> Result<&'a Tensor> {
     let field = rows.token_field(name)?;
     let dims = field.dims();
     ensure!(
@@ -247,12 +283,18 @@ fn marks(rows: &Rows, name: &str) -> Result<Tensor> {
         Mismatch,
         "the loss mask {name:?} has trailing axes: {dims:?}"
     );
+    Ok(field)
+}
 
+/// `[T]` or `[B, S]`, as `U8`: where the `field` of this `name` is 1. It must be 0 or 1 wherever
+/// `is_token` is 1, but its padding may hold anything. It has at least one place, since candle
+/// refuses the maximum of none.
+fn marks(field: &Tensor, name: &str, is_token: &Tensor) -> Result<Tensor> {
     let is_one = field.eq(&field.ones_like()?)?;
     let is_not_zero = field.ne(&field.zeros_like()?)?;
     // A 1 is not zero, so this `U8` subtraction cannot wrap. NaN counts as neither.
     let is_neither = (is_not_zero - &is_one)?;
-    let is_invalid = is_neither.mul(&rows.mask()?)?.flatten_all()?;
+    let is_invalid = is_neither.mul(is_token)?.flatten_all()?;
     if is_invalid.max(0)?.to_scalar::<u8>()? == 0 {
         return Ok(is_one);
     }

@@ -1,7 +1,8 @@
 //! Plans and layouts applied to candle tensors.
 //!
 //! [`layout::indexing`](crate::layout::indexing) works out which places go where, and this module
-//! turns that into tensors. Every movement of data is one [`gather`](gather::gather).
+//! turns that into tensors. Every movement of data is one [`gather`](gather::gather), or one
+//! [`scatter`](scatter::scatter) if it has several outputs.
 //!
 //! In shapes, `T` is the places of a packed batch, `B` the rows of a batch, and `S` the width of a
 //! padded one. A per-token tensor's *leading* axes are `[T]` or `[B, S]`, and any after those are
@@ -11,11 +12,13 @@ mod arranged;
 mod attention;
 mod cross_entropy;
 mod gather;
+mod junction;
 mod layout;
 mod loss;
 mod pad;
 mod plan;
 mod rows;
+mod scatter;
 mod softmax;
 mod tensor;
 

@@ -1,6 +1,6 @@
 //! Bringing a caller's tensor into the form that this module computes on.
 
-use candle_core::{DType, Tensor};
+use candle_core::{DType, Layout, Tensor};
 
 use crate::Result;
 use crate::error::ensure;
@@ -27,7 +27,18 @@ pub(super) fn flatten(tensor: &Tensor, leading: &[usize], what: &str) -> Result<
     }
     // candle's `contiguous` copies only if it must, so the result may still be a view that starts
     // partway through its storage.
-    Ok(tensor.contiguous()?.reshape(flat_dims)?)
+    reshape(&tensor.contiguous()?, &flat_dims)
+}
+
+/// candle's `reshape`, unless that would change nothing. In the backward pass it would still cost a
+/// new gradient as large as the tensor.
+pub(super) fn reshape(tensor: &Tensor, dims: &[usize]) -> Result<Tensor> {
+    // The strides count too. An axis of size 1 may have any, and candle trips over some of them.
+    let layout = tensor.layout();
+    if *layout == Layout::contiguous_with_offset(dims, layout.start_offset()) {
+        return Ok(tensor.clone());
+    }
+    Ok(tensor.reshape(dims)?)
 }
 
 /// The dtype in which inputs of `dtype` are computed: `F32`, unless they have more bits already.

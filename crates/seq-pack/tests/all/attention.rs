@@ -5,7 +5,7 @@ use seq_pack::candle_core::{D, DType, Tensor, Var};
 use seq_pack::{Attention, Key, Layout, Result};
 use test_support::{assert_refused, seeded};
 
-use crate::tensors::{CPU, gradient, values};
+use crate::tensors::{CPU, gradient, spoilt, values};
 
 /// Attention as it is defined: one sequence and one head at a time, with no matrix product.
 struct Reference {
@@ -111,6 +111,34 @@ proptest! {
         let in_half_precision = attention.apply(&queries?, &keys?, &values?, &layout)?;
         prop_assert_eq!(in_half_precision.dtype(), DType::BF16);
         prop_assert!(are_close(&in_half_precision, &expected, 0.1));
+    }
+
+    /// A quarter of the cases have no sequences, and so are fillers.
+    #[test]
+    fn padding_may_hold_anything(
+        lens in prop::collection::vec(0..12usize, 0..4),
+        dtype in prop::sample::select(&[DType::F16, DType::BF16, DType::F32, DType::F64]),
+        seed: u64,
+        causal: bool,
+    ) {
+        let layout = Layout::new(&lens)?.align(4)?.pad_to(40)?;
+        let is_token = layout.pack(&Tensor::ones(lens.iter().sum::<usize>(), DType::U8, CPU)?, 0)?;
+        let attention = if causal { Attention::causal() } else { Attention::bidirectional() };
+
+        // The queries, keys, values and the output's gradient, side by side.
+        let key = Key::new(seed);
+        let clean = key.normal(0.0, 1.0).tensor((40, 4, 2, 3), dtype, CPU)?;
+        let spoilt = spoilt(&clean, &is_token, key.child("spoilt"))?;
+
+        let mut results = Vec::new();
+        for all in [clean, spoilt] {
+            let probe = all.get_on_dim(1, 3)?;
+            let all = Var::from_tensor(&all)?;
+            let [q, k, v] = [0, 1, 2].map(|index| all.get_on_dim(1, index));
+            let output = attention.apply(&q?, &k?, &v?, &layout)?;
+            results.push([values(&output), values(&gradient(&(output * probe)?, &all)?)]);
+        }
+        prop_assert_eq!(&results[1], &results[0]);
     }
 }
 

@@ -1,11 +1,11 @@
 //! Loss weights and the cross-entropy, against plain loops.
 
 use proptest::prelude::*;
-use seq_pack::candle_core::{DType, Tensor, Var};
+use seq_pack::candle_core::{D, DType, Tensor, Var};
 use seq_pack::{Key, Layout, Loss, Result, Rows, Side, Splitter};
 use test_support::{assert_refused, seeded};
 
-use crate::tensors::{CPU, counting, gradient, values};
+use crate::tensors::{CPU, counting, gradient, spoilt, values};
 
 const VOCABULARY: usize = 5;
 
@@ -57,6 +57,38 @@ fn marked_samples() -> impl Strategy<Value = Vec<Vec<(i64, u8)>>> {
     prop::collection::vec(prop::collection::vec(token, 0..6), 0..4)
 }
 
+/// The fields `ids` and `marks`, padded on the left or else packed with padding between the rows.
+fn arranged(ids: &[Vec<i64>], marks: &[Vec<u8>], padded: bool) -> Result<Rows> {
+    // Neither pad value would be valid on a token.
+    let rows = Rows::from_lists("ids", ids, -100, CPU)?;
+    let rows = if padded {
+        rows.pad(Side::Left)?
+    } else {
+        let layout = Layout::new(rows.lens())?.align(4)?;
+        rows.pack_as(layout)?.rows().clone()
+    };
+    rows.per_token_from_lists("marks", marks, 9)
+}
+
+/// The weighted cross-entropy from candle's own operations, for finite logits.
+fn unguarded_cross_entropy(
+    loss: &Loss,
+    logits: &Tensor,
+    rows: &Rows,
+    total: u64,
+) -> Result<Tensor> {
+    let logits = logits.to_dtype(DType::F32)?;
+    let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(D::Minus1)?)?;
+    let targets = rows.next_tokens("ids", 0)?.unsqueeze(D::Minus1)?;
+    let target_logits = shifted.gather(&targets, D::Minus1)?.squeeze(D::Minus1)?;
+    let losses = (shifted.exp()?.sum(D::Minus1)?.log()? - target_logits)?;
+    Ok((losses * loss.weights(rows, total)?)?.sum_all()?)
+}
+
+fn bits(tensor: &Tensor) -> Vec<u64> {
+    values(tensor).into_iter().map(f64::to_bits).collect()
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -65,15 +97,7 @@ proptest! {
         let (ids, marks): (Vec<Vec<i64>>, Vec<Vec<u8>>) =
             samples.iter().map(|sample| sample.iter().copied().unzip()).unzip();
 
-        // Neither pad value would be valid on a token.
-        let rows = Rows::from_lists("ids", &ids, -100, CPU)?;
-        let rows = if padded {
-            rows.pad(Side::Left)?
-        } else {
-            rows.pack_as(Layout::new(rows.lens())?.align(4)?)?.rows().clone()
-        };
-        let rows = rows.per_token_from_lists("marks", &marks, 9)?;
-
+        let rows = arranged(&ids, &marks, padded)?;
         let shape = [rows.mask()?.dims(), &[VOCABULARY]].concat();
         let logits = Key::new(seed).normal(0.0, 3.0).tensor(shape, DType::F64, CPU)?;
         let rows = rows.per_token("logits", &logits, 0)?;
@@ -82,6 +106,40 @@ proptest! {
         let found = Loss::by_token().only("marks").cross_entropy(&logits, &rows, "ids", total)?;
         let expected = plain_cross_entropy(&rows, &ids, &marks)? / total as f64;
         prop_assert!((found.to_scalar::<f64>()? - expected).abs() < 1e-12);
+    }
+
+    /// Whatever they hold, the loss and the gradient have the bits that the plain formula gives on
+    /// clean logits. Those bits decide trained weights.
+    #[test]
+    fn logits_that_do_not_count_change_no_bit(
+        samples in marked_samples(),
+        dtype in prop::sample::select(&[DType::F16, DType::BF16, DType::F32]),
+        seed: u64,
+        padded: bool,
+        by_sequence: bool,
+    ) {
+        let (mut ids, mut marks): (Vec<Vec<i64>>, Vec<Vec<u8>>) =
+            samples.iter().map(|sample| sample.iter().copied().unzip()).unzip();
+        // With this row there is a place, and so a gradient.
+        ids.push(vec![1, 2, 3]);
+        marks.push(vec![0, 0, 1]);
+        let rows = arranged(&ids, &marks, padded)?;
+        let loss = if by_sequence { Loss::by_sequence() } else { Loss::by_token() };
+        let loss = loss.only("marks");
+
+        let key = Key::new(seed);
+        let shape = [rows.mask()?.dims(), &[VOCABULARY]].concat();
+        let clean = key.normal(0.0, 3.0).tensor(shape, dtype, CPU)?;
+        let spoilt = spoilt(&clean, &loss.mask(&rows)?, key.child("spoilt"))?;
+
+        let clean = Var::from_tensor(&clean)?;
+        let expected = unguarded_cross_entropy(&loss, &clean, &rows, 20)?;
+        let expected_gradient = gradient(&expected, &clean)?;
+        for logits in [clean, Var::from_tensor(&spoilt)?] {
+            let found = loss.cross_entropy(&logits, &rows, "ids", 20)?;
+            prop_assert_eq!(bits(&found), bits(&expected));
+            prop_assert_eq!(bits(&gradient(&found, &logits)?), bits(&expected_gradient));
+        }
     }
 
     #[test]
@@ -158,6 +216,86 @@ fn a_vocabulary_of_one_may_have_a_stride_of_zero() -> Result<()> {
 
     let found = Loss::by_token().cross_entropy(&logits, rows, "ids", 3)?;
     assert_eq!(found.to_scalar::<f32>()?, 0.0);
+    Ok(())
+}
+
+#[test]
+fn a_filler_of_nan_has_no_loss_and_a_gradient_of_zeros() -> Result<()> {
+    let no_rows = Rows::from_lists("ids", &[[0u32; 0]; 0], 0, CPU)?;
+    let filler = no_rows.pack_as(Layout::new(no_rows.lens())?.pad_to(2)?)?;
+    let logits = Var::new(&[[f32::NAN; 3]; 2], CPU)?;
+
+    let found = Loss::by_token().cross_entropy(&logits, &filler, "ids", 5)?;
+    assert_eq!(values(&found), [0.0]);
+    assert_eq!(values(&gradient(&found, &logits)?), [0.0; 6]);
+    Ok(())
+}
+
+#[test]
+fn a_nan_that_counts_is_not_hidden() -> Result<()> {
+    let rows = Rows::from_lists("ids", &[[0u32, 1]], 0, CPU)?;
+    let logits = Tensor::new(&[[f32::NAN, 0.0], [0.0, 0.0]], CPU)?;
+    let found = Loss::by_token().cross_entropy(&logits, &rows, "ids", 1)?;
+    assert!(found.to_scalar::<f32>()?.is_nan());
+    Ok(())
+}
+
+#[test]
+fn an_empty_batch_refuses_the_fields_that_any_other_would() -> Result<()> {
+    let rows = Rows::from_lists("ids", &[[0u32; 0]], 0, CPU)?
+        .per_token_from_lists("answer", &[[0u8; 0]], 0)?
+        .per_token("wide", &zero_logits(0, 2), 0)?
+        .per_row("reward", &counting(&[1])?)?;
+    let logits = zero_logits(0, 3);
+
+    for loss in [Loss::by_token(), Loss::by_sequence()] {
+        let right = loss.clone().only("answer");
+        assert_eq!(right.count(&rows)?, 0);
+        assert_eq!(right.weights(&rows, 0)?.dims(), [0]);
+        assert_eq!(
+            values(&right.cross_entropy(&logits, &rows, "ids", 0)?),
+            [0.0]
+        );
+
+        for (field, expected) in [
+            ("anwser", "no field \"anwser\""),
+            ("wide", "has trailing axes"),
+            ("reward", "is not per token"),
+        ] {
+            let wrong = loss.clone().only(field);
+            assert_refused(wrong.mask(&rows), expected);
+            assert_refused(wrong.count(&rows), expected);
+            assert_refused(wrong.weights(&rows, 0), expected);
+            assert_refused(wrong.cross_entropy(&logits, &rows, "ids", 0), expected);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_shard_with_no_samples_needs_no_fields() -> Result<()> {
+    let no_samples: [Rows; 0] = [];
+    let rows = Rows::concat(&no_samples)?;
+    assert_eq!(Loss::by_token().only("answer").count(&rows)?, 0);
+    Ok(())
+}
+
+#[test]
+fn padding_of_nan_or_infinity_leaves_the_clean_gradient() -> Result<()> {
+    let rows = Rows::from_lists("ids", &[[0u32, 1, 0]], 0, CPU)?;
+    let packed = rows.pack_as(Layout::new(rows.lens())?.align(4)?)?;
+    for padding in [
+        [f32::NAN; 2],
+        [f32::INFINITY; 2],
+        [f32::NEG_INFINITY; 2],
+        [f32::MIN, f32::MAX],
+    ] {
+        let logits = Var::new(&[[0.0; 2], [0.0; 2], [0.0; 2], padding], CPU)?;
+        let found = Loss::by_token().cross_entropy(&logits, &packed, "ids", 2)?;
+        assert!((found.to_scalar::<f32>()? - 2f32.ln()).abs() < 1e-6);
+        let expected = [0.25, -0.25, -0.25, 0.25, 0.0, 0.0, 0.0, 0.0];
+        assert_eq!(values(&gradient(&found, &logits)?), expected);
+    }
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use seq_pack::candle_core::{DType, Tensor, Var};
 use seq_pack::{Counting, Key, Layout, Plan, Result, Rows, Side, Splitter};
 use test_support::seeded;
 
-use crate::tensors::{CPU, assert_same, counting, field_of_each, values};
+use crate::tensors::{CPU, assert_same, counting, field_of_each, gradient, spoilt, values};
 
 /// A padded batch of 16 prompts with their answers.
 fn prompts_and_answers() -> Result<Rows> {
@@ -218,4 +218,66 @@ fn gradients_flow_through_pack_unpack_and_reorder() -> Result<()> {
     assert_same(gradients.get(&hidden).unwrap(), &(on_tokens * 2.0)?);
     assert_eq!(values(gradients.get(&scores).unwrap()), [2.0, 4.0, 6.0]);
     Ok(())
+}
+
+/// The field `x` of `rows` in several tensors, by each of the ways to divide a batch.
+fn divisions(rows: &Rows, selection: &[usize]) -> Result<Vec<Vec<Tensor>>> {
+    let splitter = Splitter::new(12).align(2).min_count(3).fillers(true);
+    let packed = rows.pack(&splitter.plan(rows.lens())?)?;
+    let padded_plan = splitter.counting(Counting::Padded).plan(rows.lens())?;
+    Ok(vec![
+        field_of_each(&packed, "x"),
+        field_of_each(&rows.split(&padded_plan)?, "x"),
+        rows.samples("x")?,
+        field_of_each(&[rows.select(selection)?], "x"),
+    ])
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    /// Each value of the field says which element it is, so the outputs show where their gradients
+    /// belong.
+    #[test]
+    fn gradients_go_back_from_any_of_the_parts_to_where_their_values_came_from(
+        row_count in 1..7usize,
+        width in 1..6usize,
+        selection in prop::collection::vec(0..6usize, 0..9),
+        dtype in prop::sample::select(&[DType::F16, DType::BF16, DType::F32, DType::F64]),
+        seed: u64,
+    ) {
+        let key = Key::new(seed);
+        let mask = key.bernoulli(0.7).tensor((row_count, width), DType::U8, CPU)?;
+        let numbered = counting(&[row_count, width, 2])?.to_dtype(dtype)?;
+        let field = Var::from_tensor(&spoilt(&numbered, &mask, key.child("field"))?)?;
+        let rows = Rows::from_mask(&mask)?.per_token("x", &field, 0)?;
+        let selection: Vec<usize> = selection.iter().map(|row| row % row_count).collect();
+
+        let mut stream = key.child("used").stream();
+        for outputs in divisions(&rows, &selection)? {
+            // With this term there is a gradient even if every output is empty.
+            let mut terms = vec![field.flatten_all()?];
+            let mut expected = vec![1.0; field.elem_count()];
+            for (index, output) in outputs.iter().enumerate() {
+                let is_left_out = index > 0 && stream.integer::<u8>(0..3)? == 0;
+                if is_left_out {
+                    continue;
+                }
+                // The gradient is NaN on the output's padding, and must not get any further.
+                let mut weights = Vec::new();
+                for value in values(output) {
+                    let weight = f64::from(stream.integer::<u8>(1..9)?);
+                    if value == 0.0 {
+                        weights.push(f64::NAN);
+                    } else {
+                        weights.push(weight);
+                        expected[value as usize - 1] += weight;
+                    }
+                }
+                let weights = Tensor::from_vec(weights, output.shape(), CPU)?.to_dtype(dtype)?;
+                terms.push((output * weights)?.flatten_all()?);
+            }
+            prop_assert_eq!(values(&gradient(&Tensor::cat(&terms, 0)?, &field)?), expected);
+        }
+    }
 }

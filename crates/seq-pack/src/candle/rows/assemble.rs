@@ -1,5 +1,5 @@
-//! Building a batch from rows of other batches. Padding, packing, splitting, selecting and joining
-//! all end here.
+//! Building a batch from rows of other batches. Padding, selecting and joining all end here, and
+//! [`divide`](super::divide) builds several batches at once.
 //!
 //! The caller says *which* rows with a list of [`Pick`]s, and *where* they go with an
 //! [`Arrangement`]. Each field then follows by its [`Kind`]: a per-token field is gathered token by
@@ -7,15 +7,15 @@
 
 use candle_core::Tensor;
 
+use super::Rows;
 use super::fields::{Kind, in_field};
-use super::{Packed, Rows};
+use crate::Result;
 use crate::candle::Pad;
 use crate::candle::gather::gather;
 use crate::candle::tensor::flatten;
 use crate::layout::indexing::arrangement::Arrangement;
 use crate::layout::indexing::picks::{self, Pick};
 use crate::layout::indexing::runs::Run;
-use crate::{Layout, Result};
 
 /// These `rows` of one batch, in the places of `target`. None may come twice.
 pub(super) fn take(
@@ -26,20 +26,10 @@ pub(super) fn take(
     assemble(&[batch], &picks::of_one_batch(rows), target)
 }
 
-/// These `rows` of one batch, packed as `layout` says. None may come twice.
-pub(super) fn take_packed(
-    batch: &Rows,
-    rows: impl IntoIterator<Item = usize>,
-    layout: Layout,
-) -> Result<Packed> {
-    let rows = take(batch, rows, Arrangement::packed(&layout))?;
-    Ok(Packed { rows, layout })
-}
-
 /// The picked rows of `batches`, in the places of `target`.
 ///
 /// There is at least one batch, and all have the same fields. Row `r` of `target` has the length of
-/// `picks[r]`. Any rows beyond the picks are empty, and get zeros in their per-row fields.
+/// `picks[r]`.
 pub(super) fn assemble(batches: &[&Rows], picks: &[Pick], target: Arrangement) -> Result<Rows> {
     // The runs depend on no field, so they are worked out once for all.
     let arrangements: Vec<&Arrangement> = batches.iter().map(|batch| batch.arrangement()).collect();
@@ -57,12 +47,12 @@ pub(super) fn assemble(batches: &[&Rows], picks: &[Pick], target: Arrangement) -
             }
             Kind::PerRow => {
                 let sources = row_tensors(batches, name)?;
-                gather_rows(&sources, picks, assembled.len())
+                gather_rows(&sources, picks)
             }
             Kind::PerRowPadded(pad) => {
                 let mut sources = row_tensors(batches, name)?;
                 even_out_trailing_axes(&mut sources, pad)?;
-                gather_rows(&sources, picks, assembled.len())
+                gather_rows(&sources, picks)
             }
             Kind::Shared => Ok(field.tensor.clone()),
         };
@@ -88,9 +78,10 @@ fn row_tensors(batches: &[&Rows], name: &str) -> Result<Vec<Tensor>> {
     tensors.collect()
 }
 
-/// `[row_count, ...]`: the picked rows of a per-row field, and then zeros.
-fn gather_rows(sources: &[Tensor], picks: &[Pick], row_count: usize) -> Result<Tensor> {
-    gather(sources, picks::per_row_runs(picks), &[row_count], Pad::ZERO)
+/// `[picks, ...]`: the picked rows of a per-row field.
+fn gather_rows(sources: &[Tensor], picks: &[Pick]) -> Result<Tensor> {
+    let runs = picks::per_row_runs(picks);
+    gather(sources, runs, &[picks.len()], Pad::ZERO)
 }
 
 /// Pads the end of every axis but the first to the largest size that any of the tensors has there.

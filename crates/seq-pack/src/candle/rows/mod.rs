@@ -6,6 +6,7 @@
 
 mod assemble;
 mod concat;
+mod divide;
 mod fields;
 mod mask;
 mod packed;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 use candle_core::{Device, Tensor, WithDType};
 use det_rng::Integer;
 
-use super::tensor::flatten;
+use super::tensor::{flatten, reshape};
 use super::{Pad, arranged};
 use crate::layout::indexing::arrangement::{Arrangement, Side};
 use crate::{Layout, Length, Plan, Result};
@@ -32,6 +33,9 @@ use fields::{Fields, Kind, in_field, the_field};
 /// [shared](Rows::shared); nothing is guessed from a shape. Fields may have any dtype that candle
 /// can index, any trailing axes and any layout. Gradients flow through every operation, and on a
 /// GPU the fields stay there. Clones share the tensors.
+///
+/// One backward pass through all the parts or samples of a batch takes time in proportion to the
+/// batch. A pass for each part makes a gradient of the whole field each time.
 ///
 /// ```
 /// use seq_pack::candle_core::{Device, Tensor};
@@ -111,7 +115,7 @@ impl Rows {
 
         // Flattening checks the shape. It also makes the field contiguous, once for all its parts.
         let flat = flatten(tensor, self.arrangement.leading(), &the_field(name))?;
-        let tensor = flat.reshape(tensor.shape())?;
+        let tensor = reshape(&flat, tensor.dims())?;
         if self.device.is_none() {
             self.device = Some(tensor.device().clone());
         }
@@ -310,7 +314,8 @@ impl Rows {
     /// If the layout has other lengths.
     pub fn pack_as(&self, layout: Layout) -> Result<Packed> {
         self.arrangement.check_lens(layout.lens(), "the layout")?;
-        assemble::take_packed(self, 0..self.len(), layout)
+        let rows = assemble::take(self, 0..self.len(), Arrangement::packed(&layout))?;
+        Ok(Packed { rows, layout })
     }
 
     /// Each part of `plan`, packed as `[T, ...]`. Every token is copied once.

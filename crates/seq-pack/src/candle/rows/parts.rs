@@ -6,7 +6,7 @@
 
 use candle_core::Tensor;
 
-use super::assemble::{take, take_packed};
+use super::divide::{Share, divide};
 use super::{Packed, Rows};
 use crate::candle::Pad;
 use crate::candle::gather::gather;
@@ -18,15 +18,23 @@ use crate::memory::check_room;
 use crate::{Plan, Result};
 
 /// Free: roughly the memory that even an empty part takes for itself, and again for each field.
-const OVERHEAD_BYTES: usize = 512;
+const OVERHEAD_BYTES: usize = 1024;
 
 /// Each part of `plan`, as `[T, ...]`.
 pub(super) fn pack(batch: &Rows, plan: &Plan) -> Result<Vec<Packed>> {
     check_plan(batch, plan)?;
-    let mut parts = Vec::with_capacity(plan.len());
+    let mut layouts = Vec::with_capacity(plan.len());
+    let mut shares = Vec::with_capacity(plan.len());
     for (part, rows) in plan.iter().enumerate() {
         let layout = plan.layout(part)?;
-        parts.push(take_packed(batch, rows.iter().copied(), layout)?);
+        let target = Arrangement::packed(&layout);
+        layouts.push(layout);
+        shares.push(Share { rows, target });
+    }
+
+    let mut parts = Vec::with_capacity(plan.len());
+    for (rows, layout) in divide(batch, shares)?.into_iter().zip(layouts) {
+        parts.push(Packed { rows, layout });
     }
     Ok(parts)
 }
@@ -44,13 +52,13 @@ pub(super) fn unpack(batch: &Rows, plan: &Plan, outputs: &[Tensor], pad: Pad) ->
 /// Each part of `plan`, as `[B, S, ...]`.
 pub(super) fn split(batch: &Rows, plan: &Plan) -> Result<Vec<Rows>> {
     check_plan(batch, plan)?;
-    let mut parts = Vec::with_capacity(plan.len());
+    let mut shares = Vec::with_capacity(plan.len());
     for rows in plan.iter() {
-        // A filler's one empty row lies beyond the picks, so it gets padding and zeros.
-        let arrangement = padded_part(plan, rows)?;
-        parts.push(take(batch, rows.iter().copied(), arrangement)?);
+        // A filler's one empty row lies beyond `rows`, so it gets padding and zeros.
+        let target = padded_part(plan, rows)?;
+        shares.push(Share { rows, target });
     }
-    Ok(parts)
+    divide(batch, shares)
 }
 
 /// The inverse of [`split`], for one `[B, S, ...]` output for each part.

@@ -4,6 +4,7 @@ use det_rng::Integer;
 
 use super::Rows;
 use super::assemble::{assemble, take};
+use super::divide::{Share, divide};
 use crate::layout::indexing::arrangement::Arrangement;
 use crate::layout::indexing::picks::Layers;
 use crate::{Error, ErrorKind, Result};
@@ -12,21 +13,23 @@ use crate::{Error, ErrorKind, Result};
 pub(super) fn select(batch: &Rows, indices: &[impl Integer]) -> Result<Rows> {
     let selection = check_indices(indices, batch.len())?;
     let layers = Layers::new(&selection, batch.len());
-    let has_repeats = layers.rows.len() > 1;
-    if !has_repeats {
-        return take_end_to_end(batch, &selection);
-    }
 
     // The target comes first, so that a selection over the limit on tokens is refused before
     // anything is copied.
     let target = end_to_end(batch, &selection)?;
-
-    // A gather may not read a row twice, so each repeat is read from a copy of its own. In the
-    // backward pass, candle adds up the gradients that come from the copies.
-    let mut copies = Vec::with_capacity(layers.rows.len());
-    for rows in &layers.rows {
-        copies.push(take_end_to_end(batch, rows)?);
+    let has_repeats = layers.rows.len() > 1;
+    if !has_repeats {
+        return take(batch, selection, target);
     }
+
+    // A gather may not read a row twice, so each repeat is read from a copy of its own. The
+    // backward pass adds up the gradients that come from the copies.
+    let mut shares = Vec::with_capacity(layers.rows.len());
+    for rows in &layers.rows {
+        let target = end_to_end(batch, rows)?;
+        shares.push(Share { rows, target });
+    }
+    let copies = divide(batch, shares)?;
 
     let copies: Vec<&Rows> = copies.iter().collect();
     assemble(&copies, &layers.picks, target)
@@ -46,11 +49,6 @@ fn check_indices(indices: &[impl Integer], row_count: usize) -> Result<Vec<usize
         }
     }
     Ok(rows)
-}
-
-/// These `rows` of `batch`, none of which comes twice, end to end.
-fn take_end_to_end(batch: &Rows, rows: &[usize]) -> Result<Rows> {
-    take(batch, rows.iter().copied(), end_to_end(batch, rows)?)
 }
 
 /// The places that these `rows` of `batch` take when they lie end to end.
