@@ -5,6 +5,8 @@ mod attention;
 #[cfg(feature = "cli")]
 mod command;
 mod common;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod destinations;
 mod differential;
 mod layout;
 #[cfg(feature = "candle")]

@@ -2,16 +2,24 @@
 //!
 //! A file is never written where it stands. The plan goes to a temporary file beside it, which is
 //! synced and then renamed. So whatever fails, the path holds a whole plan or what it held before.
+//!
+//! A descriptor, such as `/dev/stderr`, is never replaced or emptied, even if it is open on a file.
+//! Whoever opened it has decided what that file keeps, and the plan comes after that.
+
+mod links;
+mod replacement;
+mod signals;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
-use tempfile::NamedTempFile;
 
 use super::stop::Stop;
 use crate::{Packing, Piece};
+use links::End;
+use replacement::Replacement;
 
 /// Free: the bytes of the plan that are gathered for each write.
 const BUFFER_LEN: usize = 1 << 16;
@@ -21,6 +29,9 @@ const PACKS_PER_UPDATE: usize = 1 << 16;
 /// Where the plan goes.
 pub(super) enum Destination {
     Stdout,
+    Stderr,
+    /// Any other descriptor that is open for writing. The plan is appended.
+    Descriptor(PathBuf),
     /// A pipe or a device, which must not be replaced by a file.
     Stream(PathBuf),
     /// A file, replaced at one stroke once the whole plan is on the disk.
@@ -40,35 +51,72 @@ impl Destination {
                 path.display()
             )));
         }
-        if let Ok(metadata) = fs::metadata(path) {
-            if metadata.is_dir() {
-                let cause = io::ErrorKind::IsADirectory.into();
-                return Err(Stop::cannot_write(path.display(), cause));
-            }
-            if !metadata.is_file() {
-                return Ok(Destination::Stream(path.into()));
-            }
-        }
 
-        // A link stays, and what it points to is replaced.
-        let path = path.canonicalize().unwrap_or(path.into());
-        // Making a file is the one sure test that a file can be made. Dropping it removes it.
-        match temporary_beside(&path) {
-            Ok(_) => Ok(Destination::File(path)),
+        match links::follow(path) {
+            Ok(End::Descriptor(descriptor)) => Destination::of_descriptor(descriptor)
+                .map_err(|cause| Stop::cannot_write(path.display(), cause)),
+            Ok(End::Name(name)) => Destination::of_name(path, &name)
+                .map_err(|cause| Stop::cannot_write(describe(path, &name), cause)),
             Err(cause) => Err(Stop::cannot_write(path.display(), cause)),
         }
+    }
+
+    fn of_descriptor(descriptor: PathBuf) -> io::Result<Destination> {
+        // On Linux this is a link, whose own permissions say how the descriptor was opened.
+        if fs::symlink_metadata(&descriptor)?.permissions().readonly() {
+            return Err(io::Error::other("it is not open for writing"));
+        }
+
+        // Opening it by name gives it a position of its own, where the report could write over the
+        // plan. So the standard streams are written as they are, by whatever number they come.
+        let file = identity(&descriptor);
+        if file == identity(Path::new("/dev/stdout")) {
+            Ok(Destination::Stdout)
+        } else if file == identity(Path::new("/dev/stderr")) {
+            Ok(Destination::Stderr)
+        } else {
+            Ok(Destination::Descriptor(descriptor))
+        }
+    }
+
+    /// For a `path` whose links, if it has any, end at `name`. They stay, and `name` is written.
+    fn of_name(path: &Path, name: &Path) -> io::Result<Destination> {
+        // Asked through the links, since the system may forbid following another user's.
+        match fs::metadata(path) {
+            Ok(metadata) if metadata.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+            Ok(metadata) if !metadata.is_file() => return Ok(Destination::Stream(path.into())),
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(cause),
+            _ => {}
+        }
+
+        // Making a file is the one sure test that a file can be made. Dropping it removes it.
+        Replacement::beside(name)?;
+        Ok(Destination::File(name.into()))
     }
 
     pub(super) fn write(&self, packing: &Packing, bar: &ProgressBar) -> Result<(), Stop> {
         match self {
             Destination::Stdout => write_plan(io::stdout().lock(), packing, bar)
                 .map_err(|cause| Stop::cannot_write("the plan to standard output", cause)),
+            // Not locked: the bar's thread draws there while it holds the bar, which this updates.
+            Destination::Stderr => write_plan(io::stderr(), packing, bar)
+                .map_err(|cause| Stop::cannot_write("the plan to standard error", cause)),
+            Destination::Descriptor(path) => append(path, packing, bar)
+                .map_err(|cause| Stop::cannot_write(path.display(), cause)),
             Destination::Stream(path) => write_stream(path, packing, bar)
                 .map_err(|cause| Stop::cannot_write(path.display(), cause)),
             Destination::File(path) => replace_file(path, packing, bar)
                 .map_err(|cause| Stop::cannot_write(path.display(), cause)),
         }
     }
+}
+
+/// What a message calls `path`, whose links end at `name`.
+fn describe(path: &Path, name: &Path) -> String {
+    if path == name {
+        return path.display().to_string();
+    }
+    format!("{}, a link to {}", path.display(), name.display())
 }
 
 /// Whether `output` is the input, by any name or as standard input.
@@ -96,22 +144,8 @@ fn identity(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok()
 }
 
-/// An empty file that can take over from `path`. It is in the same folder, since a rename cannot
-/// cross file systems.
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let folder = match path.parent() {
-        Some(folder) if !folder.as_os_str().is_empty() => folder,
-        _ => Path::new("."),
-    };
-
-    // Made by hand, so that it gets the usual permissions and not a temporary file's private ones.
-    let temporary = tempfile::Builder::new()
-        .prefix(".seq-pack-")
-        .make_in(folder, |path| File::create_new(path))?;
-    if let Ok(earlier) = fs::metadata(path) {
-        temporary.as_file().set_permissions(earlier.permissions())?;
-    }
-    Ok(temporary)
+fn append(path: &Path, packing: &Packing, bar: &ProgressBar) -> io::Result<()> {
+    write_plan(File::options().append(true).open(path)?, packing, bar)
 }
 
 fn write_stream(path: &Path, packing: &Packing, bar: &ProgressBar) -> io::Result<()> {
@@ -119,13 +153,9 @@ fn write_stream(path: &Path, packing: &Packing, bar: &ProgressBar) -> io::Result
 }
 
 fn replace_file(path: &Path, packing: &Packing, bar: &ProgressBar) -> io::Result<()> {
-    let temporary = temporary_beside(path)?;
-    write_plan(temporary.as_file(), packing, bar)?;
-
-    // Without this, a power cut could keep the rename and lose the contents.
-    temporary.as_file().sync_all()?;
-    temporary.persist(path)?;
-    Ok(())
+    let mut replacement = Replacement::beside(path)?;
+    write_plan(&mut replacement, packing, bar)?;
+    replacement.finish()
 }
 
 fn write_plan(out: impl Write, packing: &Packing, bar: &ProgressBar) -> io::Result<()> {
