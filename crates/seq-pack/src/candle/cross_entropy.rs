@@ -5,8 +5,8 @@
 //! exponential can overflow. The logits 1000 and 1000 become 0 and 0, for a loss of `ln 2`.
 //!
 //! A place with no target may hold any logits. Neither a weight of 0 nor a mask on its loss would
-//! hide a NaN or an infinity there, since the backward pass multiplies that 0 by `exp(z)`. So unless
-//! every logit is finite, that place's are replaced by zeros before anything is computed.
+//! hide a NaN or an infinity there, since the backward pass multiplies that 0 by `exp(z)`. So if
+//! any logit is not finite, all such places get zeros for logits before anything is computed.
 
 use candle_core::{D, DType, Tensor};
 
