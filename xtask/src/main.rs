@@ -26,7 +26,7 @@ usage: cargo xtask COMMAND
   ci [--mpi]                   format, lints, tests and docs; with --mpi, the tests over MPI too
   conformance [DIR]            replay the recorded outputs of the Python originals
   bench [PREFIX] [OPTIONS]     time the crates beside their peers; --help lists the options
-  hunt [--cases N] [--seed S]  fuzz candle's own operations
+  hunt [OPTIONS]               fuzz candle's results and gradients; --help lists the options
   api [--write | --exact]      check that the released API is whole; list, or require, what is new
   cuda                         type-check the cuda feature, with no toolkit
   release                      the slow checks before a release: the oldest Rust, arm and package

@@ -170,10 +170,25 @@ fn reduce_in_tree(members: &[Tensor], reduce: Reduce) -> Result<Tensor> {
     // The tree's values are `Result`s, so an error at any node is handed up to the root.
     let root = tree_sum(wide_members, |left, right| match reduce {
         Reduce::Sum => left?.add(&right?),
-        Reduce::Min => left?.minimum(&right?),
-        Reduce::Max => left?.maximum(&right?),
+        Reduce::Min => keeping_nan(&left?, &right?, Tensor::minimum),
+        Reduce::Max => keeping_nan(&left?, &right?, Tensor::maximum),
     });
 
     let reduced = root.expect("a group has members")?;
     Ok(reduced.to_dtype(dtype)?)
+}
+
+/// What `choose` picks, except that a NaN wins, as in a communicator's reduction. candle keeps one
+/// only on the left.
+fn keeping_nan<'a>(
+    left: &'a Tensor,
+    right: &'a Tensor,
+    choose: fn(&'a Tensor, &'a Tensor) -> candle_core::Result<Tensor>,
+) -> candle_core::Result<Tensor> {
+    let chosen = choose(left, right)?;
+    if !chosen.dtype().is_float() {
+        return Ok(chosen);
+    }
+    let is_nan = right.ne(right)?;
+    is_nan.where_cond(right, &chosen)
 }

@@ -71,3 +71,18 @@ fn mistakes_are_named() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_nan_wins_on_either_side() -> Result<()> {
+    let grouping = Grouping::from_assignment(2, &[0, 0])?;
+    let first = Tensor::new(&[f32::NAN, 1.0, 2.0], &Device::Cpu)?;
+    let second = Tensor::new(&[1.0, f32::NAN, 3.0], &Device::Cpu)?;
+    let tensors = [first, second];
+
+    for (reduce, last) in [(Reduce::Min, 2.0), (Reduce::Max, 3.0)] {
+        let reduced: Vec<f32> = grouping.simulate_all_reduce(&tensors, reduce)?[0].to_vec1()?;
+        assert!(reduced[0].is_nan() && reduced[1].is_nan());
+        assert_eq!(reduced[2], last);
+    }
+    Ok(())
+}

@@ -67,9 +67,7 @@ fn execute(arguments: &Arguments) -> Result<(), Stop> {
     // This comes first, so that a mistyped path shows before minutes of reading and packing.
     let mut destination = None;
     if let Some(path) = &arguments.output {
-        for input in &files.paths {
-            destination = Some(Destination::check(path, input)?);
-        }
+        destination = Some(Destination::check(path, &files.paths)?);
     }
 
     let contents = read_input(&files, &arguments.read_options())?;

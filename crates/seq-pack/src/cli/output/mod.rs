@@ -39,13 +39,13 @@ pub(super) enum Destination {
 }
 
 impl Destination {
-    /// Finds out what `path` is, and whether a plan of the lengths in `input` can be written
+    /// Finds out what `path` is, and whether a plan of the lengths in `inputs` can be written
     /// there. It leaves the path as it is.
-    pub(super) fn check(path: &Path, input: &Path) -> Result<Destination, Stop> {
+    pub(super) fn check(path: &Path, inputs: &[PathBuf]) -> Result<Destination, Stop> {
         if path == Path::new("-") || path == Path::new("/dev/stdout") {
             return Ok(Destination::Stdout);
         }
-        if is_input(path, input) {
+        if inputs.iter().any(|input| is_input(path, input)) {
             return Err(Stop::Failed(format!(
                 "--output {} is the input, which the plan would replace",
                 path.display()
