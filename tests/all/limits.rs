@@ -30,7 +30,10 @@ macro_rules! capped {
         )*}
     };
 }
-capped!(samples mixtures batch_size sequences tokens ranks fuzzed_storage memory);
+capped!(
+    samples mixtures batch_size sequences tokens ranks fuzzed_storage memory
+    tight_settings equal_counts different_lengths
+);
 
 fn under_caps(name: &str, test: fn() -> Result<()>) -> Result<()> {
     if std::env::var_os(CAPPED).is_some() {
@@ -176,6 +179,83 @@ fn tokens() -> Result<()> {
     assert_refused(Layout::new(&[MAX_TOKENS, 1]), over);
     assert_refused(Layout::new(&[MAX_TOKENS])?.align(2), over);
     assert_refused(Layout::new(&[1])?.pad_to(MAX_TOKENS + 1), over);
+    Ok(())
+}
+
+/// Takes up all the memory that the cap allows but `spare` bytes, until the result is dropped.
+fn leave_only(spare: usize) -> Vec<Vec<u8>> {
+    let held_back = std::hint::black_box(Vec::<u8>::with_capacity(spare));
+    let mut ballast = Vec::with_capacity(1024);
+    loop {
+        let mut block = Vec::new();
+        if block.try_reserve_exact(1 << 20).is_err() {
+            drop(held_back);
+            return ballast;
+        }
+        ballast.push(block);
+    }
+}
+
+/// The limit on sequences sets the size of no table.
+fn tight_settings() -> Result<()> {
+    let _ballast = leave_only(100_000_000);
+    let two_lengths = [(1, 1_000_000), (9000, 100)];
+    let mut many_lengths = Vec::from_iter((8000..9500).map(|len| (len, 1)));
+    many_lengths.push((1, 10_000_000));
+
+    for max_sequences in [2, 100, 10_000, 16_383] {
+        let packer = Packer::new(16_384).max_sequences(max_sequences);
+        for histogram in [&two_lengths[..], &many_lengths] {
+            let best_fit = packer.pack_histogram(histogram)?;
+            let tight = packer
+                .clone()
+                .strategy(Strategy::Tight)
+                .pack_histogram(histogram)?;
+            assert!(tight.summary().packs <= best_fit.summary().packs);
+        }
+    }
+    Ok(())
+}
+
+/// One long row leaves a great many trades to make. If each took time by the size of a part, these
+/// would pass the cap many times over.
+fn equal_counts() -> Result<()> {
+    let rows = 600_000;
+    let mut lens = Vec::from_iter((0..rows).map(|row| 1 + row % 3));
+    lens[0] = rows / 2;
+
+    let balanced = Balancer::new(2).equal_counts(true).plan(&lens)?;
+    let split = Splitter::new(2 * rows)
+        .max_sequences(rows / 2)
+        .plan(&lens)?;
+    for plan in [balanced, split] {
+        assert!(plan.iter().map(<[usize]>::len).eq([rows / 2; 2]));
+        assert_eq!(Vec::from_iter(plan.loads()), [750_000, 749_999]);
+    }
+    Ok(())
+}
+
+fn different_lengths() -> Result<()> {
+    // An odd multiplier keeps them different.
+    let rows = 1_000_000;
+    let lens =
+        Vec::from_iter((0..rows as u32).map(|row| row.wrapping_mul(0x9e37_79b1) % (1 << 30)));
+    let packer = Packer::new(1 << 30);
+
+    let ballast = leave_only(16 * rows);
+    assert_eq!(packer.pack(&lens)?.summary().pieces, rows as u64);
+    assert_refused(
+        packer.clone().strategy(Strategy::Tight).pack(&lens),
+        NO_ROOM,
+    );
+    assert_refused(Splitter::new(1 << 30).plan(&lens), NO_ROOM);
+    assert_refused(Balancer::new(2).plan(&lens), NO_ROOM);
+    drop(ballast);
+
+    for bytes_per_row in [2, 6, 10] {
+        let _ballast = leave_only(bytes_per_row * rows);
+        assert_refused(packer.pack(&lens), NO_ROOM);
+    }
     Ok(())
 }
 

@@ -48,6 +48,10 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[
         run: |setup| count_packs(setup, &WIKIPEDIA),
     },
     Benchmark::Figures {
+        name: "quality_capped",
+        run: count_capped_packs,
+    },
+    Benchmark::Figures {
         name: "quality_squad",
         run: |setup| count_packs(setup, &SQUAD),
     },
@@ -91,11 +95,15 @@ impl Problem<'_> {
                 .pack(self.lens)
         });
         let packing = packing?;
+        self.check_packing(&packing)?;
+        Ok((seconds, packing))
+    }
+
+    fn check_packing(self, packing: &Packing) -> Result<()> {
         let packs = packing
             .iter()
             .map(|pack| pack.rows().iter().map(|&row| row as usize));
-        self.check(packs)?;
-        Ok((seconds, packing))
+        self.check(packs)
     }
 
     /// The peer's seconds, and its number of packs.
@@ -197,6 +205,41 @@ fn count_packs(setup: &Setup, dataset: &Dataset) -> Result<String> {
         "{label}: seqpacker {peer_packs} packs, default {default_packs}, \
          tight {tight_packs} (in {seconds:.2} s), lower bound {lower_bound}"
     ))
+}
+
+/// The packs that each strategy needs for Wikipedia, where the capacity and the limit on sequences
+/// both bind. The peer has no such limit.
+fn count_capped_packs(setup: &mut Setup) -> Result<String> {
+    const CAPACITY: usize = 16_384;
+    const MAX_SEQUENCES: usize = 64;
+    let lens = setup.data.lens(&WIKIPEDIA)?;
+    let problem = Problem {
+        lens: &lens,
+        capacity: CAPACITY,
+    };
+
+    let label = setup.data.label(&WIKIPEDIA);
+    let mut text = format!("{label}, capacity {CAPACITY}, at most {MAX_SEQUENCES} sequences");
+    for (name, strategy) in [("default", Strategy::BestFit), ("tight", Strategy::Tight)] {
+        let packer = Packer::new(CAPACITY)
+            .max_sequences(MAX_SEQUENCES)
+            .strategy(strategy);
+        let (seconds, packing) = time(1, || packer.pack(&lens));
+        let packing = packing?;
+        problem.check_packing(&packing)?;
+        ensure!(
+            packing
+                .iter()
+                .all(|pack| pack.rows().len() <= MAX_SEQUENCES),
+            "a pack has too many sequences"
+        );
+
+        let packs = packing.len();
+        let lower_bound = packing.summary().lower_bound;
+        text +=
+            &format!("\n{name:>26} {packs} packs (in {seconds:.2} s), lower bound {lower_bound}");
+    }
+    Ok(text)
 }
 
 /// Packs rows that come from cutting full packs into three, so that the optimum is known.

@@ -76,6 +76,12 @@ const WORKS: &[Work] = &[
         run: balance,
     },
     Work {
+        name: "balance, one long row",
+        size: 100_000,
+        longest: 3,
+        run: balance_one_long_row,
+    },
+    Work {
         name: "sampler, 4,096 sizes",
         size: 10_000_000,
         longest: 1,
@@ -133,6 +139,14 @@ fn split(lens: &[u32]) -> Result<()> {
 
 fn balance(lens: &[u32]) -> Result<()> {
     black_box(Balancer::new(64).plan(lens)?);
+    Ok(())
+}
+
+/// Equal counts, where one row is so long that a great many short ones have to be traded for it.
+fn balance_one_long_row(lens: &[u32]) -> Result<()> {
+    let long = lens.len() as u64 / 2;
+    let balancer = Balancer::new(2).equal_counts(true);
+    black_box(balancer.plan_by_cost(lens, |row, len| if row == 0 { long } else { len })?);
     Ok(())
 }
 

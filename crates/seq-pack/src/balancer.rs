@@ -8,7 +8,7 @@ use crate::binpack::even;
 use crate::error::ensure;
 use crate::length::{self, check_setting};
 use crate::plan::Padding;
-use crate::{Length, Plan, Result};
+use crate::{Length, Plan, Result, memory};
 
 /// Deals rows into a fixed number of parts with even loads, as for data-parallel ranks.
 ///
@@ -52,7 +52,8 @@ impl Balancer {
     /// Evens out the tokens.
     ///
     /// # Errors
-    /// If a length is out of range, there are no parts, or there are too few rows and no fillers.
+    /// If a length is out of range, there are no parts, there are too few rows and no fillers, or
+    /// memory runs out.
     pub fn plan(&self, lens: &[impl Length]) -> Result<Plan> {
         self.plan_by_cost(lens, |_, len| len)
     }
@@ -85,7 +86,7 @@ impl Balancer {
             self.parts
         );
 
-        let mut costs = Vec::with_capacity(rows);
+        let mut costs = memory::with_capacity(rows)?;
         for (row, &len) in lens.iter().enumerate() {
             costs.push(cost(row, len as u64));
         }
@@ -100,8 +101,8 @@ impl Balancer {
 
         // Fillers are left to the plan, where they take no memory.
         let filled = self.parts.min(rows);
-        let parts = even::share(&costs, filled, self.part_sizes(rows));
-        Ok(Plan::new(lens, parts, self.parts, Padding::NONE))
+        let parts = even::share(&costs, filled, self.part_sizes(rows))?;
+        Ok(Plan::new(lens, parts, self.parts, Padding::NONE)?)
     }
 
     /// How many of `rows` rows a part may get, unless it is a filler.

@@ -1,5 +1,6 @@
 //! The crate's error type.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
@@ -13,7 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    message: Cow<'static, str>,
     /// Another library's error, where this one passes it on. It is shared so that errors can be
     /// cloned.
     wrapped: Option<Arc<dyn std::error::Error + Send + Sync>>,
@@ -48,7 +49,16 @@ impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
         Error {
             kind,
-            message: message.into(),
+            message: Cow::Owned(message.into()),
+            wrapped: None,
+        }
+    }
+
+    /// An error that takes no memory.
+    pub(crate) fn fixed(kind: ErrorKind, message: &'static str) -> Error {
+        Error {
+            kind,
+            message: Cow::Borrowed(message),
             wrapped: None,
         }
     }
@@ -60,7 +70,7 @@ impl Error {
     ) -> Error {
         Error {
             kind,
-            message: cause.to_string(),
+            message: Cow::Owned(cause.to_string()),
             wrapped: Some(Arc::new(cause)),
         }
     }

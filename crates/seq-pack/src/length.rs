@@ -4,7 +4,7 @@
 //! converted first. They are checked where they are read, and an error names the row.
 
 use crate::error::ensure;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, memory};
 
 /// The most tokens in one packed batch, and so the longest sequence: 2^31 − 1.
 ///
@@ -53,7 +53,7 @@ pub(crate) fn check<L: Length>(row: u64, len: L) -> Result<usize> {
 
 /// The lengths of all the rows, if none is negative or over the limit.
 pub(crate) fn check_all(lens: &[impl Length]) -> Result<Vec<usize>> {
-    let mut checked = Vec::with_capacity(lens.len());
+    let mut checked = memory::with_capacity(lens.len())?;
     for (row, &len) in lens.iter().enumerate() {
         checked.push(check(row as u64, len)?);
     }

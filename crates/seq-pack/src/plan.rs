@@ -1,7 +1,7 @@
 //! Which rows go together, and the way back.
 
 use crate::error::ensure;
-use crate::memory::reserve;
+use crate::memory::{self, NoRoom, reserve};
 use crate::{Layout, Result};
 
 /// What a token budget counts.
@@ -88,7 +88,7 @@ impl Plan {
         mut parts: Vec<Vec<usize>>,
         count: usize,
         padding: Padding,
-    ) -> Plan {
+    ) -> Result<Plan, NoRoom> {
         // A plan shows only which rows go together, and not the order that an algorithm left.
         // Once the empty parts are dropped, each has a first row to be sorted by.
         parts.retain(|part| !part.is_empty());
@@ -97,26 +97,27 @@ impl Plan {
         }
         parts.sort_unstable_by_key(|part| part[0]);
 
-        let mut forward = Vec::with_capacity(lens.len());
-        let mut offsets = vec![0];
+        let mut forward = memory::with_capacity(lens.len())?;
+        let mut offsets = memory::with_capacity(parts.len() + 1)?;
+        offsets.push(0);
         for part in &parts {
             forward.extend_from_slice(part);
             offsets.push(forward.len());
         }
 
-        let mut backward = vec![0; forward.len()];
+        let mut backward = memory::filled(0, forward.len())?;
         for (position, &row) in forward.iter().enumerate() {
             backward[row] = position;
         }
 
-        Plan {
+        Ok(Plan {
             lens,
             forward,
             backward,
             offsets,
             count,
             padding,
-        }
+        })
     }
 
     /// The number of parts, fillers included.

@@ -33,6 +33,7 @@ use std::ops::Range;
 
 use super::rooms::{DenseRooms, Head, NONE, Rooms, SparseRooms};
 use super::{Assignment, Class, Limits, is_dense};
+use crate::memory::{self, NoRoom};
 
 /// Free: how many items of input a class counts as, in the choice of a dense or a sparse shelf.
 const ITEMS_PER_CLASS: u64 = 32;
@@ -48,48 +49,55 @@ pub(super) struct Bundle {
 }
 
 /// Packs `classes`, and returns the number of packs. `assign` hears the decisions in class order.
-pub(crate) fn pack(classes: &[Class], limits: Limits, assign: impl FnMut(Assignment)) -> u64 {
-    pack_after(&[], classes, limits, assign)
+pub(crate) fn pack(
+    classes: &[Class],
+    limits: Limits,
+    assign: impl FnMut(Assignment) -> Result<(), NoRoom>,
+) -> Result<u64, NoRoom> {
+    pack_after(std::iter::empty(), classes.iter().copied(), limits, assign)
 }
 
 /// As [`pack`], where some packs have been `begun` already, and are numbered in order from 0. Their
-/// room is used too, and they count towards the result.
+/// room is used too, and they count towards the result. Here a class may be empty.
 pub(super) fn pack_after(
-    begun: &[Bundle],
-    classes: &[Class],
+    begun: impl Iterator<Item = Bundle>,
+    classes: impl ExactSizeIterator<Item = Class> + DoubleEndedIterator + Clone,
     limits: Limits,
-    assign: impl FnMut(Assignment),
-) -> u64 {
+    assign: impl FnMut(Assignment) -> Result<(), NoRoom>,
+) -> Result<u64, NoRoom> {
+    // With no piece to come, no room is enough.
+    let last_class = classes.clone().rfind(|class| class.count > 0);
+    let shortest = last_class.map_or(u32::MAX, |class| class.len);
+
     if is_dense(limits.capacity, ITEMS_PER_CLASS * classes.len() as u64) {
-        let rooms = DenseRooms::new(limits.capacity);
-        pack_with(rooms, begun, classes, limits, assign)
+        let shelf = Shelf::new(DenseRooms::new(limits.capacity)?, shortest);
+        pack_with(shelf, begun, classes, limits, assign)
     } else {
-        pack_with(SparseRooms::default(), begun, classes, limits, assign)
+        let shelf = Shelf::new(SparseRooms::default(), shortest);
+        pack_with(shelf, begun, classes, limits, assign)
     }
 }
 
 fn pack_with(
-    rooms: impl Rooms,
-    begun: &[Bundle],
-    classes: &[Class],
+    mut shelf: Shelf<impl Rooms>,
+    begun: impl Iterator<Item = Bundle>,
+    classes: impl Iterator<Item = Class>,
     limits: Limits,
-    mut assign: impl FnMut(Assignment),
-) -> u64 {
-    let shortest = classes.last().map_or(0, |class| class.len);
-    let mut shelf = Shelf::new(rooms, shortest);
+    mut assign: impl FnMut(Assignment) -> Result<(), NoRoom>,
+) -> Result<u64, NoRoom> {
+    // The begun packs count even if the shelf turns them away as finished.
+    let mut pack_count = 0;
     for bundle in begun {
-        shelf.put(bundle.clone());
+        pack_count = bundle.packs.end;
+        shelf.put(bundle)?;
     }
 
-    // The begun packs count even if the shelf has turned them away as finished.
-    let mut pack_count = begun.last().map_or(0, |bundle| bundle.packs.end);
-
-    for (class, &Class { len, count }) in classes.iter().enumerate() {
+    for (class, Class { len, count }) in classes.enumerate() {
         // A class takes several turns if its best bundle is too small for it, or if its pieces do
         // not divide evenly among the packs.
         let mut left = count;
         while left > 0 {
-            let Fit { bundle, copies } = match shelf.take_best_fit(len, left) {
+            let Fit { bundle, copies } = match shelf.take_best_fit(len, left)? {
                 Some(fit) => fit,
                 None => {
                     let fit = Fit::in_new_packs(pack_count, limits, len, left);
@@ -106,15 +114,15 @@ fn pack_with(
                 // The copies were chosen to fit the room, so their total length fits in 32 bits.
                 room: bundle.room - (copies * u64::from(len)) as u32,
                 vacancies: bundle.vacancies - copies,
-            });
+            })?;
             assign(Assignment {
                 class,
                 packs,
                 copies,
-            });
+            })?;
         }
     }
-    pack_count
+    Ok(pack_count)
 }
 
 /// Packs that are each about to take `copies` pieces of one class.
@@ -144,7 +152,7 @@ impl Fit {
 
 /// How many pieces of length `len` one pack can take.
 #[inline]
-fn copies_that_fit(len: u32, room: u32, vacancies: u64) -> u64 {
+pub(super) fn copies_that_fit(len: u32, room: u32, vacancies: u64) -> u64 {
     match room.checked_div(len) {
         Some(copies) => u64::from(copies).min(vacancies),
         // Empty pieces take no room.
@@ -152,7 +160,7 @@ fn copies_that_fit(len: u32, room: u32, vacancies: u64) -> u64 {
     }
 }
 
-/// The packs that can take more: for each amount of room, a linked list of bundles, latest first.
+/// The packs that can take more: linked lists of bundles with the same room, the latest first.
 ///
 /// All the lists share one vector of nodes, so a room that comes into use needs no vector of its
 /// own.
@@ -185,20 +193,23 @@ impl<R: Rooms> Shelf<R> {
     }
 
     /// Puts `bundle` at the front of its room's list, unless it can take nothing more.
-    #[inline]
-    fn put(&mut self, bundle: Bundle) {
+    #[inline(always)]
+    fn put(&mut self, bundle: Bundle) -> Result<(), NoRoom> {
         if bundle.room < self.shortest || bundle.vacancies == 0 {
-            return;
+            return Ok(());
         }
 
         // Nodes are reused, so the vector grows only to the most bundles on the shelf at once.
         if self.spare == NONE {
             self.spare = self.nodes.len() as u32;
-            self.nodes.push(Node {
-                packs: 0..0,
-                vacancies: 0,
-                next: NONE,
-            });
+            memory::push(
+                &mut self.nodes,
+                Node {
+                    packs: 0..0,
+                    vacancies: 0,
+                    next: NONE,
+                },
+            )?;
         }
         let index = self.spare;
         let node = &mut self.nodes[index as usize];
@@ -207,15 +218,18 @@ impl<R: Rooms> Shelf<R> {
         *node = Node {
             packs: bundle.packs,
             vacancies: bundle.vacancies,
-            next: self.rooms.replace(bundle.room, index),
+            next: self.rooms.push(bundle.room, index)?,
         };
+        Ok(())
     }
 
     /// Takes the packs that best fit a piece of length `len` off the shelf: as many of one bundle
     /// as the `left` pieces can serve alike.
     #[inline(always)]
-    fn take_best_fit(&mut self, len: u32, left: u64) -> Option<Fit> {
-        let Head { room, node: index } = self.rooms.at_least(len)?;
+    fn take_best_fit(&mut self, len: u32, left: u64) -> Result<Option<Fit>, NoRoom> {
+        let Some(Head { room, node: index }) = self.rooms.at_least(len)? else {
+            return Ok(None);
+        };
         let node = &mut self.nodes[index as usize];
 
         // At least 1: the room is enough, a pack on the shelf has a vacancy, and a piece is left.
@@ -236,11 +250,11 @@ impl<R: Rooms> Shelf<R> {
         node.packs.start += taken;
         if node.packs.is_empty() {
             // Move the node from its room's list to the spares.
-            self.rooms.replace(room, node.next);
+            self.rooms.pop(room, node.next);
             node.next = self.spare;
             self.spare = index;
         }
-        Some(Fit { bundle, copies })
+        Ok(Some(Fit { bundle, copies }))
     }
 }
 
@@ -253,9 +267,11 @@ mod tests {
     fn the_worked_example() {
         let classes = classes(&[(6, 3), (3, 2), (2, 5)]);
         let mut assignments = Vec::new();
-        let packs = pack(&classes, limits(10), |made| assignments.push(made));
+        let packs = pack(&classes, limits(10), |made| {
+            memory::push(&mut assignments, made)
+        });
 
-        assert_eq!(packs, 4);
+        assert_eq!(packs, Ok(4));
         assert_eq!(
             assignments,
             [

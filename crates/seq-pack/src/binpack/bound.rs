@@ -18,14 +18,16 @@
 use super::{Class, Limits};
 
 /// A lower bound on the number of packs, from both of the limits.
-pub(crate) fn lower(classes: &[Class], limits: Limits) -> u64 {
+///
+/// A class may also be given as the length of each of its pieces, for the same bound.
+pub(crate) fn lower(classes: &[impl Copy + Into<Class>], limits: Limits) -> u64 {
     let by_length = martello_toth(classes, limits.capacity);
     let by_count = count_pieces(classes).div_ceil(limits.max_sequences);
     by_length.max(by_count)
 }
 
-fn martello_toth(classes: &[Class], capacity: u32) -> u64 {
-    let first_short = classes.partition_point(|class| class.len > capacity / 2);
+fn martello_toth(classes: &[impl Copy + Into<Class>], capacity: u32) -> u64 {
+    let first_short = classes.partition_point(|&class| class.into().len > capacity / 2);
     let (long, short) = classes.split_at(first_short);
 
     // `k` is each short length in turn. As it falls, more short pieces count and more rooms become
@@ -33,12 +35,15 @@ fn martello_toth(classes: &[Class], capacity: u32) -> u64 {
     let mut short_total: u128 = 0;
     let mut usable_room: u128 = 0;
     let mut greatest_overflow = 0;
-    let mut roomiest_first = long.iter().rev().peekable();
-    for class in short {
+    let mut roomiest_first = long.iter().rev().map(|&class| class.into()).peekable();
+    for &class in short {
+        let class: Class = class.into();
         short_total += u128::from(class.len) * u128::from(class.count);
 
         // `capacity - host.len` is the room beside each piece of a long class.
-        while let Some(host) = roomiest_first.next_if(|host| capacity - host.len >= class.len) {
+        while let Some(host) =
+            roomiest_first.next_if(|host: &Class| capacity - host.len >= class.len)
+        {
             usable_room += u128::from(capacity - host.len) * u128::from(host.count);
         }
 
@@ -52,8 +57,8 @@ fn martello_toth(classes: &[Class], capacity: u32) -> u64 {
     count_pieces(long) + further_packs as u64
 }
 
-fn count_pieces(classes: &[Class]) -> u64 {
-    classes.iter().map(|class| class.count).sum()
+fn count_pieces(classes: &[impl Copy + Into<Class>]) -> u64 {
+    classes.iter().map(|&class| class.into().count).sum()
 }
 
 #[cfg(test)]

@@ -6,6 +6,8 @@
 //! | [`tight`] | How do they go into very nearly the fewest packs? |
 //! | [`bound`] | How many packs do they need at the least? |
 //! | [`even`] | How do these costs go into a given number of parts, with even loads? |
+//! | [`fewest`] | How do these costs go into few parts, with some help from a short [`search`]? |
+//! | [`one_by_one`] | Where does [`best_fit`] put each length, if few of them are the same? |
 //!
 //! The first three never see a single sequence. They take a histogram, as a list of [`Class`]es,
 //! and those that pack answer with [`Assignment`]s. Lengths and capacities are in whatever unit the
@@ -14,7 +16,10 @@
 pub(crate) mod best_fit;
 pub(crate) mod bound;
 pub(crate) mod even;
+pub(crate) mod fewest;
+pub(crate) mod one_by_one;
 mod rooms;
+mod search;
 pub(crate) mod tight;
 
 use std::ops::Range;
@@ -26,11 +31,26 @@ pub(crate) struct Class {
     pub(crate) count: u64,
 }
 
+impl From<u32> for Class {
+    /// The class of just one piece, of this length.
+    fn from(len: u32) -> Class {
+        Class { len, count: 1 }
+    }
+}
+
 /// What one pack can hold. Both limits are positive, and no class is longer than the capacity.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Limits {
     pub(crate) capacity: u32,
     pub(crate) max_sequences: u64,
+}
+
+/// What one part can hold, for the algorithms that take a cost for each *item*.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PartLimits {
+    /// The greatest load.
+    pub(crate) capacity: u64,
+    pub(crate) max_items: usize,
 }
 
 /// A decision that `copies` pieces of one class go into each of `packs`.

@@ -1,51 +1,82 @@
 //! Finding the least room that is still enough.
 //!
-//! Best fit keeps a linked list of packs for each amount of room. Its one question is which list,
-//! from some length upwards, is the first that is not empty. [`DenseRooms`] answers that with a few
-//! operations on words, but takes memory by the capacity. [`SparseRooms`] is a search tree, and
-//! takes memory by the rooms in use. Their answers are the same.
+//! Best fit keeps its packs in linked lists, each for one amount of room. Its one question is which
+//! list, from some length upwards, is the first. [`DenseRooms`] answers that with a few operations
+//! on words, but takes memory by the capacity. [`SparseRooms`] takes memory by the lists in use.
+//! Their answers are the same.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::memory::{self, NoRoom};
 
 /// Stands for no node: an empty list, or the end of one.
 pub(super) const NONE: u32 = u32::MAX;
 
 /// The start of a list that is not empty.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Head {
     pub(super) room: u32,
     pub(super) node: u32,
 }
 
-/// For each amount of room, the first node of a list.
+/// Nodes by their amounts of room.
 pub(super) trait Rooms {
-    /// The list with the least room of at least `len`.
-    fn at_least(&self, len: u32) -> Option<Head>;
+    /// The node with the least room of at least `len`, and of those the one that was pushed last.
+    /// `len` never rises from one call to the next.
+    fn at_least(&mut self, len: u32) -> Result<Option<Head>, NoRoom>;
 
-    /// Sets the first node for `room`, and returns the one before. Either may be [`NONE`].
-    fn replace(&mut self, room: u32, node: u32) -> u32;
+    /// Adds `node`, and returns the one that follows it in its list, or [`NONE`]. After a search,
+    /// `room` is no more than what that has found.
+    fn push(&mut self, room: u32, node: u32) -> Result<u32, NoRoom>;
+
+    /// Removes the node that a search has just found. `next` is what its push returned.
+    fn pop(&mut self, room: u32, next: u32);
 }
 
-/// [`Rooms`] for a capacity that dwarfs the input.
+/// [`Rooms`] for a capacity that dwarfs the input. Each node is a list of its own.
+///
+/// The lengths fall, so a room that is enough stays enough, and one that becomes enough is less
+/// than all of those. They therefore form a stack. The others wait in a heap, the roomiest first.
 #[derive(Default)]
 pub(super) struct SparseRooms {
-    /// Only the lists that are not empty.
-    heads: BTreeMap<u32, u32>,
+    /// The best fit is last.
+    enough: Vec<Head>,
+    waiting: BinaryHeap<Waiting>,
+    pushes: u64,
+}
+
+/// The greatest goes on the stack first, so the order of the fields matters.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Waiting {
+    room: u32,
+    pushed: Reverse<u64>,
+    node: u32,
 }
 
 impl Rooms for SparseRooms {
-    fn at_least(&self, len: u32) -> Option<Head> {
-        let (&room, &node) = self.heads.range(len..).next()?;
-        Some(Head { room, node })
+    fn at_least(&mut self, len: u32) -> Result<Option<Head>, NoRoom> {
+        while let Some(&Waiting { room, node, .. }) = self.waiting.peek()
+            && room >= len
+        {
+            memory::push(&mut self.enough, Head { room, node })?;
+            self.waiting.pop();
+        }
+        Ok(self.enough.last().copied())
     }
 
-    fn replace(&mut self, room: u32, node: u32) -> u32 {
-        let previous = if node == NONE {
-            self.heads.remove(&room)
-        } else {
-            self.heads.insert(room, node)
-        };
-        previous.unwrap_or(NONE)
+    fn push(&mut self, room: u32, node: u32) -> Result<u32, NoRoom> {
+        if self.waiting.try_reserve(1).is_err() {
+            return Err(NoRoom::of::<Waiting>(self.waiting.len() + 1));
+        }
+        self.pushes += 1;
+        let pushed = Reverse(self.pushes);
+        self.waiting.push(Waiting { room, pushed, node });
+        Ok(NONE)
+    }
+
+    fn pop(&mut self, _room: u32, _next: u32) {
+        self.enough.pop();
     }
 }
 
@@ -65,24 +96,23 @@ pub(super) struct DenseRooms {
 }
 
 impl DenseRooms {
-    pub(super) fn new(capacity: u32) -> DenseRooms {
+    pub(super) fn new(capacity: u32) -> Result<DenseRooms, NoRoom> {
         // A room runs from 0 up to and including the capacity.
         let rooms = capacity as usize + 1;
-        let heads = vec![NONE; rooms];
+        let heads = memory::filled(NONE, rooms)?;
 
         let mut words = rooms.div_ceil(WORD_BITS);
-        let mut levels = vec![vec![0; words]];
+        let mut levels = Vec::new();
+        memory::push(&mut levels, memory::filled(0, words)?)?;
         while words > 1 {
             words = words.div_ceil(WORD_BITS);
-            levels.push(vec![0; words]);
+            memory::push(&mut levels, memory::filled(0, words)?)?;
         }
-        DenseRooms { heads, levels }
+        Ok(DenseRooms { heads, levels })
     }
-}
 
-impl Rooms for DenseRooms {
     #[inline]
-    fn at_least(&self, len: u32) -> Option<Head> {
+    fn search(&self, len: u32) -> Option<Head> {
         // Climb until a word has a bit set from `bit` upwards. To run off the end of a level, or
         // off the top, means that no room is enough.
         let mut level = 0;
@@ -111,6 +141,7 @@ impl Rooms for DenseRooms {
         })
     }
 
+    /// Sets the first node for `room`, and returns the one before. Either may be [`NONE`].
     #[inline]
     fn replace(&mut self, room: u32, node: u32) -> u32 {
         // Each level's bit is cleared and then written, so that nothing branches on the data.
@@ -129,23 +160,44 @@ impl Rooms for DenseRooms {
     }
 }
 
+impl Rooms for DenseRooms {
+    #[inline]
+    fn at_least(&mut self, len: u32) -> Result<Option<Head>, NoRoom> {
+        Ok(self.search(len))
+    }
+
+    #[inline]
+    fn push(&mut self, room: u32, node: u32) -> Result<u32, NoRoom> {
+        Ok(self.replace(room, node))
+    }
+
+    #[inline]
+    fn pop(&mut self, room: u32, next: u32) {
+        self.replace(room, next);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn check_the_worked_example(mut rooms: impl Rooms) {
-        assert_eq!(rooms.replace(3, 0), NONE);
-        assert_eq!(rooms.replace(200, 1), NONE);
-        assert_eq!(rooms.at_least(3), Some(Head { room: 3, node: 0 }));
-        assert_eq!(rooms.at_least(5), Some(Head { room: 200, node: 1 }));
+    fn check_the_worked_example(mut rooms: impl Rooms) -> Result<(), NoRoom> {
+        rooms.push(3, 0)?;
+        let next = rooms.push(200, 1)?;
+        assert_eq!(rooms.at_least(5)?, Some(Head { room: 200, node: 1 }));
 
-        assert_eq!(rooms.replace(200, NONE), 1);
-        assert_eq!(rooms.at_least(5), None);
+        rooms.pop(200, next);
+        assert_eq!(rooms.at_least(5)?, None);
+        assert_eq!(rooms.at_least(3)?, Some(Head { room: 3, node: 0 }));
+
+        rooms.push(3, 2)?;
+        assert_eq!(rooms.at_least(3)?, Some(Head { room: 3, node: 2 }));
+        Ok(())
     }
 
     #[test]
-    fn both_kinds_find_the_least_room_that_is_enough() {
-        check_the_worked_example(DenseRooms::new(255));
-        check_the_worked_example(SparseRooms::default());
+    fn both_kinds_find_the_least_room_that_is_enough() -> Result<(), NoRoom> {
+        check_the_worked_example(DenseRooms::new(255)?)?;
+        check_the_worked_example(SparseRooms::default())
     }
 }

@@ -76,7 +76,7 @@ pub(super) struct Arguments {
 enum StrategyName {
     /// Best-fit decreasing: the same packs in every release
     BestFit,
-    /// Usually within a pack or two of the optimum, in a few seconds at most
+    /// Searches for fewer packs; the report says how far from the optimum they can be
     Tight,
 }
 

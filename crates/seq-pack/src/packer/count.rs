@@ -6,24 +6,121 @@
 //! such a table would be nearly all zeros, so the lengths are sorted and their runs measured
 //! instead. This pass is also where every length is checked, so the later stages can trust them.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::iter::repeat_n;
 
 use super::settings::{Division, Settings};
 use super::summary::Summary;
 use crate::binpack::{Class, is_dense};
 use crate::error::ensure;
-use crate::memory::reserve;
+use crate::memory::{self, NoRoom};
 use crate::{Length, Result, length};
 
 /// The most rows or pieces in one packing, whose arrays number them in 32 bits.
 const MAX_PIECES: u64 = u32::MAX as u64;
 
-/// The classes of rows with these lengths. It enters the rows in `summary`, which must be new.
+/// Free: a histogram of this many classes is small enough for any input.
+const FEW_CLASSES: u64 = 4096;
+
+/// Free: so is one with this many pieces for each class, where they were counted in a table.
+const PIECES_PER_DENSE_CLASS: u64 = 7;
+
+/// Free: the same for a list. Under its larger capacity, best fit takes more memory for each class.
+const PIECES_PER_SPARSE_CLASS: u64 = 12;
+
+/// The lengths of all the pieces, in units.
+pub(super) enum Counted {
+    /// The number of pieces of each length.
+    Table(Vec<u32>),
+    List {
+        /// Rising. The pieces that fill a pack are not among them.
+        shorter: Vec<u32>,
+        /// The pieces that do, of which there may be none.
+        full: Class,
+    },
+}
+
+impl Counted {
+    /// Whether so many of the lengths of these `pieces` differ that to pack their histogram could
+    /// take over 16 bytes for each.
+    pub(super) fn is_scattered(&self, pieces: u64) -> bool {
+        let most_classes = match self {
+            Counted::Table(_) => pieces / PIECES_PER_DENSE_CLASS,
+            Counted::List { .. } => pieces / PIECES_PER_SPARSE_CLASS,
+        };
+        pieces > FEW_CLASSES && self.class_count() as u64 > most_classes.max(FEW_CLASSES)
+    }
+
+    /// The number of different lengths.
+    fn class_count(&self) -> usize {
+        match self {
+            Counted::Table(counts) => counts.iter().filter(|&&count| count > 0).count(),
+            Counted::List { shorter, full } => {
+                shorter.chunk_by(u32::eq).count() + usize::from(full.count > 0)
+            }
+        }
+    }
+
+    pub(super) fn into_classes(self) -> Result<Vec<Class>, NoRoom> {
+        let mut classes = memory::with_capacity(self.class_count())?;
+        match self {
+            Counted::Table(counts) => {
+                for (len, &count) in counts.iter().enumerate().rev() {
+                    if count > 0 {
+                        classes.push(Class {
+                            len: len as u32,
+                            count: count.into(),
+                        });
+                    }
+                }
+            }
+            Counted::List { shorter, full } => {
+                if full.count > 0 {
+                    classes.push(full);
+                }
+                for same in shorter.chunk_by(u32::eq).rev() {
+                    classes.push(Class {
+                        len: same[0],
+                        count: same.len() as u64,
+                    });
+                }
+            }
+        }
+        Ok(classes)
+    }
+
+    /// The length of every piece, the longest first.
+    pub(super) fn into_pieces(self) -> Result<Vec<u32>, NoRoom> {
+        match self {
+            Counted::Table(counts) => {
+                let total = counts.iter().map(|&count| count as usize).sum();
+                let mut pieces = memory::with_capacity(total)?;
+                for (len, &count) in counts.iter().enumerate().rev() {
+                    pieces.extend(repeat_n(len as u32, count as usize));
+                }
+                Ok(pieces)
+            }
+            Counted::List { shorter, full } => {
+                // The list has room for a piece of each row, so only cutting can make it grow.
+                let mut pieces = shorter;
+                let full_pieces = full.count as usize;
+                if pieces.try_reserve_exact(full_pieces).is_err() {
+                    return Err(NoRoom::of::<u32>(pieces.len() + full_pieces));
+                }
+                pieces.extend(repeat_n(full.len, full_pieces));
+                pieces.reverse();
+                Ok(pieces)
+            }
+        }
+    }
+}
+
+/// Counts the pieces of rows with these lengths, and enters the rows in a new `summary`.
 pub(super) fn rows(
     lens: &[impl Length],
     settings: &Settings,
     summary: &mut Summary,
-) -> Result<Vec<Class>> {
+) -> Result<Counted> {
     // Rows have a check of their own, since a dropped one takes a number but makes no piece.
     let rows = lens.len() as u64;
     ensure!(
@@ -46,7 +143,8 @@ pub(super) fn histogram(
     settings: &Settings,
     summary: &mut Summary,
 ) -> Result<Vec<Class>> {
-    let mut counts = BTreeMap::new();
+    let mut classes = memory::with_capacity(histogram.len())?;
+    let mut full_pieces = 0;
     for &(len, rows) in histogram {
         // No class may be empty. A length that no row has is not even checked.
         if rows == 0 {
@@ -59,50 +157,61 @@ pub(super) fn histogram(
         summary.add_rows(&division, rows)?;
         report_pieces(&division, settings, |len, pieces| {
             // `add_rows` has checked that the number of all the pieces fits in 64 bits.
-            *counts.entry(len).or_insert(0) += u64::from(pieces) * rows;
+            let count = u64::from(pieces) * rows;
+            if len == settings.limits.capacity {
+                full_pieces += count;
+            } else {
+                // A row has only one such piece, so there is room for this.
+                classes.push(Class { len, count });
+            }
         });
     }
+    if full_pieces > 0 {
+        let len = settings.limits.capacity;
+        memory::push(
+            &mut classes,
+            Class {
+                len,
+                count: full_pieces,
+            },
+        )?;
+    }
 
-    let longest_first = counts.into_iter().rev();
-    Ok(longest_first
-        .map(|(len, count)| Class { len, count })
-        .collect())
+    classes.sort_unstable_by_key(|class| Reverse(class.len));
+    classes.dedup_by(|later, kept| {
+        let is_same = later.len == kept.len;
+        if is_same {
+            kept.count += later.count;
+        }
+        is_same
+    });
+    Ok(classes)
 }
 
 fn count_in_table(
     lens: &[impl Length],
     settings: &Settings,
     summary: &mut Summary,
-) -> Result<Vec<Class>> {
-    let mut counts = vec![0u32; settings.limits.capacity as usize + 1];
+) -> Result<Counted> {
+    let mut counts = memory::filled(0u32, settings.limits.capacity as usize + 1)?;
     scan(lens, settings, summary, |len, pieces| {
         // A count can wrap only if there are too many pieces, which the scan then refuses.
         let count = &mut counts[len as usize];
         *count = count.wrapping_add(pieces);
     })?;
-
-    let mut classes = Vec::new();
-    for (len, &count) in counts.iter().enumerate().rev() {
-        if count > 0 {
-            classes.push(Class {
-                len: len as u32,
-                count: count.into(),
-            });
-        }
-    }
-    Ok(classes)
+    Ok(Counted::Table(counts))
 }
 
 fn count_by_sorting(
     lens: &[impl Length],
     settings: &Settings,
     summary: &mut Summary,
-) -> Result<Vec<Class>> {
+) -> Result<Counted> {
     // A row can have any number of full pieces, but only one that is shorter. With the full ones
     // counted apart, the list is no longer than the input.
     let capacity = settings.limits.capacity;
     let mut full_pieces = 0u32;
-    let mut shorter = reserve(lens.len() as u64)?;
+    let mut shorter = memory::with_capacity(lens.len())?;
     scan(lens, settings, summary, |len, pieces| {
         if len == capacity {
             // As in the table, this wraps only for a number of pieces that the scan refuses.
@@ -114,20 +223,11 @@ fn count_by_sorting(
     })?;
     shorter.sort_unstable();
 
-    let mut classes = Vec::new();
-    if full_pieces > 0 {
-        classes.push(Class {
-            len: capacity,
-            count: full_pieces.into(),
-        });
-    }
-    for same in shorter.chunk_by(u32::eq).rev() {
-        classes.push(Class {
-            len: same[0],
-            count: same.len() as u64,
-        });
-    }
-    Ok(classes)
+    let full = Class {
+        len: capacity,
+        count: full_pieces.into(),
+    };
+    Ok(Counted::List { shorter, full })
 }
 
 /// Checks every row and enters it in `summary`. `add` hears of all the pieces, each time as a
@@ -152,10 +252,7 @@ fn scan(
             continue;
         }
 
-        // This row is oversize, or its length is out of range.
-        let row = row as u64;
-        let division = settings.divide(row, length::check(row, len)?)?;
-        summary.add_rows(&division, 1)?;
+        let division = enter_oversize(row as u64, len, settings, summary)?;
         report_pieces(&division, settings, &mut add);
     }
 
@@ -173,6 +270,21 @@ fn scan(
         "{pieces} pieces are over the limit of {MAX_PIECES}"
     );
     Ok(())
+}
+
+/// Enters a row that is oversize in `summary`, unless its length is out of range. It is kept out of
+/// line, which leaves the registers to the loop over whole rows.
+#[cold]
+#[inline(never)]
+fn enter_oversize(
+    row: u64,
+    len: impl Length,
+    settings: &Settings,
+    summary: &mut Summary,
+) -> Result<Division> {
+    let division = settings.divide(row, length::check(row, len)?)?;
+    summary.add_rows(&division, 1)?;
+    Ok(division)
 }
 
 /// Tells `add` of one row's pieces, each time as a length in units and a number of them.
@@ -199,7 +311,8 @@ mod tests {
             let settings = Settings::new(capacity, 1, usize::MAX, Oversize::Error).unwrap();
             let mut summary = Summary::new(capacity);
             let found = rows(&[2, 6, 3, 2, 6, 2, 2, 3, 6, 2], &settings, &mut summary);
-            assert_eq!(found.unwrap(), classes(&[(6, 3), (3, 2), (2, 5)]));
+            let found = found.unwrap().into_classes().unwrap();
+            assert_eq!(found, classes(&[(6, 3), (3, 2), (2, 5)]));
         }
     }
 }

@@ -12,6 +12,7 @@
 
 use super::arrays::accumulate;
 use crate::binpack::Class;
+use crate::memory::{self, NoRoom};
 
 /// Free: a bucket holds up to about this many lengths, where they are evenly spread.
 const LENS_PER_BUCKET: u32 = 4;
@@ -26,8 +27,8 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    pub(super) fn new(classes: &[Class]) -> Directory {
-        let lens: Vec<u32> = classes.iter().rev().map(|class| class.len).collect();
+    pub(super) fn new(classes: &[Class]) -> Result<Directory, NoRoom> {
+        let lens = memory::collect(classes.iter().rev().map(|class| class.len))?;
         let longest = lens.last().copied().unwrap_or(0);
 
         // A bucket's width is rounded down to a power of two, so that a shift finds the bucket. The
@@ -38,17 +39,17 @@ impl Directory {
         let buckets = (longest >> shift) as usize + 1;
 
         // Each bucket's size goes one entry on, so that the running sums are the starts.
-        let mut starts = vec![0; buckets + 1];
+        let mut starts = memory::filled(0, buckets + 1)?;
         for len in &lens {
             starts[(len >> shift) as usize + 1] += 1;
         }
         accumulate(&mut starts);
 
-        Directory {
+        Ok(Directory {
             lens,
             shift,
             starts,
-        }
+        })
     }
 
     /// How many of the lengths are shorter than `len`, which must be one of them.
@@ -68,7 +69,8 @@ mod tests {
 
     #[test]
     fn the_worked_example() {
-        let directory = Directory::new(&classes(&[(310, 1), (300, 1), (70, 1), (9, 1), (5, 1)]));
+        let classes = classes(&[(310, 1), (300, 1), (70, 1), (9, 1), (5, 1)]);
+        let directory = Directory::new(&classes).unwrap();
         assert_eq!(directory.shift, 7);
         assert_eq!(directory.starts, [0, 3, 3, 5]);
 

@@ -8,10 +8,13 @@
 //! counted, sorted and dealt, in linear passes. [`Packer::pack`] has four stages:
 //!
 //! 1. [`count`] makes the histogram. The pieces of one length are a *class*.
-//! 2. [`sort`] lists the rows class by class, the longest first.
-//! 3. [`best_fit`] or [`tight`] packs the histogram. It decides how many pieces of each class go
+//! 2. [`best_fit`] or [`tight`] packs the histogram. It decides how many pieces of each class go
 //!    into which packs, and those assignments are kept in a [`log`].
+//! 3. [`sort`] lists the rows class by class, the longest first.
 //! 4. [`deal`] reads the log, and hands the sorted rows out to the packs.
+//!
+//! Where many of the lengths differ, a histogram saves nothing, and [`scattered`] makes best fit's
+//! packs without one.
 //!
 //! [`Packer::pack_histogram`] has no rows to sort or deal, and turns the assignments into
 //! [`patterns`]. The [`streaming`] packer never sees all the lengths, and has a method of its own.
@@ -23,8 +26,8 @@
 //! | Stage | The 6s | The 3s | The 2s |
 //! |---|---|---|---|
 //! | count | three | two | five |
-//! | sort | rows 1, 4, 8 | rows 2, 7 | rows 0, 3, 5, 6, 9 |
 //! | pack | one each to packs 0, 1, 2 | one each to packs 0, 1 | two to pack 2, three to pack 3 |
+//! | sort | rows 1, 4, 8 | rows 2, 7 | rows 0, 3, 5, 6, 9 |
 //!
 //! Dealing then gives packs of the rows `[1, 2]`, `[4, 7]`, `[8, 0, 3]` and `[5, 6, 9]`. The
 //! stages' own modules follow the same example in more detail.
@@ -36,6 +39,7 @@ mod directory;
 mod log;
 mod packing;
 mod patterns;
+mod scattered;
 mod settings;
 mod sort;
 mod streaming;
@@ -45,6 +49,7 @@ use det_rng::Key;
 
 use crate::binpack::{Assignment, Class, Limits, best_fit, bound, tight};
 use crate::error::ensure;
+use crate::memory::{self, NoRoom};
 use crate::{Length, Result};
 use log::Log;
 use settings::Settings;
@@ -72,11 +77,15 @@ pub enum Strategy {
     /// Best-fit decreasing. Its packs are the same on every platform and in every later release.
     #[default]
     BestFit,
-    /// A linear programme over the lengths' histogram: never more packs than best fit, and usually
-    /// within one or two of the optimum.
+    /// A search for the fewest packs, chiefly by a linear programme over the lengths' histogram.
     ///
-    /// Its work is bounded by counts, so its packs are the same on every machine, but a later
-    /// release may find fewer. Where packs must not change, save them.
+    /// It never makes more packs than best fit, nor, for up to 131,072 pieces, than a
+    /// [`Splitter`](crate::Splitter) finds parts. It often reaches the optimum or misses it by a
+    /// few packs, but promises neither: [`Summary::lower_bound`] says how far off it can be.
+    ///
+    /// Under any settings it takes a few seconds and tens of megabytes at most, and about 100 bytes
+    /// for each different length. Its work is bounded by counts, so its packs are the same on every
+    /// machine, but a later release may find fewer. Where packs must not change, save them.
     Tight,
 }
 
@@ -149,6 +158,8 @@ impl Packer {
 
     /// Packs sequences of these lengths. A length of 0 is legal.
     ///
+    /// Best fit takes at most about 16 bytes for each sequence, even if all the lengths differ.
+    ///
     /// ```
     /// let lens = [2, 6, 3, 2, 6, 2, 2, 3, 6, 2];
     /// let packing = seq_pack::Packer::new(10).pack(&lens)?;
@@ -160,22 +171,18 @@ impl Packer {
     ///
     /// # Errors
     /// If a setting or length is out of range, a sequence is over the capacity under
-    /// [`Oversize::Error`], or there are more than 2^32 − 1 sequences and pieces.
+    /// [`Oversize::Error`], there are more than 2^32 − 1 sequences and pieces, or memory runs out.
     pub fn pack(&self, lens: &[impl Length]) -> Result<Packing> {
         let settings = self.settings()?;
         let mut summary = Summary::new(self.capacity);
 
-        let classes = count::rows(lens, &settings, &mut summary)?;
-        let sorted = sort::by_length(lens, &classes, &settings, &summary)?;
-
-        // Dealing needs the size of every pack before it can start, so the assignments are kept
-        // until the last one is known.
-        let mut log = Log::new(summary.pieces)?;
-        self.pack_classes(&classes, settings.limits, &mut summary, |assignment| {
-            log.push(assignment);
-        });
-
-        let mut packing = deal::into_packs(sorted, &log, summary)?;
+        let counted = count::rows(lens, &settings, &mut summary)?;
+        let mut packing =
+            if self.strategy == Strategy::BestFit && counted.is_scattered(summary.pieces) {
+                scattered::pack(lens, counted.into_pieces()?, &settings, summary)?
+            } else {
+                self.pack_by_classes(lens, counted.into_classes()?, &settings, summary)?
+            };
         if let Some(key) = self.shuffle {
             packing.shuffle(key)?;
         }
@@ -211,9 +218,9 @@ impl Packer {
         let classes = count::histogram(histogram, &settings, &mut summary)?;
         let mut assignments = Vec::new();
         self.pack_classes(&classes, settings.limits, &mut summary, |assignment| {
-            assignments.push(assignment);
-        });
-        Ok(Patterns::new(&assignments, &classes, self.align, summary))
+            memory::push(&mut assignments, assignment)
+        })?;
+        Ok(Patterns::new(&assignments, &classes, self.align, summary)?)
     }
 
     /// A packer for data that does not fit in memory, or does not end. [`StreamPacker`] has an
@@ -247,6 +254,28 @@ impl Packer {
         Settings::new(self.capacity, self.align, self.max_sequences, self.oversize)
     }
 
+    /// Packs the rows of `lens` by way of their `classes`, which `summary` has counted.
+    fn pack_by_classes(
+        &self,
+        lens: &[impl Length],
+        classes: Vec<Class>,
+        settings: &Settings,
+        mut summary: Summary,
+    ) -> Result<Packing> {
+        // Dealing needs the size of every pack before it can start, so the assignments are kept
+        // until the last one is known.
+        let mut log = Log::new(summary.pieces)?;
+        self.pack_classes(&classes, settings.limits, &mut summary, |assignment| {
+            log.push(assignment);
+            Ok(())
+        })?;
+
+        let sorted = sort::by_length(lens, &classes, settings, &summary)?;
+        // Dealing takes the most memory, and can have theirs.
+        drop(classes);
+        deal::into_packs(sorted, &log, summary)
+    }
+
     /// Runs the strategy, and enters the number of packs and its lower bound in `summary`. `assign`
     /// hears the decisions in class order.
     fn pack_classes(
@@ -254,19 +283,20 @@ impl Packer {
         classes: &[Class],
         limits: Limits,
         summary: &mut Summary,
-        assign: impl FnMut(Assignment),
-    ) {
+        assign: impl FnMut(Assignment) -> Result<(), NoRoom>,
+    ) -> Result<(), NoRoom> {
         let lower_bound = bound::lower(classes, limits);
         match self.strategy {
             Strategy::BestFit => {
-                summary.packs = best_fit::pack(classes, limits, assign);
+                summary.packs = best_fit::pack(classes, limits, assign)?;
                 summary.lower_bound = lower_bound;
             }
             Strategy::Tight => {
-                let outcome = tight::pack(classes, limits, lower_bound, assign);
+                let outcome = tight::pack(classes, limits, lower_bound, assign)?;
                 summary.packs = outcome.packs;
                 summary.lower_bound = outcome.lower_bound;
             }
         }
+        Ok(())
     }
 }

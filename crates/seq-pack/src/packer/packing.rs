@@ -10,7 +10,7 @@ use crate::Result;
 /// Which rows share each pack, as [`Packer::pack`](crate::Packer::pack) decided.
 ///
 /// It is two flat arrays: 4 bytes for each sequence and 4 for each pack. A piece of a row that was
-/// cut or truncated takes 16.
+/// cut or truncated takes 8 more.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Packing {
     /// The row of every piece, with the packs end to end.
@@ -20,19 +20,30 @@ pub struct Packing {
     /// The pieces that are only part of a row, by their rising index in `rows`. They are kept
     /// apart, so that a whole row pays nothing for them.
     cuts: Vec<Cut>,
+    /// The tokens of a piece that fills its pack, or 0 if there are no cuts.
+    full_len: u32,
     /// Which stored pack each of the caller's numbers means, if they are shuffled. A shuffle moves
     /// no data.
     order: Option<Permutation>,
     summary: Summary,
 }
 
-/// A piece that is only the tokens `start..end` of its row.
+/// A piece that is only part of its row. Rows are cut at multiples of a full piece's length, so it
+/// starts at the last such multiple before its end.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Cut {
     /// The piece's index in the list of rows that goes with this cut.
     pub(super) index: u32,
-    pub(super) start: u32,
     pub(super) end: u32,
+}
+
+impl Cut {
+    /// Which of its row's tokens the piece has.
+    #[inline]
+    fn range(self, full_len: u32) -> Range<usize> {
+        let start = (self.end - 1) / full_len * full_len;
+        start as usize..self.end as usize
+    }
 }
 
 impl Packing {
@@ -42,10 +53,13 @@ impl Packing {
         cuts: Vec<Cut>,
         summary: Summary,
     ) -> Packing {
+        // Every row that is cut starts with a full piece, and no piece ends sooner.
+        let full_len = cuts.iter().map(|cut| cut.end).min().unwrap_or(0);
         Packing {
             rows,
             offsets,
             cuts,
+            full_len,
             order: None,
             summary,
         }
@@ -104,6 +118,7 @@ impl Packing {
             rows: &self.rows[start as usize..end as usize],
             offset: start,
             cuts: &self.cuts[first_cut..end_of_cuts],
+            full_len: self.full_len,
         }
     }
 }
@@ -115,6 +130,7 @@ pub struct Pack<'a> {
     /// Where `rows` starts among those of the whole packing, from which a cut's index counts.
     offset: u32,
     cuts: &'a [Cut],
+    full_len: u32,
 }
 
 impl<'a> Pack<'a> {
@@ -142,10 +158,15 @@ impl<'a> Pack<'a> {
     pub fn pieces(&self) -> impl ExactSizeIterator<Item = Piece> + use<'a> {
         // The cuts are in the order of the rows, so only the next one can be a row's.
         let mut cuts = self.cuts.iter().peekable();
-        let offset = self.offset;
+        let Pack {
+            offset, full_len, ..
+        } = *self;
         self.rows.iter().enumerate().map(move |(index, &row)| {
             let cut = cuts.next_if(|cut| cut.index == offset + index as u32);
-            Piece::new(row, cut)
+            Piece {
+                row: row.into(),
+                range: cut.map(|cut| cut.range(full_len)),
+            }
         })
     }
 }
@@ -158,14 +179,4 @@ pub struct Piece {
     pub row: u64,
     /// Which of its tokens, if the row was cut or truncated; `None` for all of them.
     pub range: Option<Range<usize>>,
-}
-
-impl Piece {
-    #[inline]
-    fn new(row: u32, cut: Option<&Cut>) -> Piece {
-        Piece {
-            row: row.into(),
-            range: cut.map(|cut| cut.start as usize..cut.end as usize),
-        }
-    }
 }

@@ -10,10 +10,9 @@
 //! are 0, 2, 3 and 4. So there are two packs of `[6, 3]`, one of `[6, 2, 2]` and one of
 //! `[2, 2, 2]`.
 
-use std::collections::BTreeMap;
-
 use super::summary::Summary;
 use crate::binpack::{Assignment, Class};
+use crate::memory::{self, NoRoom};
 
 /// The packs of a histogram: each different mix of lengths once, with how many packs hold it.
 ///
@@ -52,19 +51,21 @@ impl Patterns {
         classes: &[Class],
         align: usize,
         summary: Summary,
-    ) -> Patterns {
-        // Stretches that lie apart can hold the same mix. The map merges those, and sorts them all.
-        let mut counts = BTreeMap::new();
-        for Pattern { lens, count } in stretches(assignments, classes, align) {
-            *counts.entry(lens).or_insert(0) += count;
-        }
+    ) -> Result<Patterns, NoRoom> {
+        let mut patterns = stretches(assignments, classes, align)?;
 
         // Lists of lengths compare by their first entry first, which is their longest.
-        let longest_first = counts.into_iter().rev();
-        let patterns = longest_first
-            .map(|(lens, count)| Pattern { lens, count })
-            .collect();
-        Patterns { patterns, summary }
+        patterns.sort_unstable_by(|a, b| b.lens.cmp(&a.lens));
+
+        // Stretches that lie apart can hold the same mix.
+        patterns.dedup_by(|later, kept| {
+            let is_same = later.lens == kept.lens;
+            if is_same {
+                kept.count += later.count;
+            }
+            is_same
+        });
+        Ok(Patterns { patterns, summary })
     }
 
     /// The number of patterns.
@@ -95,18 +96,23 @@ impl Patterns {
 
 impl Pattern {
     /// Adds `copies` pieces of a length that is no longer than any so far.
-    fn add(&mut self, len: usize, copies: u64) {
+    fn add(&mut self, len: usize, copies: u64) -> Result<(), NoRoom> {
         match self.lens.last_mut() {
             // `Strategy::Tight` can top a pack up with a length that it holds already.
             Some((last_len, held)) if *last_len == len => *held += copies,
-            _ => self.lens.push((len, copies)),
+            _ => memory::push(&mut self.lens, (len, copies))?,
         }
+        Ok(())
     }
 }
 
 /// The pattern of each stretch of packs between two neighbouring marks.
-fn stretches(assignments: &[Assignment], classes: &[Class], align: usize) -> Vec<Pattern> {
-    let mut marks = Vec::with_capacity(2 * assignments.len());
+fn stretches(
+    assignments: &[Assignment],
+    classes: &[Class],
+    align: usize,
+) -> Result<Vec<Pattern>, NoRoom> {
+    let mut marks = memory::with_capacity(2 * assignments.len())?;
     for assignment in assignments {
         marks.push(assignment.packs.start);
         marks.push(assignment.packs.end);
@@ -115,7 +121,7 @@ fn stretches(assignments: &[Assignment], classes: &[Class], align: usize) -> Vec
     marks.dedup();
 
     // Stretch `i` runs from mark `i` to the next. Every pack has a piece, so none stays empty.
-    let mut stretches = Vec::with_capacity(marks.len());
+    let mut stretches = memory::with_capacity(marks.len())?;
     for neighbours in marks.windows(2) {
         stretches.push(Pattern {
             lens: Vec::new(),
@@ -130,8 +136,8 @@ fn stretches(assignments: &[Assignment], classes: &[Class], align: usize) -> Vec
         let first = marks.partition_point(|&mark| mark < assignment.packs.start);
         let end = marks.partition_point(|&mark| mark < assignment.packs.end);
         for stretch in &mut stretches[first..end] {
-            stretch.add(len, assignment.copies);
+            stretch.add(len, assignment.copies)?;
         }
     }
-    stretches
+    Ok(stretches)
 }

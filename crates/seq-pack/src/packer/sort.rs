@@ -20,7 +20,7 @@ use super::packing::Cut;
 use super::settings::Settings;
 use super::summary::Summary;
 use crate::binpack::{Class, is_dense};
-use crate::memory::reserve;
+use crate::memory::{self, NoRoom, reserve};
 use crate::{Length, Result};
 
 /// All the pieces, class by class.
@@ -40,11 +40,11 @@ pub(super) fn by_length(
 ) -> Result<Sorted> {
     // Each way of finding a counter gets a copy of the loop, so that no row pays for the choice.
     if is_dense(settings.limits.capacity, lens.len() as u64) {
-        let counters = Counters::new(classes, |len| len as usize);
+        let counters = Counters::new(classes, |len| len as usize)?;
         sort_with(counters, lens, settings, summary)
     } else {
-        let directory = Directory::new(classes);
-        let counters = Counters::new(classes, |len| directory.index_of(len));
+        let directory = Directory::new(classes)?;
+        let counters = Counters::new(classes, |len| directory.index_of(len))?;
         sort_with(counters, lens, settings, summary)
     }
 }
@@ -78,7 +78,6 @@ fn sort_with(
             rows[index as usize] = row;
             cuts.push(Cut {
                 index,
-                start: range.start as u32,
                 end: range.end as u32,
             });
         }
@@ -98,13 +97,13 @@ struct Counters<F> {
 
 impl<F: Fn(u32) -> usize> Counters<F> {
     #[inline]
-    fn new(classes: &[Class], entry_of: F) -> Counters<F> {
+    fn new(classes: &[Class], entry_of: F) -> Result<Counters<F>, NoRoom> {
         let entries = match classes.first() {
             Some(longest) => entry_of(longest.len) + 1,
             None => 0,
         };
 
-        let mut next = vec![0; entries];
+        let mut next = memory::filled(0, entries)?;
         let mut start = 0;
         for class in classes {
             next[entry_of(class.len)] = start;
@@ -112,7 +111,7 @@ impl<F: Fn(u32) -> usize> Counters<F> {
             // Counting has checked that all the pieces together fit in 32 bits.
             start += class.count as u32;
         }
-        Counters { next, entry_of }
+        Ok(Counters { next, entry_of })
     }
 
     /// The index for the next piece of `len` units.
@@ -137,7 +136,8 @@ mod tests {
         for capacity in [10, 1 << 30] {
             let settings = Settings::new(capacity, 1, usize::MAX, Oversize::Error).unwrap();
             let mut summary = Summary::new(capacity);
-            let classes = count::rows(&lens, &settings, &mut summary).unwrap();
+            let counted = count::rows(&lens, &settings, &mut summary).unwrap();
+            let classes = counted.into_classes().unwrap();
 
             let sorted = by_length(&lens, &classes, &settings, &summary).unwrap();
             assert_eq!(sorted.rows, [1, 4, 8, 2, 7, 0, 3, 5, 6, 9]);

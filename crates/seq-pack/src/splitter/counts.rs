@@ -6,6 +6,7 @@
 use super::fault::Fault;
 use super::groups::{CountRange, Groups};
 use crate::MAX_TOKENS;
+use crate::memory::NoRoom;
 
 /// Leads the four numbers, so that a buffer that was never filled is not read as counts.
 const TAG: u64 = u64::from_le_bytes(*b"counts1\0");
@@ -17,6 +18,7 @@ const NEGATIVE_ROW: u64 = 2;
 const LONG_ROW: u64 = 3;
 const LONG_GROUP: u64 = 4;
 const PARTIAL_GROUP: u64 = 5;
+const NO_ROOM: u64 = 6;
 
 /// One shard's [fewest and most micro-batches](crate::Splitter::counts), or why it has none.
 ///
@@ -37,6 +39,7 @@ impl Counts {
             Err(Fault::LongRow { row, len }) => [TAG, LONG_ROW, row, len],
             Err(Fault::LongGroup { row, needs }) => [TAG, LONG_GROUP, row, needs],
             Err(Fault::PartialGroup { rows }) => [TAG, PARTIAL_GROUP, rows, 0],
+            Err(Fault::NoRoom(NoRoom { count, bytes })) => [TAG, NO_ROOM, count, bytes],
             // Only decoding makes this fault, so a shard's own batch never has it.
             Err(Fault::Garbled(numbers)) => numbers,
         };
@@ -63,6 +66,7 @@ impl Counts {
             [TAG, LONG_ROW, row, len] => Err(Fault::LongRow { row, len }),
             [TAG, LONG_GROUP, row, needs] => Err(Fault::LongGroup { row, needs }),
             [TAG, PARTIAL_GROUP, rows, _] => Err(Fault::PartialGroup { rows }),
+            [TAG, NO_ROOM, count, bytes] => Err(Fault::NoRoom(NoRoom { count, bytes })),
             _ => Err(Fault::Garbled(numbers)),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::settings::Settings;
 use crate::length::{out_of_range, too_long};
+use crate::memory::NoRoom;
 use crate::{Error, ErrorKind};
 
 /// Why a batch cannot be planned, in few enough numbers to travel in [`Counts`](crate::Counts).
@@ -19,8 +20,16 @@ pub(super) enum Fault {
     LongGroup { row: u64, needs: u64 },
     /// The batch's rows do not divide into groups.
     PartialGroup { rows: u64 },
+    /// Memory ran out.
+    NoRoom(NoRoom),
     /// These numbers were gathered, but are neither counts nor one of the other faults.
     Garbled([u64; 4]),
+}
+
+impl From<NoRoom> for Fault {
+    fn from(no_room: NoRoom) -> Fault {
+        Fault::NoRoom(no_room)
+    }
 }
 
 impl Fault {
@@ -50,6 +59,7 @@ impl Fault {
                 let message = format!("{rows} rows do not divide into groups of {group_size}");
                 Error::new(ErrorKind::InvalidInput, message)
             }
+            Fault::NoRoom(no_room) => no_room.into(),
             Fault::Garbled(numbers) => {
                 let message = format!("{numbers:?} did not come from `Splitter::counts`");
                 Error::new(ErrorKind::InvalidInput, message)

@@ -5,9 +5,11 @@
 //! back to a plan of rows. Unless the caller sets a group size, each row is a group of its own.
 
 use super::fault::Fault;
+use super::padded;
 use super::settings::Settings;
-use super::{packed, padded};
+use crate::binpack::fewest;
 use crate::length::{self, Length};
+use crate::memory::{self, NoRoom};
 use crate::plan::{Counting, Plan};
 
 /// A batch that can be planned.
@@ -39,9 +41,9 @@ impl Groups {
             Counting::Packed => {
                 // The settings may ask for so many parts that to find fewer would be wasted work.
                 let made_anyway = settings.count_from(0);
-                packed::fewest(&costs, limits, made_anyway)
+                fewest::parts(&costs, limits, made_anyway)?
             }
-            Counting::Padded => padded::fewest(&costs, limits),
+            Counting::Padded => padded::fewest(&costs, limits)?,
         };
         Ok(Groups {
             lens,
@@ -59,21 +61,20 @@ impl Groups {
 
     /// A plan of `count` parts, which is at least the fewest. Any parts beyond the most are
     /// fillers.
-    pub(super) fn into_plan(self, count: usize, settings: &Settings) -> Plan {
+    pub(super) fn into_plan(self, count: usize, settings: &Settings) -> Result<Plan, NoRoom> {
         let limits = settings.part_limits();
 
         // A part needs a group to itself. The plan adds fillers for the rest of the count.
         let filled = count.min(self.costs.len());
-        let parts = match settings.counting {
-            Counting::Packed => packed::even(&self.costs, limits, filled, self.fewest_parts),
-            Counting::Padded => padded::even(&self.costs, limits, filled),
+        let mut parts = match settings.counting {
+            Counting::Packed => fewest::even(&self.costs, limits, filled, self.fewest_parts)?,
+            Counting::Padded => padded::even(&self.costs, limits, filled)?,
         };
 
-        let parts_of_rows = parts
-            .into_iter()
-            .map(|groups| rows_of(&groups, settings.group_size))
-            .collect();
-        Plan::new(self.lens, parts_of_rows, count, settings.padding())
+        for part in &mut parts {
+            *part = rows_of(part, settings.group_size)?;
+        }
+        Plan::new(self.lens, parts, count, settings.padding())
     }
 }
 
@@ -82,7 +83,7 @@ fn check_rows(lens: &[impl Length], settings: &Settings) -> Result<Vec<usize>, F
     // The usable budget, rounded down to the alignment: a row within this still fits once aligned.
     let longest = settings.part_limits().capacity * settings.align as u64;
 
-    let mut checked = Vec::with_capacity(lens.len());
+    let mut checked = memory::with_capacity(lens.len())?;
     for (row, &given) in lens.iter().enumerate() {
         let row = row as u64;
         let len = given.wrapped();
@@ -109,7 +110,7 @@ fn group_costs(lens: &[usize], settings: &Settings) -> Result<Vec<u64>, Fault> {
     }
 
     let capacity = settings.part_limits().capacity;
-    let mut costs = Vec::with_capacity(lens.len() / group_size);
+    let mut costs = memory::with_capacity(lens.len() / group_size)?;
     for (group, group_lens) in lens.chunks(group_size).enumerate() {
         let cost = cost_of(group_lens, settings);
 
@@ -137,10 +138,10 @@ fn cost_of(lens: &[usize], settings: &Settings) -> u64 {
 }
 
 /// All the rows of `groups`.
-fn rows_of(groups: &[usize], group_size: usize) -> Vec<usize> {
-    let mut rows = Vec::with_capacity(groups.len() * group_size);
+fn rows_of(groups: &[usize], group_size: usize) -> Result<Vec<usize>, NoRoom> {
+    let mut rows = memory::with_capacity(groups.len() * group_size)?;
     for group in groups {
         rows.extend(group * group_size..(group + 1) * group_size);
     }
-    rows
+    Ok(rows)
 }

@@ -3,7 +3,8 @@
 //! A plan is made in three stages:
 //!
 //! 1. The rows are checked and put into [`groups`] that stay together, and the fewest parts for
-//!    those are looked for. How depends on what the budget counts: [`packed`] or [`padded`] tokens.
+//!    those are looked for. How depends on what the budget counts:
+//!    [packed](crate::binpack::fewest) or [`padded`] tokens.
 //! 2. That number is raised to what the [`settings`] ask for. Where several shards have to agree,
 //!    it is first raised to what the neediest of them reports in its [`counts`].
 //! 3. The groups are shared among that many parts, with loads as even as can be found.
@@ -14,9 +15,7 @@
 mod counts;
 mod fault;
 mod groups;
-mod packed;
 mod padded;
-mod search;
 mod settings;
 
 use crate::error::ensure;
@@ -120,8 +119,8 @@ impl Splitter {
     /// Plans one batch. With no rows and no minimum count, the plan is empty.
     ///
     /// # Errors
-    /// If a setting or length is out of range, a row or group is over the budget, or there are too
-    /// few rows for the count and no fillers.
+    /// If a setting or length is out of range, a row or group is over the budget, there are too
+    /// few rows for the count and no fillers, or memory runs out.
     pub fn plan(&self, lens: &[impl Length]) -> Result<Plan> {
         let settings = &self.settings;
         settings.check()?;
@@ -130,7 +129,7 @@ impl Splitter {
         let needs = groups.count_range();
         let count = settings.count_from(needs.fewest);
         settings.check_filled(needs.most, count)?;
-        Ok(groups.into_plan(count, settings))
+        Ok(groups.into_plan(count, settings)?)
     }
 
     /// Plans every shard to one common count of micro-batches, so that no rank waits for ever in a
@@ -163,7 +162,7 @@ impl Splitter {
         for outcome in outcomes {
             // `common_count` has returned the first fault, so none is left to find here.
             let groups = outcome.map_err(|fault| fault.into_error(settings))?;
-            plans.push(groups.into_plan(count, settings));
+            plans.push(groups.into_plan(count, settings)?);
         }
         Ok(plans)
     }
@@ -201,7 +200,7 @@ impl Splitter {
     ///
     /// # Errors
     /// The same on every rank, as [`Splitter::plan_shards`]; or if `gathered` lacks this shard's
-    /// own counts.
+    /// own counts, or memory runs out on this rank.
     pub fn plan_gathered(&self, lens: &[impl Length], gathered: &[Counts]) -> Result<Plan> {
         let settings = &self.settings;
         settings.check()?;
@@ -210,8 +209,13 @@ impl Splitter {
         // the same error as the others.
         let count = self.common_count(gathered)?;
 
-        // The count suits these lengths only if they had their say in it.
+        // Unlike the other faults, this one need not have been there when the counts were made.
         let outcome = Groups::new(lens, settings);
+        if let Err(Fault::NoRoom(no_room)) = outcome {
+            return Err(no_room.into());
+        }
+
+        // The count suits these lengths only if they had their say in it.
         ensure!(
             gathered.contains(&Counts::encode(&outcome)),
             Mismatch,
@@ -220,7 +224,7 @@ impl Splitter {
 
         // These counts are among the gathered ones, and those held no fault, so this cannot fail.
         let groups = outcome.map_err(|fault| fault.into_error(settings))?;
-        Ok(groups.into_plan(count, settings))
+        Ok(groups.into_plan(count, settings)?)
     }
 
     /// The number of micro-batches that every shard makes, or the error that every shard returns.

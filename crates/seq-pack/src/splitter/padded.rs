@@ -16,25 +16,27 @@
 
 use std::collections::BinaryHeap;
 
-use super::settings::PartLimits;
+use crate::binpack::PartLimits;
 use crate::binpack::even::descending;
+use crate::memory::{self, NoRoom};
 
 /// The fewest parts. No item may be over the capacity by itself.
-pub(super) fn fewest(costs: &[u64], limits: PartLimits) -> Vec<Vec<usize>> {
-    let order = descending(costs);
-    Runs::new(costs, &order, limits)
-        .map(<[usize]>::to_vec)
-        .collect()
+pub(super) fn fewest(costs: &[u64], limits: PartLimits) -> Result<Vec<Vec<usize>>, NoRoom> {
+    let order = descending(costs)?;
+    to_lists(Runs::new(costs, &order, limits))
 }
 
 /// `count` parts, none of them empty, whose heaviest is as light as can be. `count` lies between
 /// the fewest parts and the number of items.
-pub(super) fn even(costs: &[u64], limits: PartLimits, count: usize) -> Vec<Vec<usize>> {
-    let order = descending(costs);
+pub(super) fn even(
+    costs: &[u64],
+    limits: PartLimits,
+    count: usize,
+) -> Result<Vec<Vec<usize>>, NoRoom> {
+    let order = descending(costs)?;
     let tightest = tighten(costs, &order, limits, count);
-    let mut parts: BinaryHeap<Part> = Runs::new(costs, &order, tightest)
-        .map(|run| Part::new(run, costs))
-        .collect();
+    let mut parts = BinaryHeap::from(memory::with_capacity(count)?);
+    parts.extend(Runs::new(costs, &order, tightest).map(|run| Part::new(run, costs)));
 
     // That may leave too few parts. Halve the heaviest that can be halved, which raises no load.
     while parts.len() < count
@@ -48,7 +50,16 @@ pub(super) fn even(costs: &[u64], limits: PartLimits, count: usize) -> Vec<Vec<u
     }
 
     // These come in the heap's own order, which does not matter: a plan sorts its parts.
-    parts.into_iter().map(|part| part.items.to_vec()).collect()
+    to_lists(parts.into_iter().map(|part| part.items))
+}
+
+fn to_lists<'a>(runs: impl Iterator<Item = &'a [usize]>) -> Result<Vec<Vec<usize>>, NoRoom> {
+    let mut lists = Vec::new();
+    for run in runs {
+        let list = memory::collect(run.iter().copied())?;
+        memory::push(&mut lists, list)?;
+    }
+    Ok(lists)
 }
 
 /// `limits` with the least capacity under which the items make at most `count` runs.
@@ -133,14 +144,14 @@ mod tests {
     };
 
     fn even_in_order(count: usize) -> Vec<Vec<usize>> {
-        let mut parts = even(&COSTS, LIMITS, count);
+        let mut parts = even(&COSTS, LIMITS, count).unwrap();
         parts.sort();
         parts
     }
 
     #[test]
     fn the_worked_example() {
-        assert_eq!(fewest(&COSTS, LIMITS), [[0, 1], [2, 3]]);
+        assert_eq!(fewest(&COSTS, LIMITS).unwrap(), [[0, 1], [2, 3]]);
         assert_eq!(even_in_order(2), [vec![0], vec![1, 2, 3]]);
     }
 

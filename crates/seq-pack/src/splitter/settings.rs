@@ -1,6 +1,7 @@
 //! A splitter's settings, and the limits that follow from them.
 
 use crate::Result;
+use crate::binpack::PartLimits;
 use crate::error::ensure;
 use crate::length::check_setting;
 use crate::plan::{Counting, Padding};
@@ -19,14 +20,6 @@ pub(super) struct Settings {
     pub(super) max_sequences: usize,
     pub(super) group_size: usize,
     pub(super) fillers: bool,
-}
-
-/// What one part can hold, in the terms of the algorithms. Their *items* are groups of rows.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct PartLimits {
-    /// The greatest load, in units of the alignment.
-    pub(super) capacity: u64,
-    pub(super) max_items: usize,
 }
 
 impl Settings {
@@ -82,6 +75,7 @@ impl Settings {
         self.budget / self.multiple * self.multiple
     }
 
+    /// What one part can hold. Its items are groups of rows, and its unit is the alignment.
     pub(super) fn part_limits(&self) -> PartLimits {
         // Both quotients round down, and `check` has made sure that neither is 0.
         PartLimits {

@@ -1,6 +1,10 @@
 //! How close `Strategy::Tight` comes to an optimum that is known.
 
-use seq_pack::{Key, Oversize, Packer, Result, Strategy};
+use std::collections::BTreeMap;
+
+use proptest::prelude::{any, prop, prop_assert, proptest};
+use seq_pack::{Key, Oversize, Packer, Result, Splitter, Strategy, Summary};
+use test_support::seeded;
 
 use crate::common::{Options, pieces};
 
@@ -34,6 +38,33 @@ fn tight_packs(lens: &[usize], capacity: usize, max_sequences: usize) -> Result<
     Ok(packing.len())
 }
 
+/// The figures of a histogram's tight packing, which is checked first.
+fn tight_summary(
+    histogram: &[(usize, u64)],
+    capacity: usize,
+    max_sequences: usize,
+) -> Result<Summary> {
+    let packer = Packer::new(capacity).max_sequences(max_sequences);
+    let patterns = packer.strategy(Strategy::Tight).pack_histogram(histogram)?;
+
+    let mut packed = BTreeMap::new();
+    let mut packs = 0;
+    for pattern in patterns.iter() {
+        let mut load = 0;
+        let mut size = 0;
+        for &(len, copies) in &pattern.lens {
+            load += len as u64 * copies;
+            size += copies;
+            *packed.entry(len).or_insert(0) += copies * pattern.count;
+        }
+        assert!(load <= capacity as u64 && size <= max_sequences as u64);
+        packs += pattern.count;
+    }
+    assert_eq!(packed, BTreeMap::from_iter(histogram.iter().copied()));
+    assert_eq!(packs, patterns.summary().packs);
+    Ok(*patterns.summary())
+}
+
 #[test]
 fn triplets_come_within_a_twentieth_of_a_percent() -> Result<()> {
     let lens = triplets(20_000, 1000)?;
@@ -61,4 +92,62 @@ fn billions_are_solved_without_being_expanded() -> Result<()> {
     assert_eq!(patterns.summary().packs, 6 << 40);
     assert_eq!(patterns.get(0).unwrap().lens, [(4, 1), (3, 2)]);
     Ok(())
+}
+
+#[test]
+fn room_and_the_limit_on_sequences_run_out_together() -> Result<()> {
+    // Like Wikipedia's: most are short, a quarter were truncated to 512, and the mean is about 256.
+    let mut histogram: Vec<(usize, u64)> = (5..512)
+        .map(|len| (len, 51_200 - 100 * len as u64))
+        .collect();
+    histogram.push((512, 4_100_000));
+
+    for max_sequences in [16, 64, 256] {
+        let capacity = 256 * max_sequences;
+        let packer = Packer::new(capacity).max_sequences(max_sequences);
+        let best_fit = packer.pack_histogram(&histogram)?.summary().packs;
+
+        let summary = tight_summary(&histogram, capacity, max_sequences)?;
+        assert!(
+            best_fit > summary.lower_bound * 5 / 4,
+            "the case should be hard for best fit"
+        );
+        assert!(summary.packs <= summary.lower_bound + 2, "{summary:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn packs_of_thousands_of_sequences_are_optimal() -> Result<()> {
+    // A 9,000 has room for 7,384 ones. The other 261,600 ones take 27 packs by their number.
+    let summary = tight_summary(&[(1, 1_000_000), (9000, 100)], 16_384, 10_000)?;
+    assert_eq!(summary.packs, 127);
+    Ok(())
+}
+
+#[test]
+fn a_divisor_of_many_lengths_that_the_capacity_lacks_breaks_no_pack() -> Result<()> {
+    // On a coarse grid these are rounded down, so its mixes can be too full for a real pack.
+    let histogram: Vec<(usize, u64)> = (500..2500).map(|step| (3 * step, 50)).collect();
+    let summary = tight_summary(&histogram, 15_002, usize::MAX)?;
+    assert!(summary.packs <= summary.lower_bound + 10, "{summary:?}");
+    Ok(())
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_splitter_never_finds_fewer(
+        raw in prop::collection::vec(any::<usize>(), 1..100),
+        capacity in 20..200usize,
+        max_sequences in 2..12usize,
+    ) {
+        // With lengths of this mean, both limits bind.
+        let longest = 2 * capacity / max_sequences;
+        let lens: Vec<usize> = raw.iter().map(|raw| raw % (longest + 1)).collect();
+
+        let plan = Splitter::new(capacity).max_sequences(max_sequences).plan(&lens)?;
+        prop_assert!(tight_packs(&lens, capacity, max_sequences)? <= plan.len());
+    }
 }

@@ -9,7 +9,7 @@
 //!
 //! Both stages keep the number of items in every part within the range of `sizes` that the caller
 //! gives. Both are frozen, down to the way that they break ties, since the splitter and the
-//! balancer promise the same plan in every release. The packer does not use this module.
+//! balancer promise the same plan in every release.
 //!
 //! # Example
 //!
@@ -23,6 +23,9 @@
 //! | trading 8 for 6 | 6, 5, 4 | 8, 7 | 15 and 15 |
 
 mod part;
+mod piles;
+#[cfg(test)]
+mod plain;
 mod trade;
 
 use std::cmp::Reverse;
@@ -30,26 +33,29 @@ use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::ops::RangeInclusive;
 
+use crate::memory::{self, NoRoom};
+
 pub(crate) use trade::improve;
 
 /// The indices of `costs`, the costliest first and equal ones in order.
-pub(crate) fn descending(costs: &[u64]) -> Vec<usize> {
+pub(crate) fn descending(costs: &[u64]) -> Result<Vec<usize>, NoRoom> {
     // With each cost beside its index, a comparison looks nothing up.
-    let mut order: Vec<(Reverse<u64>, usize)> = costs
-        .iter()
-        .enumerate()
-        .map(|(item, &cost)| (Reverse(cost), item))
-        .collect();
+    let indexed = costs.iter().enumerate();
+    let mut order = memory::collect(indexed.map(|(item, &cost)| (Reverse(cost), item)))?;
     order.sort_unstable();
-    order.into_iter().map(|(_, item)| item).collect()
+    memory::collect(order.into_iter().map(|(_, item)| item))
 }
 
 /// Shares the items among `count` parts with even loads.
 ///
 /// Every part gets a number of items in `sizes`, which must be possible. The sum of the costs must
 /// fit in 64 bits.
-pub(crate) fn share(costs: &[u64], count: usize, sizes: RangeInclusive<usize>) -> Vec<Vec<usize>> {
-    let parts = share_greedily(costs, count, &sizes);
+pub(crate) fn share(
+    costs: &[u64],
+    count: usize,
+    sizes: RangeInclusive<usize>,
+) -> Result<Vec<Vec<usize>>, NoRoom> {
+    let parts = share_greedily(costs, count, &sizes)?;
     improve(costs, parts, sizes)
 }
 
@@ -61,9 +67,13 @@ struct Candidate {
     part: usize,
 }
 
-fn share_greedily(costs: &[u64], count: usize, sizes: &RangeInclusive<usize>) -> Vec<Vec<usize>> {
-    let mut parts = vec![Vec::new(); count];
-    let mut lightest_first = BinaryHeap::with_capacity(count);
+fn share_greedily(
+    costs: &[u64],
+    count: usize,
+    sizes: &RangeInclusive<usize>,
+) -> Result<Vec<Vec<usize>>, NoRoom> {
+    let mut parts = memory::filled(Vec::new(), count)?;
+    let mut lightest_first = BinaryHeap::from(memory::with_capacity(count)?);
     for part in 0..count {
         lightest_first.push(Reverse(Candidate {
             load: 0,
@@ -76,7 +86,7 @@ fn share_greedily(costs: &[u64], count: usize, sizes: &RangeInclusive<usize>) ->
     // the parts that are still short may take any, however heavy they are.
     let mut spare_items = costs.len() - count * sizes.start();
 
-    for item in descending(costs) {
+    for item in descending(costs)? {
         // The sizes are possible, so some part takes the item before the heap runs empty.
         while let Some(mut top) = lightest_first.peek_mut() {
             let Reverse(lightest) = &mut *top;
@@ -90,13 +100,13 @@ fn share_greedily(costs: &[u64], count: usize, sizes: &RangeInclusive<usize>) ->
             }
 
             // The part sinks to where its new load belongs in the heap when `top` is dropped.
-            parts[lightest.part].push(item);
+            memory::push(&mut parts[lightest.part], item)?;
             lightest.load += costs[item];
             lightest.size += 1;
             break;
         }
     }
-    parts
+    Ok(parts)
 }
 
 #[cfg(test)]
@@ -106,19 +116,22 @@ mod tests {
     #[test]
     fn the_worked_example() {
         let costs = [8, 7, 6, 5, 4];
-        let shared = share_greedily(&costs, 2, &(1..=5));
+        let shared = share_greedily(&costs, 2, &(1..=5)).unwrap();
         assert_eq!(shared, [vec![0, 3, 4], vec![1, 2]]);
-        assert_eq!(share(&costs, 2, 1..=5), [vec![1, 0], vec![4, 3, 2]]);
+        assert_eq!(
+            share(&costs, 2, 1..=5).unwrap(),
+            [vec![1, 0], vec![4, 3, 2]]
+        );
     }
 
     #[test]
     fn a_heavy_part_still_gets_its_least_size() {
-        let shared = share_greedily(&[9, 1, 1, 1], 2, &(2..=3));
+        let shared = share_greedily(&[9, 1, 1, 1], 2, &(2..=3)).unwrap();
         assert_eq!(shared, [[0, 3], [1, 2]]);
     }
 
     #[test]
     fn equal_costs_keep_their_order() {
-        assert_eq!(descending(&[2, 5, 2, 5]), [1, 3, 0, 2]);
+        assert_eq!(descending(&[2, 5, 2, 5]).unwrap(), [1, 3, 0, 2]);
     }
 }

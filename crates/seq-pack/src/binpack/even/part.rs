@@ -1,6 +1,14 @@
 //! One part while loads are evened out, and what it can offer in a trade.
+//!
+//! Items of one cost have one effect on the loads, so a part offers costs and not items. Nothing
+//! here takes time by the number of a part's items, but only by that of its different costs, which
+//! is what the search for a trade counts as its work.
+//!
+//! Which items stand behind an offer is frozen. Of a pair it is the one whose cheaper item is the
+//! cheapest, and among items of one cost it is the one with the lowest index.
 
-use std::cell::OnceCell;
+use super::piles::{Pile, Piles};
+use crate::memory::{self, NoRoom};
 
 /// Frozen: the most items on one side of a trade.
 const MAX_OFFERED: usize = 2;
@@ -9,29 +17,19 @@ const MAX_OFFERED: usize = 2;
 /// from, and the number of its pairs grows as the square.
 const MAX_PAIRED_ITEMS: usize = 16;
 
-/// Items are ordered by cost, and then by index.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 pub(super) struct Item {
     cost: u64,
     /// Its index in the caller's list of costs.
     index: usize,
 }
 
-/// Up to [`MAX_OFFERED`] items that a part could give up. It holds only until that part changes.
+/// Up to [`MAX_OFFERED`] items that a part could give up.
 #[derive(Clone, Copy)]
 pub(super) struct Offer {
-    /// What the items cost together.
+    pub(super) items: usize,
+    /// What they cost together.
     pub(super) cost: u64,
-    /// Their indices in the part's own list, rising.
-    picks: [Option<usize>; MAX_OFFERED],
-}
-
-impl Offer {
-    /// What a part gives in return for a gift.
-    const NOTHING: Offer = Offer {
-        cost: 0,
-        picks: [None; MAX_OFFERED],
-    };
 }
 
 /// The items of an [`Offer`], on their way from one part to another.
@@ -39,28 +37,47 @@ pub(super) type Goods = [Option<Item>; MAX_OFFERED];
 
 pub(super) struct Part {
     load: u64,
-    /// In rising order.
-    items: Vec<Item>,
-    /// The offers of no item, of one and of two. Each list is made when it is first needed, and
+    /// The number of its items.
+    size: usize,
+    /// Each cost that its items have, rising.
+    costs: Vec<u64>,
+    /// The items of each of those costs.
+    piles: Vec<Pile>,
+    /// Each cost that two items have together, rising. It is listed when it is first needed, and
     /// kept until the part changes, since a trade changes only two of the parts.
-    offers: [OnceCell<Vec<Offer>>; MAX_OFFERED + 1],
+    pair_costs: Vec<u64>,
 }
 
 impl Part {
     /// A part that holds the items with these indices in `costs`.
-    pub(super) fn new(indices: Vec<usize>, costs: &[u64]) -> Part {
-        let mut items = Vec::with_capacity(indices.len());
+    pub(super) fn new(
+        mut indices: Vec<usize>,
+        costs: &[u64],
+        piles: &mut Piles,
+    ) -> Result<Part, NoRoom> {
+        // In this order each item goes to the end of the part's lists, and to the top of its pile.
+        indices.sort_unstable_by_key(|&index| (costs[index], std::cmp::Reverse(index)));
+        let different_costs = indices.chunk_by(|&a, &b| costs[a] == costs[b]).count();
+
+        let mut part = Part {
+            load: 0,
+            size: indices.len(),
+            costs: memory::with_capacity(different_costs)?,
+            piles: memory::with_capacity(different_costs)?,
+            pair_costs: Vec::new(),
+        };
         for index in indices {
             let cost = costs[index];
-            items.push(Item { cost, index });
+            part.load += cost;
+            match part.piles.last_mut() {
+                Some(pile) if part.costs.last() == Some(&cost) => piles.put(pile, index),
+                _ => {
+                    part.costs.push(cost);
+                    part.piles.push(Pile { top: index });
+                }
+            }
         }
-        items.sort_unstable();
-
-        Part {
-            load: items.iter().map(|item| item.cost).sum(),
-            items,
-            offers: Default::default(),
-        }
+        Ok(part)
     }
 
     #[inline]
@@ -71,81 +88,120 @@ impl Part {
     /// The number of its items.
     #[inline]
     pub(super) fn size(&self) -> usize {
-        self.items.len()
+        self.size
     }
 
-    /// The indices of its items, the cheapest first.
-    pub(super) fn into_indices(self) -> Vec<usize> {
-        self.items.into_iter().map(|item| item.index).collect()
+    /// The indices of its items, the cheapest first and equal ones in order.
+    pub(super) fn into_indices(self, piles: &mut Piles) -> Result<Vec<usize>, NoRoom> {
+        let mut indices = memory::with_capacity(self.size)?;
+        for whole_pile in self.piles {
+            let mut rest = Some(whole_pile);
+            while let Some(pile) = rest {
+                indices.push(pile.top);
+                rest = piles.take_top(pile);
+            }
+        }
+        Ok(indices)
     }
 
-    /// One offer of `count` items for each cost that they can have together, the cheapest first.
+    /// Each cost that `items` of its items can have together, rising. For two, that needs
+    /// [`Part::list_pairs`] first.
     #[inline]
-    pub(super) fn offers(&self, count: usize) -> &[Offer] {
-        self.offers[count].get_or_init(|| self.list_offers(count))
+    pub(super) fn offers(&self, items: usize) -> &[u64] {
+        match items {
+            0 => &[0],
+            1 => &self.costs,
+            _ => &self.pair_costs,
+        }
     }
 
-    /// Takes the items of `offer` out.
-    pub(super) fn remove(&mut self, offer: Offer) -> Goods {
-        self.load -= offer.cost;
-        self.offers = Default::default();
+    /// Brings the offers of two items up to date.
+    #[inline]
+    pub(super) fn list_pairs(&mut self, piles: &Piles) -> Result<(), NoRoom> {
+        if self.size > MAX_PAIRED_ITEMS || !self.pair_costs.is_empty() {
+            return Ok(());
+        }
 
-        // The later one goes first, so that the earlier one's index still holds.
-        let [earlier, later] = offer.picks;
-        let later = later.map(|pick| self.items.remove(pick));
-        let earlier = earlier.map(|pick| self.items.remove(pick));
-        [earlier, later]
+        let mut pair_costs = std::mem::take(&mut self.pair_costs);
+        memory::grow(&mut pair_costs, self.size * self.size.saturating_sub(1) / 2)?;
+        for (cheaper, &cost) in self.costs.iter().enumerate() {
+            let partners = self.partners_of(cheaper, piles);
+            pair_costs.extend(partners.iter().map(|partner| cost + partner));
+        }
+        pair_costs.sort_unstable();
+        pair_costs.dedup();
+        self.pair_costs = pair_costs;
+        Ok(())
+    }
+
+    /// Takes the items of one of its offers out.
+    pub(super) fn remove(&mut self, offer: Offer, piles: &mut Piles) -> Goods {
+        self.pair_costs.clear();
+        let costs = match offer.items {
+            0 => [None, None],
+            1 => [Some(offer.cost), None],
+            _ => self.pair_costing(offer.cost, piles),
+        };
+        costs.map(|cost| Some(self.remove_one(cost?, piles)))
     }
 
     /// Puts another part's items in.
-    pub(super) fn insert(&mut self, goods: Goods) {
-        self.offers = Default::default();
-        for item in goods.into_iter().flatten() {
-            self.load += item.cost;
-            let index = self.items.partition_point(|other| *other < item);
-            self.items.insert(index, item);
-        }
-    }
-
-    fn list_offers(&self, count: usize) -> Vec<Offer> {
-        let mut offers = match count {
-            0 => vec![Offer::NOTHING],
-            1 => self.singles(),
-            _ => self.pairs(),
-        };
-        // Offers of one cost have one effect on the loads. The sort is stable, so the one that
-        // stays is the one with the earliest items.
-        offers.sort_by_key(|offer| offer.cost);
-        offers.dedup_by_key(|offer| offer.cost);
-        offers
-    }
-
-    fn singles(&self) -> Vec<Offer> {
-        let mut offers = Vec::with_capacity(self.size());
-        for (pick, item) in self.items.iter().enumerate() {
-            offers.push(Offer {
-                cost: item.cost,
-                picks: [Some(pick), None],
-            });
-        }
-        offers
-    }
-
-    fn pairs(&self) -> Vec<Offer> {
-        let size = self.size();
-        if size > MAX_PAIRED_ITEMS {
-            return Vec::new();
-        }
-
-        let mut offers = Vec::with_capacity(size * size.saturating_sub(1) / 2);
-        for earlier in 0..size {
-            for later in earlier + 1..size {
-                offers.push(Offer {
-                    cost: self.items[earlier].cost + self.items[later].cost,
-                    picks: [Some(earlier), Some(later)],
-                });
+    pub(super) fn insert(&mut self, goods: Goods, piles: &mut Piles) -> Result<(), NoRoom> {
+        self.pair_costs.clear();
+        for Item { cost, index } in goods.into_iter().flatten() {
+            self.load += cost;
+            self.size += 1;
+            match self.costs.binary_search(&cost) {
+                Ok(found) => piles.put(&mut self.piles[found], index),
+                Err(place) => {
+                    memory::grow(&mut self.costs, 1)?;
+                    memory::grow(&mut self.piles, 1)?;
+                    self.costs.insert(place, cost);
+                    self.piles.insert(place, Pile { top: index });
+                }
             }
         }
-        offers
+        Ok(())
+    }
+
+    /// The costs that can be the dearer of a pair, where `self.costs[cheaper]` is the cheaper.
+    #[inline]
+    fn partners_of(&self, cheaper: usize, piles: &Piles) -> &[u64] {
+        if piles.has_several(self.piles[cheaper]) {
+            &self.costs[cheaper..]
+        } else {
+            &self.costs[cheaper + 1..]
+        }
+    }
+
+    /// The costs of the first pair that costs `total`.
+    fn pair_costing(&self, total: u64, piles: &Piles) -> [Option<u64>; MAX_OFFERED] {
+        for (cheaper, &cost) in self.costs.iter().enumerate() {
+            // The pair was offered, so it is found before a cost passes the total.
+            if self.partners_of(cheaper, piles).contains(&(total - cost)) {
+                return [Some(cost), Some(total - cost)];
+            }
+        }
+        [None, None]
+    }
+
+    /// Takes out the first item of `cost`, which must be among its costs.
+    fn remove_one(&mut self, cost: u64, piles: &mut Piles) -> Item {
+        self.load -= cost;
+        self.size -= 1;
+
+        let found = self.costs.partition_point(|&other| other < cost);
+        let pile = self.piles[found];
+        match piles.take_top(pile) {
+            Some(rest) => self.piles[found] = rest,
+            None => {
+                self.costs.remove(found);
+                self.piles.remove(found);
+            }
+        }
+        Item {
+            cost,
+            index: pile.top,
+        }
     }
 }

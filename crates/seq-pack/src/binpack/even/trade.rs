@@ -30,6 +30,8 @@
 use std::ops::RangeInclusive;
 
 use super::part::{Offer, Part};
+use super::piles::Piles;
+use crate::memory::{self, NoRoom};
 
 /// Frozen: the work that any input is allowed. To look at one offer is one unit of work.
 const BASE_WORK: u64 = 1 << 20;
@@ -43,6 +45,9 @@ const PARTS_PER_UNIT_OF_WORK: u64 = 4;
 /// Frozen: pairs are tried only while the widest gap is more than the heaviest load divided by
 /// this. They are slow to search, and not worth it for the last thousandth.
 const PAIRING_RATIO: u64 = 1024;
+
+/// Free: a list of offers that is this many times as long as the other is bisected, and not walked.
+const BISECTING_RATIO: usize = 32;
 
 /// How many items the heavier part gives and takes in a trade.
 #[derive(Clone, Copy)]
@@ -65,27 +70,45 @@ const PAIRED_TERMS: &[Terms] = &[
 /// in each within `sizes`. The lightest part comes back first.
 pub(crate) fn improve(
     costs: &[u64],
-    parts: Vec<Vec<usize>>,
+    mut parts: Vec<Vec<usize>>,
     sizes: RangeInclusive<usize>,
-) -> Vec<Vec<usize>> {
-    let mut parts: Vec<Part> = parts
-        .into_iter()
-        .map(|indices| Part::new(indices, costs))
-        .collect();
-
-    // The sort is stable, so equal loads keep the caller's order. That decides ties between trades,
-    // and is frozen.
-    parts.sort_by_key(Part::load);
-
+) -> Result<Vec<Vec<usize>>, NoRoom> {
     let mut market = Market {
-        parts,
+        parts: memory::with_capacity(parts.len())?,
         sizes,
+        piles: Piles::new(costs.len())?,
         work_left: BASE_WORK + WORK_PER_ITEM * costs.len() as u64,
     };
-    while let Some(trade) = market.next_trade() {
-        market.make(trade);
+    for part in lightest_first(&parts, costs)? {
+        let indices = std::mem::take(&mut parts[part]);
+        market
+            .parts
+            .push(Part::new(indices, costs, &mut market.piles)?);
     }
-    market.parts.into_iter().map(Part::into_indices).collect()
+
+    while let Some(trade) = market.next_trade()? {
+        market.make(trade)?;
+    }
+
+    for (indices, part) in parts.iter_mut().zip(market.parts) {
+        *indices = part.into_indices(&mut market.piles)?;
+    }
+    Ok(parts)
+}
+
+/// The indices of `parts` by their loads. Equal loads keep the caller's order, which decides ties
+/// between trades, and is frozen.
+fn lightest_first(
+    parts: &[Vec<usize>],
+    costs: &[u64],
+) -> Result<impl Iterator<Item = usize> + use<>, NoRoom> {
+    let mut order = memory::with_capacity(parts.len())?;
+    for (index, part) in parts.iter().enumerate() {
+        let load: u64 = part.iter().map(|&item| costs[item]).sum();
+        order.push((load, index));
+    }
+    order.sort_unstable();
+    Ok(order.into_iter().map(|(_, index)| index))
 }
 
 /// The parts that trade with each other.
@@ -94,6 +117,7 @@ struct Market {
     parts: Vec<Part>,
     /// How many items a part may hold.
     sizes: RangeInclusive<usize>,
+    piles: Piles,
     work_left: u64,
 }
 
@@ -119,26 +143,26 @@ struct Best {
 
 impl Market {
     /// The trade to make next, if one helps and there is work left to look for it.
-    fn next_trade(&mut self) -> Option<Trade> {
+    fn next_trade(&mut self) -> Result<Option<Trade>, NoRoom> {
         // The work is looked at only here, so a round that has begun is always finished.
         if self.work_left == 0 || self.parts.len() < 2 {
-            return None;
+            return Ok(None);
         }
-        if let Some(trade) = self.best_trade(SIMPLE_TERMS) {
-            return Some(trade);
+        if let Some(trade) = self.best_trade(SIMPLE_TERMS)? {
+            return Ok(Some(trade));
         }
 
         // Single items are stuck. Pairs offer finer differences in cost, if those are still worth
         // having.
         let heaviest = self.parts.len() - 1;
         if self.gap(heaviest, 0) <= self.parts[heaviest].load() / PAIRING_RATIO {
-            return None;
+            return Ok(None);
         }
         self.best_trade(PAIRED_TERMS)
     }
 
     /// The most helpful trade, on any of `terms`, that involves the heaviest or the lightest part.
-    fn best_trade(&mut self, terms: &[Terms]) -> Option<Trade> {
+    fn best_trade(&mut self, terms: &[Terms]) -> Result<Option<Trade>, NoRoom> {
         let lightest = 0;
         let heaviest = self.parts.len() - 1;
         let mut best = Best::default();
@@ -149,7 +173,7 @@ impl Market {
             if greatest_gain(self.gap(heaviest, light)) <= best.gain {
                 break;
             }
-            self.search_between(heaviest, light, terms, &mut best);
+            self.search_between(heaviest, light, terms, &mut best)?;
         }
 
         // The heaviest is left out here, since the loop above began with that pair.
@@ -157,20 +181,32 @@ impl Market {
             if greatest_gain(self.gap(heavy, lightest)) <= best.gain {
                 break;
             }
-            self.search_between(heavy, lightest, terms, &mut best);
+            self.search_between(heavy, lightest, terms, &mut best)?;
         }
-        best.trade
+        Ok(best.trade)
     }
 
     /// Updates `best` with the trades between two parts.
     #[inline]
-    fn search_between(&mut self, heavy: usize, light: usize, terms: &[Terms], best: &mut Best) {
+    fn search_between(
+        &mut self,
+        heavy: usize,
+        light: usize,
+        terms: &[Terms],
+        best: &mut Best,
+    ) -> Result<(), NoRoom> {
         let gap = self.gap(heavy, light);
         for &Terms { gives, takes } in terms {
             if !self.may_trade(heavy, gives, takes) || !self.may_trade(light, takes, gives) {
                 continue;
             }
 
+            if gives == 2 {
+                self.parts[heavy].list_pairs(&self.piles)?;
+            }
+            if takes == 2 {
+                self.parts[light].list_pairs(&self.piles)?;
+            }
             let to_give = self.parts[heavy].offers(gives);
             let to_take = self.parts[light].offers(takes);
             let work = (to_give.len() + to_take.len()) as u64;
@@ -186,11 +222,18 @@ impl Market {
                 best.trade = Some(Trade {
                     heavy,
                     light,
-                    give: to_give[closest.give],
-                    take: to_take[closest.take],
+                    give: Offer {
+                        items: gives,
+                        cost: to_give[closest.give],
+                    },
+                    take: Offer {
+                        items: takes,
+                        cost: to_take[closest.take],
+                    },
                 });
             }
         }
+        Ok(())
     }
 
     /// Whether `part` has an allowed size once it has lost `loses` items and gained `gains`.
@@ -204,14 +247,14 @@ impl Market {
         self.parts[heavy].load() - self.parts[light].load()
     }
 
-    fn make(&mut self, trade: Trade) {
+    fn make(&mut self, trade: Trade) -> Result<(), NoRoom> {
         let Trade { heavy, light, .. } = trade;
 
-        // An offer names its items by their indices in the part, so both come out before any go in.
-        let given = self.parts[heavy].remove(trade.give);
-        let taken = self.parts[light].remove(trade.take);
-        self.parts[heavy].insert(taken);
-        self.parts[light].insert(given);
+        // Both come out before any go in, or an item that has just come could go straight back.
+        let given = self.parts[heavy].remove(trade.give, &mut self.piles);
+        let taken = self.parts[light].remove(trade.take, &mut self.piles);
+        self.parts[heavy].insert(taken, &mut self.piles)?;
+        self.parts[light].insert(given, &mut self.piles)?;
 
         // Both new loads lie between the old ones, so only this stretch can be out of order.
         restore_order(&mut self.parts[light..=heavy]);
@@ -219,6 +262,7 @@ impl Market {
         // Every trade uses up at least one unit of work, so the rounds have to end.
         let work = (heavy - light) as u64 / PARTS_PER_UNIT_OF_WORK + 1;
         self.work_left = self.work_left.saturating_sub(work);
+        Ok(())
     }
 }
 
@@ -233,7 +277,7 @@ fn greatest_gain(gap: u64) -> u128 {
 }
 
 /// Two offers, by their indices, and how much it helps to exchange them.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq, Eq)]
 struct Pairing {
     give: usize,
     take: usize,
@@ -243,17 +287,41 @@ struct Pairing {
 }
 
 /// The offers, one from each rising list, whose difference in cost is closest to half of `gap`.
+fn closest_to_half(to_give: &[u64], to_take: &[u64], gap: u64) -> Pairing {
+    // One round can set a part of many costs against each of many small parts. To walk along its
+    // list every time would take quadratic time.
+    let shorter = to_give.len().min(to_take.len());
+    let longer = to_give.len().max(to_take.len());
+    if longer / BISECTING_RATIO > shorter {
+        walk::<true>(to_give, to_take, gap)
+    } else {
+        walk::<false>(to_give, to_take, gap)
+    }
+}
+
+/// Finds [`closest_to_half`], which takes only one walk along both lists.
 ///
-/// One walk along both lists is enough. If a shift is too large, every costlier offer to give would
-/// be further off, so the offer to take is done with. If not, the same holds the other way round.
-fn closest_to_half(to_give: &[Offer], to_take: &[Offer], gap: u64) -> Pairing {
+/// If a shift is too large, every costlier offer to give would be further off, so the offer to take
+/// is done with. If not, the same holds the other way round. For as long as one list moves on, each
+/// step is closer than the last, so a walk that `LEAPS` to the end of that run finds the same.
+fn walk<const LEAPS: bool>(to_give: &[u64], to_take: &[u64], gap: u64) -> Pairing {
     let mut closest = Pairing::default();
     let mut give = 0;
     let mut take = 0;
     while give < to_give.len() && take < to_take.len() {
+        if LEAPS {
+            if is_too_large(to_give[give], to_take[take], gap) {
+                let later = &to_take[take + 1..];
+                take += later.partition_point(|&taken| is_too_large(to_give[give], taken, gap));
+            } else {
+                let later = &to_give[give + 1..];
+                give += later.partition_point(|&given| !is_too_large(given, to_take[take], gap));
+            }
+        }
+
         // A trade that would load the heavier part further counts as shifting nothing. So does one
         // that overshoots the whole gap.
-        let difference = to_give[give].cost.saturating_sub(to_take[take].cost);
+        let difference = to_give[give].saturating_sub(to_take[take]);
 
         // Across a gap of 10, a difference of 7 leaves the loads 4 apart, just as one of 3 does.
         let shift = difference.min(gap.saturating_sub(difference));
@@ -262,11 +330,17 @@ fn closest_to_half(to_give: &[Offer], to_take: &[Offer], gap: u64) -> Pairing {
         }
 
         // Which list moves on is hard to predict, so it is added in and not branched on.
-        let too_large = difference > gap / 2;
+        let too_large = is_too_large(to_give[give], to_take[take], gap);
         take += usize::from(too_large);
         give += usize::from(!too_large);
     }
     closest
+}
+
+/// Whether to exchange offers of these costs shifts more than half of `gap`.
+#[inline]
+fn is_too_large(given: u64, taken: u64, gap: u64) -> bool {
+    given.saturating_sub(taken) > gap / 2
 }
 
 /// Sorts two or more parts by load, where all but the first and the last are in order already.
@@ -296,15 +370,28 @@ mod tests {
         assert_eq!([4, 1, 2].map(|shift| gain(shift, 4)), [0, 3, 4]);
 
         let costs = [4, 5, 8, 6, 7];
-        let parts = improve(&costs, vec![vec![0, 1, 2], vec![3, 4]], 1..=5);
+        let parts = improve(&costs, vec![vec![0, 1, 2], vec![3, 4]], 1..=5).unwrap();
         assert_eq!(parts, [vec![4, 2], vec![0, 1, 3]]);
+    }
+
+    #[test]
+    fn leaping_finds_what_walking_does() {
+        let long: Vec<u64> = (0..200).map(|step| step * 3 + step % 2).collect();
+        for short in [&[0][..], &[301], &[5, 6, 250, 599, 900]] {
+            for gap in 0..700 {
+                let given = walk::<false>(&long, short, gap);
+                assert_eq!(walk::<true>(&long, short, gap), given);
+                let taken = walk::<false>(short, &long, gap);
+                assert_eq!(walk::<true>(short, &long, gap), taken);
+            }
+        }
     }
 
     #[test]
     fn pairs_are_traded_when_single_items_are_stuck() {
         // No gift or swap helps across this gap of 2. Two 3s for a 5 shift exactly 1.
         let costs = [3, 3, 5, 5, 3, 5, 6];
-        let parts = improve(&costs, vec![vec![0, 1, 2, 3], vec![4, 5, 6]], 1..=7);
+        let parts = improve(&costs, vec![vec![0, 1, 2, 3], vec![4, 5, 6]], 1..=7).unwrap();
         assert_eq!(parts, [vec![0, 1, 4, 6], vec![2, 3, 5]]);
     }
 }

@@ -4,8 +4,10 @@
 //! classes. A unit that divides every length shrinks the first, and loses nothing. If either is
 //! still too large, a coarser unit is taken, and neighbouring classes merge.
 //!
-//! Lengths are rounded up and the capacity is rounded down, so a mix that fits on the grid also
-//! fits with the real lengths. The reverse does not hold, so a rounded grid proves no lower bound.
+//! Where lengths are few, they are rounded up and the capacity is rounded down, so a mix that fits
+//! on the grid also fits with the real lengths. That wastes half a unit for each piece. So where
+//! lengths have to merge, they are rounded to the nearest: a pack that comes out too full or too
+//! empty can then be mended with neighbouring lengths. A rounded grid proves no lower bound.
 //!
 //! # Example
 //!
@@ -14,16 +16,22 @@
 //! of 2. They become 4,501 and 4,500 under 16,384, and the class of 4,500 stands for two lengths.
 
 use crate::binpack::{Class, Limits};
+use crate::memory::{self, NoRoom};
 
 /// Free: the greatest capacity on a grid.
 const MAX_CAPACITY: u32 = 16_384;
 
-/// Free: the most classes on an exact grid.
-const MAX_EXACT_CLASSES: usize = 1600;
+/// Free: the most lengths for a fine grid. The simplex's table for them takes 20 MB.
+pub(super) const MAX_FINE_CLASSES: usize = 1600;
 
-/// Free: the most classes on a rounded grid. A programme that has lost some precision anyway is
-/// worth less time than one that has every length.
-const MAX_ROUNDED_CLASSES: usize = 1024;
+/// Free: the most classes on a coarse grid. The simplex's work grows as about the cube.
+const MAX_COARSE_CLASSES: usize = 256;
+
+/// Free: the most that a coarse grid's classes, its capacity and the knapsack's layers multiply to.
+const MAX_COARSE_UPDATES: u64 = 1 << 20;
+
+/// Free: more layers than this are not made room for, since the grid would be too coarse to help.
+const MAX_COARSE_LAYERS: u64 = 16;
 
 /// Free: a unit that leaves too many classes grows by `unit / GROWTH_RATIO`, rounded up.
 const GROWTH_RATIO: u32 = 8;
@@ -39,35 +47,40 @@ pub(super) struct Grid {
 }
 
 impl Grid {
-    /// A grid that is small enough to solve on, or `None` if no piece takes any room.
-    pub(super) fn over(classes: &[Class], limits: Limits) -> Option<Grid> {
-        // The programme needs positive lengths. Empty pieces are still packed: by best fit, or as
-        // stand-ins in a settled pack.
-        let mut classes = classes.to_vec();
-        classes.retain(|class| class.len > 0);
-        let divisor = classes.iter().map(|class| class.len).reduce(gcd)?;
+    /// The finest grid that the capacity allows, or `None` if no piece takes any room. There are
+    /// at most [`MAX_FINE_CLASSES`] lengths.
+    pub(super) fn fine(
+        real: impl Iterator<Item = Class> + Clone,
+        limits: Limits,
+    ) -> Result<Option<Grid>, NoRoom> {
+        let real = real.filter(takes_room);
+        let Some(unit) = finest_unit(real.clone(), limits) else {
+            return Ok(None);
+        };
+        Grid::in_units(real, limits, unit, MAX_FINE_CLASSES)
+    }
 
-        // Start from the exact unit if that will do, and else from one that just brings the
-        // capacity within its limit.
-        let mut unit = if limits.capacity / divisor <= MAX_CAPACITY {
-            divisor
-        } else {
-            limits.capacity.div_ceil(MAX_CAPACITY)
+    /// A grid that is quick to solve on, or `None` if no piece takes any room.
+    pub(super) fn coarse(
+        real: impl Iterator<Item = Class> + Clone,
+        limits: Limits,
+    ) -> Result<Option<Grid>, NoRoom> {
+        let real = real.filter(takes_room);
+        let Some(mut unit) = finest_unit(real.clone(), limits) else {
+            return Ok(None);
+        };
+        let layers = match limits.max_sequences {
+            few @ ..=MAX_COARSE_LAYERS => few,
+            _ => 1,
         };
 
         // A grid has no more classes than its capacity has units. So this ends long before the unit
         // passes the real capacity.
         loop {
-            let is_exact = unit == divisor;
-            let max_classes = if is_exact {
-                MAX_EXACT_CLASSES
-            } else {
-                MAX_ROUNDED_CLASSES
-            };
-
-            let grid = Grid::in_units(&classes, limits, unit, is_exact);
-            if grid.classes.len() <= max_classes {
-                return Some(grid);
+            let affordable = MAX_COARSE_UPDATES / layers / u64::from(limits.capacity / unit);
+            let max_classes = MAX_COARSE_CLASSES.min(affordable as usize);
+            if let Some(grid) = Grid::in_units(real.clone(), limits, unit, max_classes)? {
+                return Ok(Some(grid));
             }
 
             // Rounding up makes even a unit of 1 grow: 1, 2, 3 and so on to 9, and then 11, 13, 15.
@@ -75,32 +88,71 @@ impl Grid {
         }
     }
 
-    fn in_units(real_classes: &[Class], limits: Limits, unit: u32, is_exact: bool) -> Grid {
+    /// The grid in this unit, unless it has too many classes.
+    fn in_units(
+        real_classes: impl Iterator<Item = Class> + Clone,
+        limits: Limits,
+        unit: u32,
+        max_classes: usize,
+    ) -> Result<Option<Grid>, NoRoom> {
         let capacity = limits.capacity / unit;
+        let must_merge = real_classes.clone().nth(max_classes).is_some();
         let mut classes: Vec<Class> = Vec::new();
         let mut real_lens = Vec::new();
+        let mut is_exact = !must_merge;
 
         for real in real_classes {
-            // Rounding can push a length over the capacity. Such a piece gets a pack to itself.
-            let len = real.len.div_ceil(unit).min(capacity);
+            let len = if must_merge {
+                nearest(real.len, limits.capacity, capacity)
+            } else {
+                // Rounding can push a length over the capacity. Such a piece gets a pack to itself.
+                real.len.div_ceil(unit).min(capacity)
+            };
+            is_exact &= len * unit == real.len;
 
             // The classes fall, so those that merge are neighbours, and the first is the longest.
             match classes.last_mut() {
                 Some(class) if class.len == len => class.count += real.count,
+                _ if real_lens.len() == max_classes => return Ok(None),
                 _ => {
-                    classes.push(Class { len, ..*real });
-                    real_lens.push(real.len);
+                    memory::push(&mut classes, Class { len, ..real })?;
+                    memory::push(&mut real_lens, real.len)?;
                 }
             }
         }
 
-        Grid {
+        Ok(Some(Grid {
             classes,
             limits: Limits { capacity, ..limits },
             real_lens,
             is_exact,
-        }
+        }))
     }
+}
+
+/// The programme needs positive lengths. Empty pieces are still packed: by best fit, or as
+/// stand-ins in a settled pack.
+fn takes_room(class: &Class) -> bool {
+    class.len > 0 && class.count > 0
+}
+
+/// The exact unit if that will do, and else one that just brings the capacity within its limit.
+fn finest_unit(classes: impl Iterator<Item = Class>, limits: Limits) -> Option<u32> {
+    let divisor = classes.map(|class| class.len).reduce(gcd)?;
+    if limits.capacity / divisor <= MAX_CAPACITY {
+        Some(divisor)
+    } else {
+        Some(limits.capacity.div_ceil(MAX_CAPACITY))
+    }
+}
+
+/// The positive length that takes most nearly the same share of `capacity` as `len` does of
+/// `real_capacity`. A half is rounded down.
+fn nearest(len: u32, real_capacity: u32, capacity: u32) -> u32 {
+    let scaled = u64::from(len) * u64::from(capacity);
+    let real_capacity = u64::from(real_capacity);
+    let rounded = (scaled + (real_capacity - 1) / 2) / real_capacity;
+    rounded.max(1) as u32
 }
 
 /// The greatest common divisor, by Euclid's algorithm.
@@ -115,7 +167,8 @@ mod tests {
 
     #[test]
     fn a_common_divisor_is_exact() {
-        let grid = Grid::over(&classes(&[(600, 1), (400, 1)]), limits(1100)).unwrap();
+        let real = classes(&[(600, 1), (400, 1)]);
+        let grid = Grid::fine(real.into_iter(), limits(1100)).unwrap().unwrap();
         assert_eq!(grid.classes, classes(&[(3, 1), (2, 1)]));
         assert_eq!(grid.limits.capacity, 5);
         assert!(grid.is_exact);
@@ -124,10 +177,23 @@ mod tests {
     #[test]
     fn a_large_capacity_merges_neighbours() {
         let real = classes(&[(9001, 1), (9000, 1), (8999, 1)]);
-        let grid = Grid::over(&real, limits(32_768)).unwrap();
+        let grid = Grid::fine(real.into_iter(), limits(32_768))
+            .unwrap()
+            .unwrap();
         assert_eq!(grid.classes, classes(&[(4501, 1), (4500, 2)]));
         assert_eq!(grid.real_lens, [9001, 9000]);
         assert_eq!(grid.limits.capacity, 16_384);
+        assert!(!grid.is_exact);
+    }
+
+    #[test]
+    fn lengths_that_have_to_merge_go_to_the_nearest_unit() {
+        let real = [16, 15, 14, 6, 1].map(Class::from);
+        let grid = Grid::in_units(real.into_iter(), limits(100), 10, 2)
+            .unwrap()
+            .unwrap();
+        assert_eq!(grid.classes, classes(&[(2, 1), (1, 4)]));
+        assert_eq!(grid.real_lens, [16, 15]);
         assert!(!grid.is_exact);
     }
 }

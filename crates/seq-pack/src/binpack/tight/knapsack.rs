@@ -8,6 +8,10 @@
 //! class: one piece of that class, and the best for the room that is left. The table therefore ends
 //! at the room that the shortest piece leaves.
 //!
+//! A limit on the pieces in a pack takes a *layer* of the table for each piece. If that would be
+//! too large or too slow, the table ignores the limit, and a pack is cut short as it is read out.
+//! Its value is then an overestimate, which weakens the programme's bound but keeps it true.
+//!
 //! Values are whole numbers, held in `f64`. Every sum is then exact, so a pack can be read back out
 //! of the table by testing for equality, and the loops still vectorise.
 //!
@@ -27,6 +31,15 @@
 use super::mix::{Mix, mix_of};
 use crate::binpack::{Class, Limits};
 
+/// Free: the most entries that a table with layers may update, a small share of all the work.
+const MAX_LAYERED_WORK: u64 = 1 << 25;
+
+/// Free: the most entries in such a table, which take 16 MB.
+const MAX_LAYERED_ENTRIES: u64 = 1 << 21;
+
+/// Free: the work that is counted for starting on a stretch of entries.
+const STRETCH_WORK: usize = 16;
+
 /// The solved table.
 pub(super) struct Knapsack {
     /// Every class, in the caller's order.
@@ -37,9 +50,10 @@ pub(super) struct Knapsack {
     /// The best value within each room. If `is_layered`, layer `k` holds at most `k` pieces, and
     /// the last layer has the answers. Otherwise there is only one layer.
     layers: Vec<Vec<f64>>,
-    /// Whether the limit on pieces can bind, so that they have to be counted.
+    /// Whether the table counts the pieces.
     is_layered: bool,
     capacity: usize,
+    max_pieces: u64,
     /// The number of entries that were updated.
     work: u64,
 }
@@ -52,7 +66,38 @@ struct Item {
     value: f64,
 }
 
+/// The size of a table.
+struct Shape {
+    width: usize,
+    /// The most layers, if it counts the pieces.
+    layers: Option<usize>,
+}
+
+impl Shape {
+    fn of(classes: &[Class], limits: Limits) -> Shape {
+        // The classes come longest first.
+        let shortest = classes[classes.len() - 1].len;
+        let width = (limits.capacity - shortest + 1) as usize;
+
+        // The limit on pieces matters only if a pack of the shortest ones would break it.
+        let can_bind = limits.max_sequences < u64::from(limits.capacity / shortest);
+        let entries = limits.max_sequences.saturating_mul(width as u64);
+        let updates = entries.saturating_mul(classes.len() as u64);
+        let is_affordable = entries <= MAX_LAYERED_ENTRIES && updates <= MAX_LAYERED_WORK;
+        Shape {
+            width,
+            layers: (can_bind && is_affordable).then_some(limits.max_sequences as usize),
+        }
+    }
+}
+
 impl Knapsack {
+    /// The most entries in a table for these classes.
+    pub(super) fn entries(classes: &[Class], limits: Limits) -> usize {
+        let shape = Shape::of(classes, limits);
+        shape.width * shape.layers.unwrap_or(1)
+    }
+
     /// Fills the table. There is at least one class, no length is 0, and `values` are whole numbers
     /// whose sum over any pack is below 2^53.
     pub(super) fn solve(classes: &[Class], values: &[f64], limits: Limits) -> Knapsack {
@@ -61,26 +106,20 @@ impl Knapsack {
             let len = classes[class].len as usize;
             items.push(Item { class, len, value });
         }
-        let capacity = limits.capacity as usize;
-
-        // The classes come longest first.
-        let shortest = items[items.len() - 1].len;
-
-        // The limit on pieces matters only if a pack of the shortest ones would break it.
+        let shape = Shape::of(classes, limits);
         let mut knapsack = Knapsack {
             items,
             useful: Vec::new(),
-            layers: vec![vec![0.0; capacity - shortest + 1]],
-            is_layered: limits.max_sequences < (capacity / shortest) as u64,
-            capacity,
+            layers: vec![vec![0.0; shape.width]],
+            is_layered: shape.layers.is_some(),
+            capacity: limits.capacity as usize,
+            max_pieces: limits.max_sequences,
             work: 0,
         };
-        if knapsack.is_layered {
-            // The piece that a pack is built around counts as one. The limit is below the capacity
-            // here, so the cast loses nothing.
-            knapsack.fill_layers(limits.max_sequences as usize - 1);
-        } else {
-            knapsack.fill_one_layer();
+        match shape.layers {
+            // The piece that a pack is built around counts as one.
+            Some(layers) => knapsack.fill_layers(layers - 1),
+            None => knapsack.fill_one_layer(),
         }
         knapsack
     }
@@ -105,7 +144,7 @@ impl Knapsack {
 
         // The table keeps no record of its choices. They are found again, one piece at a time,
         // until the room that is left is worth nothing.
-        while self.layers[layer][room] > 0.0 {
+        while self.layers[layer][room] > 0.0 && (classes.len() as u64) < self.max_pieces {
             let value = self.layers[layer][room];
             if self.is_layered {
                 // Layer 0 holds no piece and is all zeros, so the loop never gets here with it.
@@ -129,7 +168,7 @@ impl Knapsack {
         mix_of(classes)
     }
 
-    /// Fills the table where only the room limits a pack.
+    /// Fills the table as if only the room limited a pack.
     fn fill_one_layer(&mut self) {
         let best = &mut self.layers[0];
         let width = best.len();
@@ -154,7 +193,7 @@ impl Knapsack {
                 let (done, rest) = best.split_at_mut(start);
                 raise(rest, &done[start - item.len..], item.value);
             }
-            self.work += (width - item.len) as u64;
+            self.work += (width - item.len + STRETCH_WORK * width / item.len) as u64;
         }
     }
 

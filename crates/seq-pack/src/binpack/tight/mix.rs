@@ -1,5 +1,7 @@
 //! What one pack holds, in terms of classes.
 
+use crate::memory::{self, NoRoom};
+
 /// What one pack holds, the longest class first.
 pub(super) type Mix = Vec<Ingredient>;
 
@@ -25,6 +27,15 @@ impl Portion {
     pub(super) fn fraction(&self) -> f64 {
         self.packs.fract()
     }
+}
+
+/// Adds `copies` pieces of `class` at the end of `mix`.
+pub(super) fn add(mix: &mut Mix, class: usize, copies: u32) -> Result<(), NoRoom> {
+    match mix.last_mut() {
+        Some(last) if last.class == class => last.copies += copies,
+        _ => memory::push(mix, Ingredient { class, copies })?,
+    }
+    Ok(())
 }
 
 /// The mix with one piece for each entry of `classes`, in which an index may come many times.

@@ -34,6 +34,7 @@ use super::mix::{Ingredient, Mix, Portion};
 use super::scored::Scored;
 use super::simplex::Simplex;
 use crate::binpack::{Class, Limits};
+use crate::memory::{self, NoRoom};
 
 /// Free: the knapsack's values are prices times this, rounded down.
 ///
@@ -47,6 +48,12 @@ const MAX_PRICE: f64 = 2.0;
 /// Free: how many mixes one knapsack offers to the simplex.
 const MIXES_PER_KNAPSACK: usize = 48;
 
+/// Free: the work that is counted for any one pricing, however small the programme is.
+const PRICING_WORK: u64 = 10_000;
+
+/// Free: the work that is counted for each piece of a mix that is read out of the knapsack.
+const WORK_PER_PIECE: u64 = 64;
+
 /// Free: a solution this many packs from its own bound is good enough, since it will be rounded.
 const CLOSE_ENOUGH: f64 = 0.05;
 
@@ -56,20 +63,28 @@ const RELATIVE_JITTER: f64 = 1e-12;
 /// Free: or by between one and two times this, if that is more.
 const LEAST_JITTER: f64 = 1e-5;
 
+/// Free: the words of memory that are allowed for a mix and what goes with it. A grid's pack has
+/// fewer than 256 different lengths, and each takes two words.
+const WORDS_PER_MIX: usize = 640;
+
 pub(super) struct Solution {
     pub(super) portions: Vec<Portion>,
     /// No packing of these classes has fewer packs.
     pub(super) lower_bound: u64,
+    /// Whether it is known that no solution in fractions is noticeably better.
+    pub(super) is_optimal: bool,
     /// The work that it took, which can be a little over the allowance.
     pub(super) work: u64,
 }
 
 /// Solves for one or more classes of positive length. If that takes more work than `allowance`, it
 /// stops with the best solution so far.
-pub(super) fn solve(classes: &[Class], limits: Limits, allowance: u64) -> Solution {
+pub(super) fn solve(classes: &[Class], limits: Limits, allowance: u64) -> Result<Solution, NoRoom> {
+    check_room(classes, limits)?;
     let mut simplex = start_from_first_fit(classes, limits);
     let mut lower_bound = 0;
     let mut pricing_work = 0;
+    let mut is_optimal = false;
 
     while simplex.work() + pricing_work < allowance {
         let values = whole_values(simplex.prices());
@@ -77,7 +92,8 @@ pub(super) fn solve(classes: &[Class], limits: Limits, allowance: u64) -> Soluti
         let leaders = most_valuable(&knapsack, classes.len());
 
         // Beside the table, each mix that is read out of it counts as one pass over the classes.
-        pricing_work += knapsack.work() + (MIXES_PER_KNAPSACK * classes.len()) as u64;
+        pricing_work +=
+            PRICING_WORK + knapsack.work() + (MIXES_PER_KNAPSACK * classes.len()) as u64;
 
         // If every value is 0, so is the best pack. The 1 then avoids a division by zero, and the
         // bound comes out as 0.
@@ -91,13 +107,17 @@ pub(super) fn solve(classes: &[Class], limits: Limits, allowance: u64) -> Soluti
         // The best solution lies between this one and the bound, so their distance is all that
         // further pivots could save.
         if simplex.packs() - all_pieces_value as f64 / best_pack_value < CLOSE_ENOUGH {
+            is_optimal = true;
             break;
         }
 
-        let mixes = leaders
-            .iter()
-            .map(|leader| knapsack.mix_around(leader.index))
-            .collect();
+        let mut mixes = Vec::with_capacity(leaders.len());
+        for leader in &leaders {
+            let mix = knapsack.mix_around(leader.index);
+            let pieces: u32 = mix.iter().map(|ingredient| ingredient.copies).sum();
+            pricing_work += WORK_PER_PIECE * u64::from(pieces);
+            mixes.push(mix);
+        }
         let improved = simplex.improve(mixes);
 
         // With no pivot the prices are the same, and the knapsack would offer these mixes again.
@@ -106,11 +126,19 @@ pub(super) fn solve(classes: &[Class], limits: Limits, allowance: u64) -> Soluti
         }
     }
 
-    Solution {
+    Ok(Solution {
+        is_optimal,
         work: simplex.work() + pricing_work,
         portions: simplex.into_portions(),
         lower_bound,
-    }
+    })
+}
+
+/// Checks that there is memory for all that [`solve`] takes, whose many allocations cannot fail.
+fn check_room(classes: &[Class], limits: Limits) -> Result<(), NoRoom> {
+    let tables = classes.len().pow(2) + Knapsack::entries(classes, limits);
+    let small_lists = (classes.len() + MIXES_PER_KNAPSACK) * WORDS_PER_MIX;
+    memory::try_room((tables + small_lists) as u64, size_of::<f64>())
 }
 
 /// Prices as the whole numbers that the knapsack needs.
@@ -245,11 +273,11 @@ mod tests {
     fn the_worked_example() {
         let classes = classes(&[(4, 5), (3, 12)]);
 
-        let first = solve(&classes, limits(10), 0);
+        let first = solve(&classes, limits(10), 0).unwrap();
         assert_portion(&first.portions[0], &[0, 0], 2.5);
         assert_portion(&first.portions[1], &[1, 1, 1], 4.0);
 
-        let best = solve(&classes, limits(10), u64::MAX);
+        let best = solve(&classes, limits(10), u64::MAX).unwrap();
         assert_portion(&best.portions[0], &[0, 1, 1], 5.0);
         assert_portion(&best.portions[1], &[1, 1, 1], 2.0 / 3.0);
         assert_eq!(best.lower_bound, 6);

@@ -53,8 +53,8 @@ const NEGLIGIBLE: f64 = 1e-11;
 /// Free: to update one entry by its index counts as this many updates in a straight pass.
 const SPARSE_COST: usize = 3;
 
-/// Free: the work that is counted for each equation when a direction is found.
-const DIRECTION_WORK: u64 = 4;
+/// Free: the work that is counted for starting on a pass over the equations.
+const PASS_WORK: u64 = 32;
 
 /// Free: the work that is counted for each equation in a pivot, apart from its eliminations.
 const PIVOT_WORK: u64 = 16;
@@ -66,6 +66,17 @@ enum Column {
     /// empty if this is the last. It costs nothing. It keeps a shorter class from being priced
     /// above a longer one, which saves most of the pivots.
     Exchange(usize),
+}
+
+impl Column {
+    /// The passes over the equations that it takes to find its direction, and the length of that.
+    fn passes(&self) -> u64 {
+        let classes = match self {
+            Column::Pack(mix) => mix.len() as u64,
+            Column::Exchange(_) => 2,
+        };
+        classes + 1
+    }
 }
 
 pub(super) struct Simplex {
@@ -192,12 +203,13 @@ impl Simplex {
         // first among equals, as the choice of the steepest does below.
         shortlist.sort_unstable_by(|a, b| a.lowest_first(b).reverse());
         shortlist.truncate(SHORTLIST);
-        self.work += DIRECTION_WORK * (shortlist.len() * self.size()) as u64;
 
         // Squared slopes are in the same order as slopes, and need no square root.
         for candidate in &mut shortlist {
             let gain = candidate.score;
             let direction = self.direction(&columns[candidate.index]);
+
+            self.work += columns[candidate.index].passes() * (self.size() as u64 + PASS_WORK);
 
             // The 1 is the entering column's own share of the distance: its amount grows by one
             // unit.

@@ -11,6 +11,8 @@
 //! leaves to numpy's unstable sort. A setting of 0, which AReaL does not check, is an error. And
 //! where AReaL silently breaks a divisor or equal sizes, these return an error.
 //!
+//! [`PaddedBatch::align`] was inferred from a description, so it alone is not known to be exact.
+//!
 //! ```
 //! use seq_pack::compat::areal::{MicroBatchSpec, Padding};
 //!

@@ -103,6 +103,9 @@ pub struct PaddedBatch {
 impl PaddedBatch {
     /// `align_mb_list_sequences` on one micro-batch: each sequence aligned, and no dummy.
     ///
+    /// This one is not known to be exact. The function is later than AReaL 2.0.0, and was inferred
+    /// from its description and its test; none of its outputs has been recorded.
+    ///
     /// # Errors
     /// As [`Layout::align`].
     pub fn align(lens: &[impl Length], align: usize) -> Result<PaddedBatch> {

@@ -133,7 +133,7 @@ impl MicroBatchSpec {
         // A plan sorts each part's rows and then the parts, which is AReaL's final order too.
         // The plan's count is that of the groups, so it has no fillers.
         let parts = groups.iter().map(|items| self.rows_of(items)).collect();
-        Ok(Plan::new(lens, parts, groups.len(), plan::Padding::NONE))
+        Ok(Plan::new(lens, parts, groups.len(), plan::Padding::NONE)?)
     }
 
     /// Every rank's split with a process group: all raise `n_mbs` to the largest count until they

@@ -39,7 +39,7 @@ pub fn balanced_greedy(lens: &[u64], k: usize) -> Result<Vec<Vec<usize>>> {
     let mut lightest_first: BinaryHeap<_> = (0..k)
         .map(|index| Reverse(OpenGroup { load: 0, index }))
         .collect();
-    for item in descending(lens) {
+    for item in descending(lens)? {
         let Reverse(mut lightest) = lightest_first
             .pop()
             .expect("the last group fills only with the last item");

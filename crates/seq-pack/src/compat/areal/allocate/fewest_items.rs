@@ -47,7 +47,7 @@ pub fn ffd(
 ) -> Result<Vec<Vec<usize>>> {
     let mut least = least_groups(lens, capacity, min_groups, divisor)?;
     // Equal lengths go by their indices. AReaL leaves their order to numpy's unstable sort.
-    let longest_first = descending(lens);
+    let longest_first = descending(lens)?;
 
     // `least` rises with each pass and may not pass the number of items, so the passes end.
     loop {

@@ -20,7 +20,8 @@
 //! So the search goes back, and finds the same with each other 5 beside the 6. At last all the 5s
 //! share the second part, and the 3s fill the first.
 
-use super::settings::PartLimits;
+use super::PartLimits;
+use crate::memory::{self, NoRoom};
 
 /// Frozen: a batch with more items than this is not searched.
 const MAX_ITEMS: usize = 64;
@@ -35,31 +36,37 @@ pub(super) fn fit(
     order: &[usize],
     limits: PartLimits,
     count: usize,
-) -> Option<Vec<Vec<usize>>> {
-    if order.len() > MAX_ITEMS {
-        return None;
+) -> Result<Option<Vec<Vec<usize>>>, NoRoom> {
+    if order.is_empty() || order.len() > MAX_ITEMS {
+        return Ok(None);
     }
-    let cheapest = costs[*order.last()?];
+    let cheapest = costs[order[order.len() - 1]];
     let total_cost = costs.iter().sum();
 
     // If the items cost more than all the parts hold, there is nothing to search for.
-    let slack = (count as u64 * limits.capacity).checked_sub(total_cost)?;
+    let Some(slack) = (count as u64 * limits.capacity).checked_sub(total_cost) else {
+        return Ok(None);
+    };
 
+    let mut parts = memory::with_capacity(count)?;
+    for _ in 0..count {
+        parts.push(memory::with_capacity(order.len())?);
+    }
     let mut search = Search {
         costs,
         cheapest,
         max_items: limits.max_items,
-        parts: vec![Vec::new(); count],
-        rooms: vec![limits.capacity; count],
+        parts,
+        rooms: memory::filled(limits.capacity, count)?,
         moves_left: MAX_MOVES,
     };
     if !search.fit_all(order, slack) {
-        return None;
+        return Ok(None);
     }
 
     let mut parts = search.parts;
     parts.retain(|part| !part.is_empty());
-    Some(parts)
+    Ok(Some(parts))
 }
 
 struct Search<'a> {
@@ -144,7 +151,7 @@ mod tests {
             capacity: 15,
             max_items,
         };
-        fit(costs, &order, limits, 2)
+        fit(costs, &order, limits, 2).unwrap()
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Parts whose load is the sum of their items' costs.
+//! The fewest parts, where a part's load is the sum of its items' costs.
 //!
 //! To find the fewest such parts is bin packing, which is NP-hard. But every part is a pass through
 //! the model, so one fewer is worth some effort. Best fit gives a first answer, and the lower bound
@@ -11,35 +11,38 @@
 //! # Example
 //!
 //! The costs are 6, 5, 5, 5, 3, 3 and 3, and the capacity is 15. Best fit makes `[6, 5, 3]`,
-//! `[5, 5, 3]` and `[3]`, but the bound is 2. An even sharing into two parts gives `[6, 3, 3, 3]` and
-//! `[5, 5, 5]`, and both fit.
+//! `[5, 5, 3]` and `[3]`, but the bound is 2. An even sharing into two parts gives `[6, 3, 3, 3]`
+//! and `[5, 5, 5]`, and both fit.
 
-use super::search;
-use super::settings::PartLimits;
-use crate::binpack::{Assignment, Class, Limits, best_fit, bound, even};
+use super::{Assignment, Class, Limits, PartLimits, best_fit, bound, even, search};
+use crate::memory::{self, NoRoom};
 
 /// The fewest parts that it finds. It looks for no fewer than `enough`.
-pub(super) fn fewest(costs: &[u64], limits: PartLimits, enough: usize) -> Vec<Vec<usize>> {
-    let order = even::descending(costs);
-    let classes = classes_of(costs, &order);
+pub(crate) fn parts(
+    costs: &[u64],
+    limits: PartLimits,
+    enough: usize,
+) -> Result<Vec<Vec<usize>>, NoRoom> {
+    let order = even::descending(costs)?;
+    let classes = classes_of(costs, &order)?;
     let pack_limits = Limits {
         // The capacity is within the budget, and so below 2^31. No cost is above it.
         capacity: limits.capacity as u32,
         max_sequences: limits.max_items as u64,
     };
 
-    let mut best = by_best_fit(&order, &classes, pack_limits);
+    let mut best = by_best_fit(&order, &classes, pack_limits)?;
     let lower_bound = bound::lower(&classes, pack_limits) as usize;
 
     // The counts from `lowest` up to the best so far are those still worth trying.
     let mut lowest = lower_bound.max(enough);
     while lowest < best.len() {
-        // A sharing needs enough items to leave no part empty, and enough parts to keep the limit on
-        // items. This count has both, since it is below the best and no lower than the bound.
+        // A sharing needs enough items to leave no part empty, and enough parts to keep the limit
+        // on items. This count has both, since it is below the best and no lower than the bound.
         let count = lowest.midpoint(best.len());
-        if let Some(parts) = share_within(costs, limits, count) {
+        if let Some(parts) = share_within(costs, limits, count)? {
             best = parts;
-        } else if let Some(parts) = search::fit(costs, &order, limits, count) {
+        } else if let Some(parts) = search::fit(costs, &order, limits, count)? {
             // The search drops its empty parts, so this can be fewer than `count`.
             best = parts;
         } else {
@@ -47,40 +50,47 @@ pub(super) fn fewest(costs: &[u64], limits: PartLimits, enough: usize) -> Vec<Ve
             lowest = count + 1;
         }
     }
-    best
+    Ok(best)
 }
 
 /// `count` parts with even loads, none of them empty. `fitting` is a way to fit the items in no
 /// more parts than that, and there are at least `count` items.
-pub(super) fn even(
+pub(crate) fn even(
     costs: &[u64],
     limits: PartLimits,
     count: usize,
     mut fitting: Vec<Vec<usize>>,
-) -> Vec<Vec<usize>> {
-    if let Some(parts) = share_within(costs, limits, count) {
-        return parts;
+) -> Result<Vec<Vec<usize>>, NoRoom> {
+    if let Some(parts) = share_within(costs, limits, count)? {
+        return Ok(parts);
     }
 
     // The capacity is too tight for a fresh sharing. Start from what is known to fit, since trading
     // never raises the heaviest load.
-    split_off_items(&mut fitting, count);
+    split_off_items(&mut fitting, count)?;
     even::improve(costs, fitting, 1..=limits.max_items)
 }
 
 /// The classes of the items, given their `order` with the costliest first.
-fn classes_of(costs: &[u64], order: &[usize]) -> Vec<Class> {
+fn classes_of(costs: &[u64], order: &[usize]) -> Result<Vec<Class>, NoRoom> {
     let mut classes = Vec::new();
     for same in order.chunk_by(|&a, &b| costs[a] == costs[b]) {
-        classes.push(Class {
-            len: costs[same[0]] as u32,
-            count: same.len() as u64,
-        });
+        memory::push(
+            &mut classes,
+            Class {
+                len: costs[same[0]] as u32,
+                count: same.len() as u64,
+            },
+        )?;
     }
-    classes
+    Ok(classes)
 }
 
-fn by_best_fit(order: &[usize], classes: &[Class], limits: Limits) -> Vec<Vec<usize>> {
+fn by_best_fit(
+    order: &[usize],
+    classes: &[Class],
+    limits: Limits,
+) -> Result<Vec<Vec<usize>>, NoRoom> {
     let mut parts: Vec<Vec<usize>> = Vec::new();
 
     // The assignments come costliest first, as `order` does, so each takes the items that are next.
@@ -88,33 +98,38 @@ fn by_best_fit(order: &[usize], classes: &[Class], limits: Limits) -> Vec<Vec<us
     best_fit::pack(classes, limits, |Assignment { packs, copies, .. }| {
         // Best fit tells the number of its packs only at the end, so parts are added as they
         // appear.
-        let parts_needed = packs.end as usize;
-        if parts.len() < parts_needed {
-            parts.resize(parts_needed, Vec::new());
+        while parts.len() < packs.end as usize {
+            memory::push(&mut parts, Vec::new())?;
         }
-        for part in packs {
-            let hand = items.by_ref().take(copies as usize);
-            parts[part as usize].extend(hand);
+        for pack in packs {
+            let part = &mut parts[pack as usize];
+            memory::grow(part, copies as usize)?;
+            part.extend(items.by_ref().take(copies as usize));
         }
-    });
-    parts
+        Ok(())
+    })?;
+    Ok(parts)
 }
 
 /// An even sharing into `count` parts, if every one of them is within the capacity.
-fn share_within(costs: &[u64], limits: PartLimits, count: usize) -> Option<Vec<Vec<usize>>> {
-    let parts = even::share(costs, count, 1..=limits.max_items);
+fn share_within(
+    costs: &[u64],
+    limits: PartLimits,
+    count: usize,
+) -> Result<Option<Vec<Vec<usize>>>, NoRoom> {
+    let parts = even::share(costs, count, 1..=limits.max_items)?;
     for part in &parts {
         let load: u64 = part.iter().map(|&item| costs[item]).sum();
         if load > limits.capacity {
-            return None;
+            return Ok(None);
         }
     }
-    Some(parts)
+    Ok(Some(parts))
 }
 
 /// Gives items parts of their own until there are `count` parts. Each is the last item of the first
 /// part that can spare one.
-fn split_off_items(parts: &mut Vec<Vec<usize>>, count: usize) {
+fn split_off_items(parts: &mut Vec<Vec<usize>>, count: usize) -> Result<(), NoRoom> {
     let mut donor = 0;
     while parts.len() < count {
         // The parts before the donor have one item each, and there are more items than parts. So
@@ -123,10 +138,11 @@ fn split_off_items(parts: &mut Vec<Vec<usize>>, count: usize) {
         if size == 1 {
             donor += 1;
         } else {
-            let last_item = parts[donor].split_off(size - 1);
-            parts.push(last_item);
+            let last_item = memory::collect(parts[donor].drain(size - 1..))?;
+            memory::push(parts, last_item)?;
         }
     }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -137,16 +153,17 @@ mod tests {
     #[test]
     fn the_worked_example() {
         let costs = [6, 5, 5, 5, 3, 3, 3];
-        let order = even::descending(&costs);
-        let first = by_best_fit(&order, &classes_of(&costs, &order), fixtures::limits(15));
+        let order = even::descending(&costs).unwrap();
+        let classes = classes_of(&costs, &order).unwrap();
+        let first = by_best_fit(&order, &classes, fixtures::limits(15)).unwrap();
         assert_eq!(first, [vec![0, 1, 4], vec![2, 3, 5], vec![6]]);
 
         let limits = PartLimits {
             capacity: 15,
             max_items: 7,
         };
-        let shared = share_within(&costs, limits, 2).unwrap();
+        let shared = share_within(&costs, limits, 2).unwrap().unwrap();
         assert_eq!(shared, [vec![4, 5, 6, 0], vec![1, 2, 3]]);
-        assert_eq!(fewest(&costs, limits, 0), shared);
+        assert_eq!(parts(&costs, limits, 0).unwrap(), shared);
     }
 }

@@ -1,0 +1,281 @@
+//! Best-fit decreasing on a list of lengths, in little memory.
+//!
+//! [`best_fit`](super::best_fit) takes some 60 bytes for each class, which is next to nothing until
+//! most pieces have a length of their own. This makes the very same packs, bundle for bundle, in at
+//! most 11 bytes for each piece beside its length:
+//!
+//! - Each length is overwritten with the number of its pack.
+//! - The lengths fall, so a room that is enough stays enough, and one that becomes enough is less
+//!   than all of those. They therefore form a stack, with the best fit on top. Every turn takes a
+//!   piece, so the stack need be no deeper than the pieces that are left.
+//! - A *long* piece, of over half the capacity, opens a pack. Those packs are in the order of their
+//!   rooms already, so they wait for the stack where they are. Other packs wait in a heap. All but
+//!   one of those have two pieces or more, so there are only half as many as pieces.
+//! - A bundle is known by its first pack, which has the size of each. The others have a size of 0.
+//!
+//! # Example
+//!
+//! The lengths are `[7, 6, 4, 2, 1]`, and the capacity is 10. The 7 and the 6 open packs 0 and 1.
+//!
+//! | Piece | Rooms on the stack | Goes to |
+//! |---|---|---|
+//! | 4 | 4 | pack 1, which is then full |
+//! | 2 | 3 | pack 0, whose room of 1 then waits in the heap |
+//! | 1 | 1 | pack 0 |
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+
+use super::Limits;
+use super::best_fit::copies_that_fit;
+use crate::memory::{self, NoRoom};
+
+/// Replaces each of `lens` with the number of its pack, and returns the number of pieces in each
+/// pack. The lengths fall, and there are fewer than 2^32.
+pub(crate) fn pack(lens: &mut [u32], limits: Limits) -> Result<Vec<u32>, NoRoom> {
+    let long_pieces = lens.partition_point(|&len| len > limits.capacity / 2);
+    let mut packer = OneByOne::new(lens, long_pieces, limits)?;
+    while packer.placed < packer.pieces.len() {
+        packer.place_class();
+    }
+
+    let mut sizes = packer.sizes;
+    for pack in 1..sizes.len() {
+        if sizes[pack] == 0 {
+            sizes[pack] = sizes[pack - 1];
+        }
+    }
+    for (pack, piece) in lens[..long_pieces].iter_mut().enumerate() {
+        *piece = pack as u32;
+    }
+    Ok(sizes)
+}
+
+struct OneByOne<'a> {
+    /// The pack of each short piece that is placed, and the length of any other piece.
+    pieces: &'a mut [u32],
+    placed: usize,
+    limits: Limits,
+    /// The shortest length. A pack with less room than this is finished.
+    shortest: u32,
+    /// The number of pieces in each pack that is the first of a bundle, and 0 for the others.
+    sizes: Vec<u32>,
+    /// The bundles whose room is enough. The best fit is at the back.
+    stack: VecDeque<Bundle>,
+    /// The packs below this have one long piece each, and wait for the stack.
+    long_waiting: usize,
+    waiting: BinaryHeap<Waiting>,
+}
+
+#[derive(Clone, Copy)]
+struct Bundle {
+    first_pack: u32,
+    room: u32,
+}
+
+/// A bundle in the heap. The greatest goes on the stack first, so the order of the fields matters.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Waiting {
+    room: u32,
+    /// The index of a piece that its first pack took in its latest turn. That names the pack, and
+    /// also says which of two bundles was served later.
+    piece: Reverse<u32>,
+}
+
+impl OneByOne<'_> {
+    /// Takes all the memory that can be needed, and places the long pieces.
+    fn new(lens: &mut [u32], long_pieces: usize, limits: Limits) -> Result<OneByOne<'_>, NoRoom> {
+        let short_pieces = lens.len() - long_pieces;
+        let mut most_packs = lens.len();
+        let mut most_bundles = 0;
+        let mut long_waiting = 0;
+        if limits.max_sequences > 1 {
+            most_packs = long_pieces + short_pieces.div_ceil(2);
+            most_bundles = short_pieces.min(lens.len() / 2 + 1);
+            long_waiting = long_pieces;
+        }
+
+        let mut sizes = memory::with_capacity(most_packs)?;
+        for same in lens[..long_pieces].chunk_by(u32::eq) {
+            sizes.push(1);
+            sizes.resize(sizes.len() + same.len() - 1, 0);
+        }
+
+        Ok(OneByOne {
+            shortest: lens.last().copied().unwrap_or(0),
+            pieces: lens,
+            placed: long_pieces,
+            limits,
+            sizes,
+            stack: VecDeque::from(memory::with_capacity(most_bundles)?),
+            long_waiting,
+            waiting: BinaryHeap::from(memory::with_capacity(most_bundles)?),
+        })
+    }
+
+    /// Places all the pieces of the next length.
+    fn place_class(&mut self) {
+        let unplaced = &self.pieces[self.placed..];
+        let len = unplaced[0];
+        let end = self.placed + unplaced.iter().take_while(|&&other| other == len).count();
+
+        while let Some(bundle) = self.next_waiting(len) {
+            self.push_on_stack(bundle);
+        }
+        while self.placed < end {
+            self.take_turn(len, end - self.placed);
+        }
+    }
+
+    /// Ends the wait of the roomiest bundle, if its room is enough for `len`.
+    fn next_waiting(&mut self, len: u32) -> Option<Bundle> {
+        let in_heap = self.waiting.peek().map(|waiting| waiting.room);
+
+        // A long piece's pack goes first among equal rooms, since it was served earlier.
+        if let Some(last) = self.long_waiting.checked_sub(1) {
+            let room = self.limits.capacity - self.pieces[last];
+            if room >= len && Some(room) >= in_heap {
+                self.long_waiting = self.sizes[..=last].iter().rposition(|&size| size > 0)?;
+                let first_pack = self.long_waiting as u32;
+                return Some(Bundle { first_pack, room });
+            }
+        }
+
+        if in_heap? < len {
+            return None;
+        }
+        let Waiting { room, piece } = self.waiting.pop()?;
+        let first_pack = self.pieces[piece.0 as usize];
+        Some(Bundle { first_pack, room })
+    }
+
+    fn push_on_stack(&mut self, bundle: Bundle) {
+        let unplaced = self.pieces.len() - self.placed;
+        if unplaced == 0 {
+            return;
+        }
+        while self.stack.len() >= unplaced {
+            self.stack.pop_front();
+        }
+        self.stack.push_back(bundle);
+    }
+
+    /// Serves the best bundle, or a new one, with some of the `left` pieces of length `len`.
+    fn take_turn(&mut self, len: u32, left: usize) {
+        let Bundle { first_pack, room } = self.stack.pop_back().unwrap_or(Bundle {
+            first_pack: self.sizes.len() as u32,
+            room: self.limits.capacity,
+        });
+        let first = first_pack as usize;
+        let size = self.sizes.get(first).copied().unwrap_or(0);
+        let vacancies = self.limits.max_sequences - u64::from(size);
+        let copies = copies_that_fit(len, room, vacancies).min(left as u64) as usize;
+
+        let mut end = first + left / copies;
+        if size == 0 {
+            self.sizes.resize(end, 0);
+        } else {
+            end = self.split(Bundle { first_pack, room }, end);
+        }
+        self.sizes[first] = size + copies as u32;
+
+        let piece = Reverse(self.placed as u32);
+        for pack in first..end {
+            self.pieces[self.placed..][..copies].fill(pack as u32);
+            self.placed += copies;
+        }
+
+        let room = room - copies as u32 * len;
+        if room < self.shortest || copies as u64 == vacancies {
+            return;
+        }
+        if room >= len {
+            self.push_on_stack(Bundle { first_pack, room });
+        } else {
+            self.waiting.push(Waiting { room, piece });
+        }
+    }
+
+    /// Puts the packs of `bundle` from `limit` on back on the stack, as a bundle of their own, and
+    /// returns where the others end.
+    fn split(&mut self, bundle: Bundle, limit: usize) -> usize {
+        let first = bundle.first_pack as usize;
+        let mut end = first + 1;
+        while self.sizes.get(end) == Some(&0) {
+            if end == limit {
+                self.sizes[end] = self.sizes[first];
+                let first_pack = end as u32;
+                self.push_on_stack(Bundle {
+                    first_pack,
+                    ..bundle
+                });
+                break;
+            }
+            end += 1;
+        }
+        end
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::{ProptestConfig, prop, prop_assert_eq, proptest};
+
+    use super::*;
+    use crate::binpack::fixtures::limits;
+    use crate::binpack::{Class, best_fit};
+
+    #[test]
+    fn the_worked_example() {
+        let mut pieces = [7, 6, 4, 2, 1];
+        assert_eq!(pack(&mut pieces, limits(10)), Ok(vec![3, 2]));
+        assert_eq!(pieces, [0, 1, 1, 0, 0]);
+    }
+
+    /// The pack of each piece, as best fit on the histogram has it.
+    fn by_histogram(lens: &[u32], limits: Limits) -> Vec<u32> {
+        let mut classes = Vec::new();
+        for same in lens.chunk_by(u32::eq) {
+            classes.push(Class {
+                len: same[0],
+                count: same.len() as u64,
+            });
+        }
+
+        let mut pieces = Vec::new();
+        let packed = best_fit::pack(&classes, limits, |assignment| {
+            for pack in assignment.packs {
+                pieces.extend((0..assignment.copies).map(|_| pack as u32));
+            }
+            Ok(())
+        });
+        packed.unwrap();
+        pieces
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 5000, ..test_support::seeded() })]
+
+        #[test]
+        fn the_packs_are_those_of_the_histogram(
+            histogram in prop::collection::vec((0..1000u32, 1..7usize), 0..40),
+            capacity in 1..80u32,
+            max_sequences in prop::sample::select(vec![1, 2, 3, 5, u64::MAX]),
+        ) {
+            let mut pieces = Vec::new();
+            for (raw, count) in histogram {
+                pieces.extend(std::iter::repeat_n(raw % (capacity + 1), count));
+            }
+            pieces.sort_unstable_by_key(|&len| Reverse(len));
+            let limits = Limits { capacity, max_sequences };
+            let expected = by_histogram(&pieces, limits);
+
+            let sizes = pack(&mut pieces, limits).unwrap();
+            prop_assert_eq!(&pieces, &expected);
+
+            pieces.sort_unstable();
+            let counted = pieces.chunk_by(u32::eq).map(|same| same.len() as u32);
+            prop_assert_eq!(sizes, Vec::from_iter(counted));
+        }
+    }
+}
