@@ -169,7 +169,6 @@ fn a_cursor_of_a_mixture() -> Result<()> {
     let cursor = rest.get(0).context("no step")?.resume_at();
     assert!(cursor.position() < cursor.settled());
 
-    fs::write(golden_folder().join("cursor.v2.bin"), cursor.to_bytes())?; // TEMP
     check("cursor.v2", cursor, Cursor::to_bytes, Cursor::from_bytes);
     Ok(())
 }
