@@ -188,8 +188,8 @@ impl Check {
     }
 
     /// Gradients that match central finite differences, for each floating-point input that is no
-    /// [constant](Check::constants). A missing gradient is a failure wherever the result depends on
-    /// the input.
+    /// [constant](Check::constants). A missing gradient is a failure wherever a nudge shows a
+    /// slope.
     ///
     /// Up to 48 elements of an input are nudged one by one, and each case draws its own. In a
     /// larger input, all the elements are also nudged at once along random directions. That finds a
@@ -202,7 +202,8 @@ impl Check {
     /// passed over, and so is a result that is not finite. Overlapping views are copied first.
     ///
     /// For code that computes in a lower precision inside, set the [step](Check::step). Code that
-    /// sums many 16-bit floats is too coarse for any step: use [`Check::gradients_against`].
+    /// sums many 16-bit floats is too coarse for any step. It may fail though it is right, and a
+    /// mean may pass with no gradient at all: use [`Check::gradients_against`].
     ///
     /// ```
     /// use tensor_fuzz::{DType, Description, Fuzzer, Key, TensorSpec};

@@ -89,6 +89,46 @@ fn a_right_model_passes_and_a_wrong_variable_is_named() -> Result<()> {
 }
 
 #[test]
+fn slopes_that_no_nudge_shows_are_judged_further_away() -> Result<()> {
+    for seed in 0..4 {
+        let model = Model::new(seed, DType::F32)?;
+        let faint = &model.variables["up"];
+        let head = &model.variables["head"];
+        // One number added to all the logits changes no loss, so its gradient is only rounding.
+        let shift = Var::zeros((WIDTH, 1), DType::F32, &Device::Cpu)?;
+        let loss = |factor| {
+            let logits = head.broadcast_add(&shift)?;
+            let entropy = logits.log_sum_exp(1)? - logits.mean(1)?;
+            let slight = with_gradient_scaled(faint, factor)?.tanh()?.mean_all()? * 5e-4;
+            entropy?.mean_all()? + slight?
+        };
+        let check = ModelCheck::new([("faint", faint), ("head", head), ("shift", &shift)]);
+
+        let right = check.gradients(|| loss(1.0))?;
+        assert_names(&right, Verdict::Agreed, &["faint", "head"]);
+        assert_names(&right, Verdict::Skipped, &["shift"]);
+        for factor in [-1.0, 1e-9, 0.25, 4.0] {
+            let wrong = check.gradients(|| loss(factor))?;
+            assert_names(&wrong, Verdict::Disagreed, &["faint"]);
+            assert!(wrong.to_string().contains("its own signs"), "{wrong}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn kinks_on_the_way_are_not_blamed_on_a_slight_gradient() -> Result<()> {
+    // Either way, a long nudge turns half of these off, and so measures half the slope.
+    let x = Var::from_tensor(&Tensor::full(1e-4f32, (2, 256), &Device::Cpu)?)?;
+    let report = ModelCheck::new([("x", &x)]).gradients(|| {
+        let difference = x.get(0)?.relu()? - x.get(1)?.relu()?;
+        difference?.mean_all()?.affine(2e-4, 3.0)
+    })?;
+    assert_names(&report, Verdict::Skipped, &["x"]);
+    Ok(())
+}
+
+#[test]
 fn a_missing_gradient_is_a_fault_only_where_the_loss_depends_on_it() -> Result<()> {
     let values = Tensor::new(&[0.5f32, -1.0, 2.0], &Device::Cpu)?;
     let used = Var::from_tensor(&values)?;

@@ -13,11 +13,13 @@
 //! | [`prober`] | measures slopes by nudging one variable |
 //! | [`probes`] | judges a gradient at single elements |
 //! | [`directions`] | looks at all the elements at once |
+//! | [`climb`] | judges a model's variable roughly, where its slopes are too slight for those |
 //! | [`differences`] | how far a measured slope can be trusted |
 //!
 //! Verdicts are not promised values, so every number in this folder is free.
 
 pub(super) mod case;
+mod climb;
 mod differences;
 mod directions;
 mod model;

@@ -12,6 +12,7 @@ use candle_core::{DType, Tensor, Var};
 use det_rng::Key;
 
 use super::case::has_gradient;
+use super::climb;
 use super::directions;
 use super::objective::{self, Objective};
 use super::prober::{Prober, Subject};
@@ -87,10 +88,13 @@ impl ModelCheck {
     /// under random weights. The loss of each token makes a sharper test than their mean.
     ///
     /// It runs up to about 250 times for each variable, so use a small model and a small batch.
-    /// `F32` shows a gradient that is off by several percent, and `F64` far less. A variable whose
-    /// slopes are lost in the rounding of the loss is [skipped](ModelReport::names), unless its
-    /// gradient is missing. That happens in 16 bits, and in `F32` behind weights as small as 0.02:
-    /// use `F64`, or larger weights.
+    /// `F32` shows a gradient that is off by several percent, and `F64` far less.
+    ///
+    /// The rounding of the loss can hide a variable's slopes, as in `F32` behind weights as small
+    /// as 0.02. Unless you set a tolerance, the variable is then moved further, the way that its
+    /// gradient points. That shows only gross faults, such as a wrong sign or a factor of 4. In 16
+    /// bits, or if that too shows no slope, the variable is [skipped](ModelReport::names), which
+    /// does not fail the check. Use `F64`, or larger weights.
     ///
     /// # Errors
     /// If there are no variables, or two of one name; if the tolerance or the step is refused; if
@@ -171,9 +175,13 @@ impl ModelCheck {
         let mut prober = Prober::new(&subject, objective, self.settings, rerun)?;
         // Keyed by the name, so that adding a variable changes no other's verdict.
         let key = Key::new(0).child(name);
-        let finding = probes::judge(&mut prober, key)?;
+        let mut finding = probes::judge(&mut prober, key)?;
 
         let is_missing = subject.gradient.is_none();
+        // A tolerance that the caller set lets slight gradients be anything.
+        if matches!(finding, Finding::Flat) && !is_missing && self.settings.tolerance.is_none() {
+            finding = climb::judge(&mut prober)?;
+        }
         Ok(match finding {
             Finding::Wrong(Fault { what, hint }) => Outcome::disagreed(what + &hint),
             _ if is_missing && directions::has_effect(&mut prober, key.child("effect"))? => {
@@ -273,7 +281,8 @@ impl ModelReport {
         earned.map(|(name, _)| name.as_str())
     }
 
-    /// Whether some variable agreed and none disagreed.
+    /// Whether some variable agreed and none disagreed. Others may have been skipped, since a right
+    /// gradient can be 0. To be sure that each was judged, look at those [names](Self::names) too.
     pub fn passed(&self) -> bool {
         self.names(Verdict::Agreed).count() > 0 && self.names(Verdict::Disagreed).count() == 0
     }
