@@ -113,7 +113,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     skip_blank_lines: bool,
 
-    /// Take each row of a table as a sequence, although it looks like a total
+    /// Take each row as a sequence, although it looks like a total
     #[arg(long)]
     no_totals: bool,
 

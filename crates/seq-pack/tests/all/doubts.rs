@@ -205,6 +205,93 @@ fn a_total_is_refused_or_in_doubt() {
 }
 
 #[test]
+fn swallowed_rows_may_spell_their_lengths_in_any_way() {
+    for length in ["1.0", " 1", "1e0", "\\N", "NULL", ""] {
+        Doubt {
+            input: &format!("text\tlength\n\"Go\t1.0\naway\t{length}\nnow.\"\t3.0\n"),
+            line: 2,
+            released: &[3],
+            cures: &[("--quotes", &[3])],
+        }
+        .check();
+    }
+    let prose = "text,length\n\"May 5, 2020\nRain\",5\n\"Dear Al,\nHello\",7\n";
+    assert_clean(prose, "", &[5, 7]);
+}
+
+#[test]
+fn a_total_may_be_a_phrase_a_folder_inexact_or_json() {
+    let subtotals = "name,length\na,5\na Total,5\nb,7\nb Total,7\nGrand Total,12\n";
+    let objects = r#"{"name":"a","length":5}
+                     {"name":"b","length":7}
+                     {"name":"Total","length":12}"#;
+    let cases: [(&str, u64, &[u32]); 8] = [
+        (subtotals, 3, &[5, 5, 7, 7, 12]),
+        ("name,length\na,5\nb,7\nTotal Result,12\n", 4, &[5, 7, 12]),
+        ("5\t./a\n7\t./b\n12\t.\n", 3, &[5, 7, 12]),
+        ("5\tdata/a\n7\tdata/b\n16\tdata/\n", 3, &[5, 7, 16]),
+        ("name,length\na,5\nb,7\nTotal,13\n\n", 4, &[5, 7, 13]),
+        ("name,length\na,5\nb,7\nTotal,2\n", 4, &[5, 7, 2]),
+        ("text,length\na,5\nb,7\nTotal,13\n", 4, &[5, 7, 13]),
+        (objects, 3, &[5, 7, 12]),
+    ];
+    for (input, line, released) in cases {
+        Doubt {
+            input,
+            line,
+            released,
+            cures: &[("--no-totals", released)],
+        }
+        .check();
+    }
+
+    assert_clean("title,length\na,5\nb,7\nTotal Recall,9\n", "", &[5, 7, 9]);
+    assert_clean("text,length\na,1\nb,1\ntotal,1\n", "", &[1, 1, 1]);
+    let tokens = r#"[{"tokens":[1]}, {"tokens":[1]}, {"name":"Total","tokens":[1,2]}]"#;
+    assert_clean(tokens, "", &[1, 1, 2]);
+}
+
+#[test]
+fn a_count_of_words_beside_repeated_lengths_is_no_histogram() {
+    let rows = "a,3,5\nb,4,7\nc,4,5\n";
+    assert_clean(
+        &format!("url,word_count,token_count\n{rows}"),
+        "",
+        &[5, 7, 5],
+    );
+    assert_refuses(
+        format!("source,num_docs,length\n{rows}"),
+        "--strict",
+        "is unused",
+    );
+}
+
+#[test]
+fn a_mask_may_be_missing_or_have_another_name() {
+    for name in ["attention_mask", "attention_masks", "attn_mask"] {
+        let masked = format!(r#"{{"input_ids": [9, 0], "{name}": [1, 0]}}"#);
+        assert_clean(&masked, "", &[1]);
+        for rest in [String::new(), format!(r#", "{name}": null"#)] {
+            Doubt {
+                input: &format!("{masked}\n{{\"input_ids\": [9, 0, 0]{rest}}}"),
+                line: 2,
+                released: &[1, 3],
+                cures: &[("--no-mask", &[2, 3])],
+            }
+            .check();
+        }
+    }
+    Doubt {
+        input: r#"{"input_ids": [9, 0], "input_mask": [1, 0]}"#,
+        line: 1,
+        released: &[2],
+        cures: &[("--no-mask", &[2]), ("--mask-column input_mask", &[1])],
+    }
+    .check();
+    assert_clean(r#"{"input_ids": [9, 9], "loss_mask": [0, 1]}"#, "", &[2]);
+}
+
+#[test]
 fn an_unused_column_of_numbers_may_hold_counts() {
     let inputs = [
         "length,num_docs\n7,3\n5,2\n",

@@ -87,6 +87,96 @@ fn a_folder_that_is_not_one_dataset_is_refused() {
 }
 
 #[test]
+fn no_data_is_skipped_silently() {
+    let files = [
+        ("LICENSE.txt", "512"),
+        ("_SUCCESS", ""),
+        ("a.csv", "1"),
+        ("license_texts.csv", "2"),
+        ("readmes.csv", "3"),
+    ];
+    assert_eq!(lens(&files).unwrap(), [1, 2, 3]);
+
+    for name in ["_00.txt", ".00.txt", "readmes.txt"] {
+        let expected = format!("{name}: it is skipped");
+        assert_refused(lens(&[("a.txt", "1"), (name, "2")]), &expected);
+    }
+    assert_refused(lens(&[("a/0", "1"), ("licenses/0", "2")]), "the folders");
+}
+
+#[test]
+fn splits_copies_and_gaps_are_refused_however_they_are_named() {
+    let cases = [
+        ("training.txt", "validation.txt", "the splits"),
+        ("train.txt", "holdout.txt", "the splits"),
+        ("a.txt", "a.txt.gz", "may be a copy"),
+        ("a.txt.zst", "a.txt.gz", "may be a copy"),
+        ("a.txt", "a (1).txt", "may be a copy"),
+        ("a.txt", "a copy 2.txt", "may be a copy"),
+        ("a.txt", "a - Copy.txt", "may be a copy"),
+        ("a_1_of_3.txt", "a_3_of_3.txt", "there are 3"),
+        ("a-0-of-2.txt", "a-2-of-2.txt", "followed by shard 2"),
+        ("a-0-of-2.txt", "a-0-of-2 (1).txt", "followed by shard 0"),
+    ];
+    for (first, second, expected) in cases {
+        assert_refused(lens(&[(first, "1"), (second, "2")]), expected);
+    }
+
+    let distinct = [
+        ("a (1).txt", "a (2).txt"),
+        ("a (old).txt", "a.txt"),
+        ("a.txt", "b.txt.gz"),
+        ("a_1_of_2.txt", "a_2_of_2.txt"),
+    ];
+    for (first, second) in distinct {
+        assert_eq!(lens(&[(first, "1"), (second, "2")]).unwrap(), [1, 2]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_snapshot_of_the_hub_is_read_by_the_names_of_its_links() {
+    let cache = folder(&[("blobs/f", "1"), ("blobs/e", "2"), ("blobs/d", "512")]);
+    let snapshot = cache.path().join("snapshot");
+    fs::create_dir_all(snapshot.join("data")).unwrap();
+    let links = [
+        ("../../blobs/f", "data/train-00000-of-00002.txt"),
+        ("../../blobs/e", "data/train-00001-of-00002.txt"),
+        ("../blobs/d", "README.md"),
+    ];
+    for (blob, name) in links {
+        std::os::unix::fs::symlink(blob, snapshot.join(name)).unwrap();
+    }
+    let options = ReadOptions::new().strict();
+    let contents = read_files([&snapshot], &options).unwrap();
+    assert_eq!(contents.lengths.expand().unwrap(), [1, 2]);
+
+    fs::remove_file(cache.path().join("blobs/e")).unwrap();
+    assert_refused(read_files([&snapshot], &options), "00001-of-00002.txt: ");
+}
+
+#[test]
+fn files_may_name_different_lengths() {
+    let files = [
+        ("a", "length\n1"),
+        ("b", "2"),
+        ("c", "NumTokens\n3"),
+        ("d", "prompt_len\n4"),
+    ];
+    assert_eq!(lens(&files[..3]).unwrap(), [1, 2, 3]);
+    assert_refused(
+        lens(&files),
+        r#"d: the length is "prompt_len" here, but "length""#,
+    );
+}
+
+#[test]
+fn a_shard_of_no_bytes_may_be_a_failed_write() {
+    let files = [("a.jsonl", r#"{"length": 1}"#), ("b.jsonl", "")];
+    assert_refused(lens(&files), "b.jsonl: it is empty");
+}
+
+#[test]
 fn a_fault_names_its_file() {
     assert_refused(lens(&[("a.txt", "1"), ("b.txt", "1\n-1")]), "b.txt: line 2");
 }

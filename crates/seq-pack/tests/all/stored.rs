@@ -7,8 +7,9 @@ use std::sync::Arc;
 use arrow_array::builder::{Int32Builder, ListBuilder};
 use arrow_array::types::{Int8Type, Int32Type, Int64Type};
 use arrow_array::{
-    ArrayRef, DictionaryArray, FixedSizeListArray, Float64Array, Int8Array, Int32Array,
-    LargeListArray, ListArray, RecordBatch, StringArray, StringViewArray, UInt32Array,
+    ArrayRef, Decimal128Array, DictionaryArray, FixedSizeListArray, Float64Array, Int8Array,
+    Int32Array, LargeListArray, ListArray, NullArray, RecordBatch, StringArray, StringViewArray,
+    UInt32Array,
 };
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
@@ -269,6 +270,47 @@ fn a_column_of_the_wrong_type_is_refused() {
 
     let texts = Arc::new(StringArray::from(vec!["5"]));
     assert_each_format_refuses(&table([("length", texts)]), "holds Utf8");
+
+    let decimals = Decimal128Array::from(vec![5]).with_precision_and_scale(38, 0);
+    let decimals = Arc::new(decimals.unwrap());
+    assert_each_format_refuses(&table([("length", decimals)]), "holds Decimal128");
+}
+
+#[test]
+fn a_mask_of_the_null_type_is_in_doubt() {
+    let tokens = lists([Some(vec![8, 0])]);
+    let nulls: ArrayRef = Arc::new(NullArray::new(1));
+    let columns = [
+        ("input_ids", tokens, false),
+        ("attention_mask", nulls, true),
+    ];
+    let table = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
+    for file in files(&table, 1) {
+        assert_refused(lens(&file, ReadOptions::new()), "it is null or no list");
+        assert_eq!(lens(&file, ReadOptions::new().no_mask()).unwrap(), [2]);
+    }
+}
+
+#[test]
+fn files_that_were_joined_are_refused() {
+    let first = files(&table_of_lengths(&[5, 7]), 1);
+    for later_lens in [&[5, 7][..], &[7, 5], &[], &[200; 40]] {
+        let later = files(&table_of_lengths(later_lens), later_lens.len() / 2);
+        // Two of Parquet, and Arrow's file form.
+        for (first, later) in first.iter().zip(&later).take(3) {
+            let joined = [&first[..], later].concat();
+            assert_refused(lens(&joined, ReadOptions::new()), "joined end to end");
+        }
+    }
+}
+
+#[test]
+fn a_page_has_to_match_its_checksum() {
+    let mut file = fs::read(written().join("pyarrow-checksums.parquet")).unwrap();
+    let values = WRITTEN_LENS.map(u32::to_le_bytes).concat();
+    let start = file.windows(values.len()).position(|bytes| bytes == values);
+    file[start.unwrap()] += 1;
+    assert_refused(lens(&file, ReadOptions::new()), "checksum mismatch");
 }
 
 fn small_files() -> Vec<Vec<u8>> {
@@ -323,7 +365,10 @@ fn a_row_larger_than_the_memory_is_read_or_refused() {
     let text = "x".repeat(4 * TOKENS);
     let in_csv = format!("text,length\na,0\n{text},{TOKENS}\n");
     let in_json = format!(r#"{{"text": "{text}", "length": {TOKENS}}}"#);
+    let words = "x y,\n".repeat(400_000);
+    let in_words = format!("text,length\n\"{words}\",{TOKENS}\nb,0\n");
     let cases = [
+        (in_words.into_bytes(), "tokens       8,000,000"),
         (in_arrow, "tokens       8,000,000"),
         (in_csv.into_bytes(), "tokens       8,000,000"),
         (in_json.into_bytes(), "tokens       8,000,000"),
@@ -357,5 +402,5 @@ fn what_python_writes_gives_its_lengths() {
         assert_eq!(contents.lengths.expand().unwrap(), WRITTEN_LENS, "{path:?}");
         datasets += 1;
     }
-    assert_eq!(datasets, 12);
+    assert_eq!(datasets, 13);
 }

@@ -44,6 +44,12 @@ def with_pyarrow(folder: Path) -> None:
     words = [[str(token) for token in row] for row in TOKENS]
     pq.write_table(pa.table({"tokens": words}), folder / "pyarrow.parquet", data_page_version="2.0")
 
+    lengths = pa.table({"length": pa.array(LENS, pa.int32())})
+    path = folder / "pyarrow-checksums.parquet"
+    pq.write_table(
+        lengths, path, compression="none", use_dictionary=False, write_page_checksum=True
+    )
+
     # Every layout that comes before the lengths has to be stepped over.
     numbers = pa.array(LENS)
     choices = pa.array([0] * len(LENS), pa.int8())

@@ -3,7 +3,7 @@
 //! The order numbers the rows. So a file is never left out, or taken in, on a hunch: a folder is
 //! read only where all that may be data in it is plainly one dataset.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
@@ -18,21 +18,29 @@ use crate::Result;
 /// The extensions that a compression adds.
 const COMPRESSIONS: [&str; 4] = ["gz", "gzip", "zst", "zstd"];
 
-/// How the names of files that lie beside a dataset start, in lower case. Hadoop and Spark mark
-/// theirs with an underscore, as in `_SUCCESS`.
-const ASIDE_PREFIXES: [&str; 6] = [".", "_", "readme", "license", "licence", "dataset_info"];
+/// How the names of documents that lie beside a dataset start, in lower case.
+const DOCUMENT_PREFIXES: [&str; 4] = ["readme", "license", "licence", "dataset_info"];
+/// No document has one of these, so `license_texts.parquet` is data.
+const DATA_EXTENSIONS: [&str; 9] = [
+    "parquet", "arrow", "arrows", "feather", "idx", "npy", "jsonl", "csv", "tsv",
+];
 const ASIDE_EXTENSIONS: [&str; 7] = ["md", "py", "crc", "lock", "log", "yaml", "yml"];
 
 /// Words that tell the splits of a dataset apart. `datasets` keeps each step of its work as a
 /// `cache` beside the data.
-const SPLITS: [&str; 8] = [
+const SPLITS: [&str; 13] = [
     "train",
+    "training",
     "test",
+    "testing",
     "validation",
     "valid",
     "val",
     "dev",
     "eval",
+    "evaluation",
+    "holdout",
+    "heldout",
     "cache",
 ];
 
@@ -40,8 +48,8 @@ const SPLITS: [&str; 8] = [
 #[derive(Default)]
 pub(in crate::cli) struct Files {
     pub(in crate::cli) paths: Vec<PathBuf>,
-    /// How many entries of folders were left aside.
-    pub(super) skipped: u64,
+    /// The entries of folders that were left aside.
+    pub(super) skipped: Vec<PathBuf>,
 }
 
 /// What `save_to_disk` writes to `state.json`.
@@ -80,6 +88,25 @@ impl Files {
         Ok(files)
     }
 
+    /// A warning for each file that was left aside although it has the extension of the data.
+    pub(super) fn doubts(&self) -> Vec<String> {
+        let mut extensions: BTreeSet<String> = self.paths.iter().map(|path| family(path)).collect();
+        extensions.remove("");
+
+        let mut doubts = Vec::new();
+        for path in &self.skipped {
+            if extensions.contains(&extension(path)) {
+                doubts.push(format!(
+                    "{}: it is skipped for its name, but has the extension of the data; name the \
+                     files to read",
+                    path.display()
+                ));
+            }
+        }
+        doubts.sort();
+        doubts
+    }
+
     fn add_folder(&mut self, folder: &Path) -> Result<()> {
         if let Some(Splits { splits }) = read_json(folder, "dataset_dict.json")? {
             return Err(invalid(format!(
@@ -114,7 +141,7 @@ impl Files {
         for entry in fs::read_dir(folder).map_err(unreadable)? {
             let path = entry.map_err(unreadable)?.path();
             if is_aside(&path) {
-                self.skipped += 1;
+                self.skipped.push(path);
             } else if path.is_dir() {
                 subfolders.push(path);
             } else {
@@ -143,6 +170,7 @@ impl Files {
         }
 
         check_one_dataset(&files)?;
+        check_no_copies(&files)?;
         self.paths.extend(files);
         Ok(())
     }
@@ -182,9 +210,16 @@ fn is_aside(path: &Path) -> bool {
     let name = name(path).to_lowercase();
     let extension = extension(path);
     let is_megatron_tokens = extension == "bin" && path.with_extension("idx").exists();
-    is_megatron_tokens
+    let is_document = DOCUMENT_PREFIXES
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
+        && !DATA_EXTENSIONS.contains(&extension.as_str())
+        && !path.is_dir();
+    // Hadoop and Spark mark their own files with an underscore, as in `_SUCCESS`.
+    name.starts_with(['.', '_'])
+        || is_document
+        || is_megatron_tokens
         || ASIDE_EXTENSIONS.contains(&extension.as_str())
-        || ASIDE_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 fn check_one_dataset(files: &[PathBuf]) -> Result<()> {
@@ -217,7 +252,43 @@ fn check_one_dataset(files: &[PathBuf]) -> Result<()> {
             shard.total
         )));
     }
+    let mut pairs = shards.windows(2);
+    if let Some([earlier, later]) = pairs.find(|pair| pair[0].number.abs_diff(pair[1].number) != 1)
+    {
+        return Err(invalid(format!(
+            "shard {} is followed by shard {}; name the files to read",
+            earlier.number, later.number
+        )));
+    }
     Ok(())
+}
+
+/// Refuses a file beside its compressed form, or beside a copy that a browser or a desktop made.
+fn check_no_copies(files: &[PathBuf]) -> Result<()> {
+    let names: BTreeSet<String> = files.iter().map(name).collect();
+    let mut plain_names = BTreeMap::new();
+    for name in &names {
+        let plain = match name.rsplit_once('.') {
+            Some((plain, last)) if COMPRESSIONS.contains(&last.to_lowercase().as_str()) => plain,
+            _ => name,
+        };
+        let original = original_name(name).and_then(|original| names.get(&original));
+        if let Some(other) = plain_names.insert(plain, name).or(original) {
+            return Err(invalid(format!(
+                "{name:?} may be a copy of {other:?}; name the files to read"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// `a.txt` for `a (1).txt`, `a (copy).txt`, `a copy 2.txt` or `a - Copy.txt`.
+fn original_name(name: &str) -> Option<String> {
+    let marks = [" - Copy", " copy", " (", "("];
+    let (stem, rest) = marks.iter().find_map(|mark| name.rsplit_once(mark))?;
+    let (mark, extensions) = rest.split_at(rest.find('.').unwrap_or(rest.len()));
+    let is_copy = mark == "copy)" || !mark.contains(char::is_alphabetic);
+    is_copy.then(|| format!("{stem}{extensions}"))
 }
 
 /// What the files of one dataset share: their extension, unless that only numbers them.
@@ -242,19 +313,18 @@ fn split_word(name: &str) -> Option<&'static str> {
 #[derive(Debug, PartialEq)]
 struct Shard<'a> {
     split: &'a str,
+    number: usize,
     total: usize,
 }
 
 impl Shard<'_> {
     fn parse(name: &str) -> Option<Shard<'_>> {
-        let (before, after) = name.rsplit_once("-of-")?;
+        let (before, after) = name.rsplit_once("-of-").or(name.rsplit_once("_of_"))?;
         let split = before.trim_end_matches(|character: char| character.is_ascii_digit());
-        if split == before {
-            return None;
-        }
         let mut numbers = after.split(|character: char| !character.is_ascii_digit());
         Some(Shard {
             split: split.trim_end_matches(['-', '_', '.']),
+            number: before[split.len()..].parse().ok()?,
             total: numbers.next()?.parse().ok()?,
         })
     }
@@ -272,9 +342,10 @@ mod tests {
     }
 
     #[test]
-    fn a_shard_names_its_split_and_its_total() {
+    fn a_shard_names_its_split_its_number_and_its_total() {
         let expected = Shard {
             split: "c4-train",
+            number: 7,
             total: 1024,
         };
         assert_eq!(

@@ -24,6 +24,7 @@ mod reading;
 mod source;
 mod stored;
 mod table;
+mod totals;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -120,7 +121,8 @@ pub fn read_lengths(mut source: impl Read, options: &ReadOptions) -> Result<Cont
 ///
 /// Those of [`read_lengths`], after the file's name. The kind is also
 /// [`InvalidInput`](crate::ErrorKind::InvalidInput) for no paths, and for a folder that is not
-/// plainly one dataset: it has several splits, folders or kinds of file, or it lacks a shard.
+/// plainly one dataset: it has several splits, folders or kinds of file, a copy of a file, or a gap
+/// among its shards.
 pub fn read_files(
     paths: impl IntoIterator<Item = impl Into<PathBuf>>,
     options: &ReadOptions,
@@ -152,12 +154,14 @@ impl Files {
             options.has_next_file = index + 1 < self.paths.len();
             let next = read_named(path, &options, bar)?;
             match &mut whole {
-                Some(earlier) => earlier.append(next)?,
+                Some(earlier) => earlier.append(next, path)?,
                 None => whole = Some(next),
             }
         }
         let mut reading = whole.ok_or_else(|| invalid("there is no file to read"))?;
-        reading.notes.skip("other file", self.skipped);
+        reading.notes.skip("other file", self.skipped.len() as u64);
+        reading.notes.warnings.extend(self.doubts());
+        reading.check_strictly(&options)?;
         Ok(reading.into_contents(self.paths.len()))
     }
 }

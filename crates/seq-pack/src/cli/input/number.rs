@@ -146,10 +146,7 @@ impl Number {
 /// to be read or refused, and never a title to be skipped.
 pub(super) fn looks_numeric(text: &str) -> bool {
     let text = trim(text);
-    if STAND_INS.iter().any(|word| text.eq_ignore_ascii_case(word)) {
-        return true;
-    }
-    if is_spreadsheet_error(text) {
+    if is_stand_in(text) {
         return true;
     }
 
@@ -158,6 +155,12 @@ pub(super) fn looks_numeric(text: &str) -> bool {
     // Accountants put a negative number in brackets.
     let unsigned = text.trim_start_matches(['-', '−', '+', '.', '(']);
     !has_words && unsigned.starts_with(|character: char| character.is_ascii_digit())
+}
+
+/// Whether the text is what a program writes in place of a number that it lacks.
+pub(super) fn is_stand_in(text: &str) -> bool {
+    let text = trim(text);
+    STAND_INS.iter().any(|word| text.eq_ignore_ascii_case(word)) || is_spreadsheet_error(text)
 }
 
 /// As `#VALUE!`, `#NAME?` and `#N/A` are.

@@ -121,7 +121,7 @@ impl ReadOptions {
         self
     }
 
-    /// Takes a table's row as a sequence although it looks like a total, as `--no-totals` does.
+    /// Takes a row as a sequence although it looks like a total, as `--no-totals` does.
     pub fn no_totals(mut self) -> ReadOptions {
         self.may_have_totals = false;
         self

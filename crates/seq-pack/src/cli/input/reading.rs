@@ -1,14 +1,15 @@
 //! What was read of a file, what was skipped, and what is in doubt.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::Contents;
-use super::columns::{Columns, MAX_NAMES_SHOWN};
-use super::fault::{invalid, on_line};
+use super::columns::{Columns, Field, MAX_NAMES_SHOWN};
+use super::fault::{file_name, invalid, on_line};
 use super::lengths::{Collector, Lengths};
 use super::options::ReadOptions;
+use crate::Result;
 use crate::cli::report::grouped;
-use crate::{Error, Result};
 
 /// Free: the most warnings that are kept. Thousands of shards could each have the same one.
 const MAX_WARNINGS: usize = 20;
@@ -27,6 +28,8 @@ pub(super) struct Notes {
     /// How many of each thing were skipped, by its name in the singular.
     skipped: BTreeMap<&'static str, u64>,
     unused_columns: Vec<String>,
+    /// The column of lengths, if it has a name and the caller did not choose it.
+    detected_length: Option<Field>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -105,6 +108,10 @@ impl Reading {
             (Err(error), Some(line)) => return Err(on_line(line, error)),
             (Err(error), None) => return Err(error),
         }
+        let length = columns.length_field();
+        if options.column.is_none() && !length.name.is_empty() {
+            notes.detected_length = Some(length.clone());
+        }
         notes.skip("padding token", collector.padding());
         Ok(Reading {
             lengths: collector.finish(),
@@ -112,16 +119,32 @@ impl Reading {
         })
     }
 
-    /// The refusal that [`ReadOptions::strict`] makes of a warning.
-    pub(super) fn first_warning_as_error(&self) -> Option<Error> {
-        self.notes.warnings.first().map(invalid)
+    /// Refuses the first warning, under [`ReadOptions::strict`].
+    pub(super) fn check_strictly(&self, options: &ReadOptions) -> Result<()> {
+        match self.notes.warnings.first() {
+            Some(warning) if options.is_strict => Err(invalid(warning)),
+            _ => Ok(()),
+        }
     }
 
-    /// Adds the rows of the next file.
-    pub(super) fn append(&mut self, next: Reading) -> Result<()> {
+    /// Adds the rows of the next file, which is at `path`.
+    pub(super) fn append(&mut self, next: Reading, path: &Path) -> Result<()> {
         self.lengths.append(next.lengths)?;
 
         let notes = &mut self.notes;
+        match (&notes.detected_length, next.notes.detected_length) {
+            (None, length) => notes.detected_length = length,
+            (Some(earlier), Some(length)) if !length.measures_same_as(earlier) => {
+                notes.warnings.push(format!(
+                    "{}: the length is {:?} here, but {:?} in an earlier file; choose one with \
+                     --column, or name them alike",
+                    file_name(path),
+                    length.name,
+                    earlier.name
+                ));
+            }
+            _ => {}
+        }
         add_distinct(&mut notes.layouts, next.notes.layouts);
         add_distinct(&mut notes.unused_columns, next.notes.unused_columns);
         for (thing, count) in next.notes.skipped {

@@ -33,11 +33,7 @@ pub(super) struct Source<'a> {
 impl Source<'_> {
     pub(super) fn read(self, options: &ReadOptions) -> Result<Reading> {
         let reading = self.read_maybe_compressed(options)?;
-        if options.is_strict
-            && let Some(error) = reading.first_warning_as_error()
-        {
-            return Err(error);
-        }
+        reading.check_strictly(options)?;
         Ok(reading)
     }
 

@@ -212,7 +212,7 @@ impl Columns {
     }
 
     /// Whether a row holds a sequence's own tokens, and so cannot stand for several sequences.
-    pub(super) fn has_sequences(&self) -> bool {
+    pub(in crate::cli::input) fn has_sequences(&self) -> bool {
         let mut probes = self.probes();
         self.has_token_lists() || probes.any(|probe| !matches!(probe.measure, Measure::Number(_)))
     }

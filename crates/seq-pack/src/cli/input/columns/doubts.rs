@@ -33,6 +33,17 @@ impl Columns {
             )));
         }
 
+        if let Some(column) = self.unused_mask(options) {
+            let name = self.name(column);
+            let advice = match self.fields[column].kind {
+                Kind::Lists => format!("pass --mask-column {name} if 0 marks it, or --no-mask"),
+                _ => "it is null or no list, so mend it or pass --no-mask".into(),
+            };
+            return Ok(Some(format!(
+                "the mask {name} is unused, and any padding is counted; {advice}"
+            )));
+        }
+
         let entries = collector.first_entries();
         if options.count_column != Choice::Detected || entries.is_empty() {
             return Ok(None);
@@ -90,8 +101,9 @@ impl Columns {
         let all_are_numbers = unused
             .iter()
             .all(|&column| self.fields[column].kind.is_numeric());
+        let each_length_is_new = lengths_differ(entries);
         let has_histogram_shape =
-            !has_contents && options.column.is_none() && all_are_numbers && lengths_differ(entries);
+            !has_contents && options.column.is_none() && all_are_numbers && each_length_is_new;
 
         // Such objects are released as a list, so JSON gets only the warning below.
         if let [column] = unused[..]
@@ -112,7 +124,8 @@ impl Columns {
             let could_count = match field.role {
                 // Only tokens keep such a column from being read, and `n` is then their number.
                 Role::Count => field.kind.is_numeric() && !self.is_n(column),
-                Role::SomeCount => field.kind.is_numeric() && !has_contents,
+                Role::LikelyCount => field.kind.is_numeric() && !has_contents,
+                Role::SomeCount => field.kind.is_numeric() && !has_contents && each_length_is_new,
                 Role::Label => false,
                 _ => field.kind == Kind::WholeNumbers && has_histogram_shape,
             };

@@ -1,10 +1,14 @@
 //! Choosing the column whose zeros mark the padding of the lists that give the length.
 
-use super::names::{Role, is_named, mask_name_of};
-use super::{Columns, Kind, Measure, Probe};
+use super::names::{MASK_NAMES, Role, is_named, mask_prefix_of};
+use super::{Columns, Field, Kind, Measure, Probe};
 use crate::Result;
 use crate::cli::input::fault::invalid;
 use crate::cli::input::options::{Choice, ReadOptions};
+
+/// Free: names that some give to an attention mask, and others to its opposite or to a mask of the
+/// loss. They lead only to a warning.
+const DOUBTFUL_MASK_NAMES: [&str; 4] = ["input_mask", "input_masks", "padding_mask", "pad_mask"];
 
 impl Columns {
     pub(super) fn choose_mask(&mut self, options: &ReadOptions) -> Result<()> {
@@ -49,23 +53,53 @@ impl Columns {
             return Some(self.length_column());
         }
 
-        let own_name = mask_name_of(&length.name);
-        if let Some(column) = self.list_named(&own_name) {
+        if let Some(column) = self.mask_named(&mask_prefix_of(&length.name)) {
             return Some(column);
         }
-        let column = self.list_named("attention_mask")?;
+        let column = self.mask_named("")?;
         let is_tokens = length.role == Role::Tokens;
         self.is_mask_borrowed = is_list && !is_tokens && self.has_token_lists();
         Some(column)
     }
 
-    fn list_named(&self, name: &str) -> Option<usize> {
+    fn mask_named(&self, prefix: &str) -> Option<usize> {
         let mut fields = self.fields.iter();
-        fields.position(|field| field.kind == Kind::Lists && is_named(&field.name, name))
+        fields.position(|field| field.kind == Kind::Lists && is_mask_name(field, prefix))
+    }
+
+    pub(in crate::cli::input) fn has_mask(&self) -> bool {
+        self.probes().any(|probe| probe.measure == Measure::Mask)
+    }
+
+    /// Whether the length is the width of a list, with any padding that it has.
+    pub(in crate::cli::input) fn counts_stored_width(&self) -> bool {
+        self.lengths[0].measure == Measure::Width && self.mask.is_none()
+    }
+
+    /// A column that may be the mask of lists that are read without one.
+    pub(super) fn unused_mask(&self, options: &ReadOptions) -> Option<usize> {
+        if options.mask_column != Choice::Detected || !self.counts_stored_width() {
+            return None;
+        }
+        let prefix = mask_prefix_of(&self.length_field().name);
+        self.unused().find(|&column| {
+            let field = &self.fields[column];
+            is_mask_name(field, &prefix)
+                || is_mask_name(field, "")
+                || DOUBTFUL_MASK_NAMES
+                    .iter()
+                    .any(|name| is_named(&field.name, name))
+        })
     }
 
     pub(super) fn has_token_lists(&self) -> bool {
         let mut fields = self.fields.iter();
         fields.any(|field| field.role == Role::Tokens && field.kind == Kind::Lists)
     }
+}
+
+fn is_mask_name(field: &Field, prefix: &str) -> bool {
+    let mut endings = MASK_NAMES.iter();
+    field.role == Role::Mask
+        && endings.any(|ending| is_named(&field.name, &format!("{prefix}{ending}")))
 }

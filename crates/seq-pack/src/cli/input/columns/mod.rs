@@ -43,6 +43,15 @@ impl Field {
         let role = Role::of(&name);
         Field { name, role, kind }
     }
+
+    /// Whether two columns of lengths have one name, or two names for the whole sequence.
+    pub(super) fn measures_same_as(&self, other: &Field) -> bool {
+        let roles = [self.role, other.role];
+        roles
+            .iter()
+            .all(|role| matches!(role, Role::Length | Role::Tokens))
+            || names::is_named(&self.name, &other.name)
+    }
 }
 
 /// What a column's values are.

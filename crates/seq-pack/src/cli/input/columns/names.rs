@@ -5,10 +5,13 @@
 /// Frozen: the most words in the name of a length. A longer name is a title or a sentence.
 const MAX_WORDS_IN_LENGTH: usize = 3;
 
-/// Free: words that suggest how many sequences a row stands for. They lead only to a warning.
-const COUNT_WORDS: [&str; 12] = [
-    "count",
-    "counts",
+/// Free: the most bytes of a name that is split into words. Any cell may be tried as a name.
+const MAX_NAME_LEN: usize = 1 << 10;
+
+/// Free: words that suggest a number of something. They lead only to a warning.
+const COUNT_WORDS: [&str; 2] = ["count", "counts"];
+/// Free: words that suggest how many sequences a row stands for. They too lead only to a warning.
+const SEQUENCE_COUNT_WORDS: [&str; 10] = [
     "freq",
     "frequency",
     "docs",
@@ -20,6 +23,10 @@ const COUNT_WORDS: [&str; 12] = [
     "sequences",
     "times",
 ];
+
+/// How the name of an attention mask ends.
+pub(super) const MASK_NAMES: [&str; 4] =
+    ["attentionmask", "attentionmasks", "attnmask", "attnmasks"];
 
 /// Free: the last words of names whose numbers tell rows apart, and measure nothing.
 const LABEL_WORDS: [&str; 6] = ["id", "idx", "index", "label", "class", "year"];
@@ -35,7 +42,9 @@ pub(in crate::cli::input) enum Role {
     Tokens,
     /// How many sequences have a length.
     Count,
-    /// A number of something, such as `num_docs`, which may be the sequences.
+    /// A number such as `num_docs`, which may be that of the sequences.
+    LikelyCount,
+    /// A number of anything, such as `word_count`.
     SomeCount,
     /// A list that has 0 for each item of padding.
     Mask,
@@ -81,13 +90,20 @@ impl Role {
         if mentions_length && words.len() <= MAX_WORDS_IN_LENGTH {
             return Role::SomeLength;
         }
-        if words.concat().ends_with("attentionmask") {
+        let letters = words.concat();
+        if MASK_NAMES.iter().any(|name| letters.ends_with(name)) {
             return Role::Mask;
         }
         if let Some(last) = words.last()
             && LABEL_WORDS.contains(&last.as_str())
         {
             return Role::Label;
+        }
+        if words
+            .iter()
+            .any(|word| SEQUENCE_COUNT_WORDS.contains(&word.as_str()))
+        {
+            return Role::LikelyCount;
         }
         if words
             .iter()
@@ -132,17 +148,18 @@ pub(super) fn is_named(name: &str, wanted: &str) -> bool {
     !wanted_letters.is_empty() && words(name).concat() == wanted_letters
 }
 
-/// The name of the mask that goes with a list: `chosen_attention_mask` for `chosen_input_ids`, or
-/// for `chosen`.
-pub(super) fn mask_name_of(list: &str) -> String {
+/// How the name of a list's own mask starts: `chosen` for `chosen_input_ids`, or for `chosen`.
+pub(super) fn mask_prefix_of(list: &str) -> String {
     let letters = words(list).concat();
-    let prefix = letters.strip_suffix("inputids").unwrap_or(&letters);
-    format!("{prefix}_attention_mask")
+    letters.strip_suffix("inputids").unwrap_or(&letters).into()
 }
 
 /// The words of a name, in lower case. Punctuation parts them, and so does a capital that follows
 /// a small letter.
 fn words(name: &str) -> Vec<String> {
+    if name.len() > MAX_NAME_LEN {
+        return vec![name.into()];
+    }
     let mut spaced = String::new();
     let mut follows_small_letter = false;
     for character in name.chars() {
@@ -187,7 +204,8 @@ mod tests {
             ("", Role::Index),
             ("__index_level_0__", Role::Index),
             ("doc_id", Role::Label),
-            ("num_docs", Role::SomeCount),
+            ("num_docs", Role::LikelyCount),
+            ("word_count", Role::SomeCount),
             ("decoder_attention_mask", Role::Mask),
             ("lengths of the texts", Role::Other),
             ("wavelength", Role::Other),

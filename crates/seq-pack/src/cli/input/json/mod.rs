@@ -16,6 +16,7 @@ use super::lengths::{Collector, Entry};
 use super::number::Quantity;
 use super::options::ReadOptions;
 use super::reading::{Notes, Reading};
+use super::totals::Totals;
 use crate::Result;
 use object::Object;
 use scanner::Scanner;
@@ -28,11 +29,25 @@ pub(super) fn read(source: &mut dyn Read, options: &ReadOptions) -> Result<Readi
         object: Object::new(options.decimal),
         first: None,
         columns: None,
+        has_sequences: false,
+        has_masks: false,
+        unmasked_line: None,
+        totals: Totals::default(),
         collector: Collector::new(options),
         notes: Notes::default(),
     };
     if let Err(error) = document.read_to_end() {
         return Err(on_line(document.scanner.line(), error));
+    }
+
+    if let (true, Some(line)) = (document.has_masks, document.unmasked_line) {
+        let message = "its mask is null or missing though other rows have one, so any padding is \
+                       counted; mend it, or pass --no-mask";
+        document.notes.warn(line, message);
+    }
+    if !document.has_sequences {
+        document.totals.check_last(&document.object);
+        document.totals.finish(&mut document.notes);
     }
 
     let Some(first) = document.first else {
@@ -58,6 +73,12 @@ struct Document<'a> {
     first: Option<FirstObject>,
     /// The choice for the last object.
     columns: Option<Columns>,
+    /// Whether any object so far has tokens, and whether any has a mask.
+    has_sequences: bool,
+    has_masks: bool,
+    /// That of the first object whose tokens have no mask.
+    unmasked_line: Option<u64>,
+    totals: Totals,
     collector: Collector,
     notes: Notes,
 }
@@ -149,13 +170,23 @@ impl Document<'_> {
                 self.columns.insert(columns)
             }
         };
-        columns.entry(&mut self.object)
+        let entry = columns.entry(&mut self.object)?;
+        // A row that holds its tokens is a sequence, whatever its name.
+        if self.options.may_have_totals && !self.has_sequences {
+            self.totals.check(&self.object, entry.len)?;
+        }
+        Ok(entry)
     }
 
     /// Chooses among the fields of the object that starts on `line`.
     fn choose_columns(&mut self, line: u64) -> Result<Columns> {
         let columns = Columns::choose(self.object.fields(), Naming::Keys, self.options)?;
         self.notes.add_layout(self.format, &columns);
+        self.has_sequences |= columns.has_sequences();
+        self.has_masks |= columns.has_mask();
+        if columns.counts_stored_width() {
+            self.unmasked_line.get_or_insert(line);
+        }
 
         let first = self.first.get_or_insert_with(|| FirstObject {
             columns: columns.clone(),
@@ -163,7 +194,7 @@ impl Document<'_> {
         });
         let earlier = first.columns.length_field();
         let field = columns.length_field();
-        if self.options.column.is_some() || field.name == earlier.name {
+        if self.options.column.is_some() || field.measures_same_as(earlier) {
             return Ok(columns);
         }
 
@@ -172,8 +203,6 @@ impl Document<'_> {
             field.name, earlier.name, first.line
         );
         match (earlier.role, field.role) {
-            // These are names for the same thing.
-            (Role::Length | Role::Tokens, Role::Length | Role::Tokens) => {}
             (
                 Role::Length | Role::Tokens | Role::SomeLength,
                 Role::Length | Role::Tokens | Role::SomeLength,

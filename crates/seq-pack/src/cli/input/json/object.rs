@@ -6,6 +6,7 @@ use crate::cli::input::columns::{
 };
 use crate::cli::input::fault::invalid;
 use crate::cli::input::number::{self, Number, Quantity};
+use crate::cli::input::totals::Labelled;
 use crate::{Error, ErrorKind, Result};
 
 /// The depth of a field's value in an array of objects. JSON Lines counts as one too.
@@ -14,6 +15,8 @@ const FIELD_DEPTH: usize = 2;
 /// It is filled again for each row, so objects that are alike are read with no allocation.
 pub(super) struct Object {
     slots: Vec<Slot>,
+    /// The line that it starts on.
+    line: u64,
     /// The decimal mark of a number in quotes. A bare number's is always a point.
     decimal: Option<char>,
 }
@@ -31,6 +34,7 @@ impl Object {
     pub(super) fn new(decimal: Option<char>) -> Object {
         Object {
             slots: Vec::new(),
+            line: 0,
             decimal,
         }
     }
@@ -38,6 +42,7 @@ impl Object {
     /// Reads the object that the scanner has found. Returns whether its [`fields`](Self::fields)
     /// are those of the one before.
     pub(super) fn read(&mut self, scanner: &mut Scanner<'_>) -> Result<bool> {
+        self.line = scanner.line();
         let mut is_alike = true;
         let mut width = 0;
         let mut has_field = scanner.open(b'}')?;
@@ -105,6 +110,20 @@ impl Slot {
             }
             _ => Kind::Other,
         }
+    }
+}
+
+impl Labelled for Object {
+    fn line(&self) -> u64 {
+        self.line
+    }
+
+    fn cells(&self) -> impl Iterator<Item = (&[u8], Role)> {
+        let strings = self
+            .slots
+            .iter()
+            .filter(|slot| matches!(slot.value, Value::String));
+        strings.map(|slot| (&slot.text[..], slot.field.role))
     }
 }
 

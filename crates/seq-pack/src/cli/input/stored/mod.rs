@@ -9,6 +9,7 @@ mod guard;
 mod parquet;
 
 use std::fs::File;
+use std::io::{BufReader, Read, Seek};
 
 use arrow_schema::{DataType, Fields};
 use indicatif::ProgressBar;
@@ -78,7 +79,7 @@ pub(super) fn read(
 ) -> Result<Reading> {
     let len = file.metadata().map_err(unreadable)?.len();
     guard::catching_panics(|| match format {
-        Format::Parquet => read_table(&mut parquet::Parquet::open(file)?, options, bar),
+        Format::Parquet => read_table(&mut parquet::Parquet::open(file, len)?, options, bar),
         _ => read_table(&mut arrow::Arrow::open(file, len)?, options, bar),
     })
 }
@@ -186,6 +187,31 @@ fn count_padding<T: Default + PartialOrd>(items: impl Iterator<Item = T>) -> Res
         return Err(not_a_mask());
     }
     Ok(zeros)
+}
+
+/// Refuses files that were joined end to end, each of which starts and ends with `magic`.
+///
+/// The last one's footer would be applied to the first one's data. It leaves `spare` bytes of the
+/// whole unaccounted for, so the earlier files end within that many. A lone file has few to spare.
+fn check_not_joined(mut file: &File, magic: &[u8], spare: u64) -> Result<()> {
+    let seam = magic.repeat(2);
+    file.rewind().map_err(unreadable)?;
+    let start = file.take(spare.saturating_add(magic.len() as u64));
+    let mut matched = 0;
+    for byte in BufReader::new(start).bytes() {
+        let byte = byte.map_err(unreadable)?;
+        matched = if byte == seam[matched] {
+            matched + 1
+        } else {
+            usize::from(byte == seam[0])
+        };
+        if matched == seam.len() {
+            return Err(invalid(
+                "it is several files joined end to end; name each of them",
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The refusal of a file whose parts do not fit together.

@@ -10,22 +10,22 @@ mod preview;
 mod record;
 mod scanner;
 mod schema;
-mod totals;
 mod watch;
 
 use std::io::BufRead;
+use std::mem;
 
-use super::columns::{Measure, Probe, Row, Size};
+use super::columns::{Measure, Probe, Role, Row, Size};
 use super::fault::{invalid, on_line};
 use super::lengths::{Collector, Entry};
 use super::number::{self, Quantity};
 use super::options::ReadOptions;
 use super::reading::{Notes, Reading};
+use super::totals::{Labelled, Totals};
 use crate::Result;
 use record::Record;
 use scanner::Records;
 pub(super) use schema::Schema;
-use totals::Totals;
 use watch::Watch;
 
 pub(super) fn read(
@@ -35,8 +35,9 @@ pub(super) fn read(
 ) -> Result<Reading> {
     let mut records = Records::new(source, schema.delimiter, options);
     let mut record = Record::default();
+    let mut last_row = Record::default();
     let mut collector = Collector::new(options);
-    let mut totals = Totals::new(schema);
+    let mut totals = Totals::default();
     let mut watch = Watch::new(schema, options);
     let mut notes = Notes::default();
     notes.add_layout(&schema.format_name(), &schema.columns);
@@ -67,19 +68,48 @@ pub(super) fn read(
 
         watch.see_data(&record);
         if options.may_have_totals {
-            totals.check(&record, entry.len)?;
+            totals.check(&InTable(&record, schema), entry.len)?;
         }
         if let Err(error) = collector.push(entry) {
             // A total is usually over the capacity, and cutting it is not the cure.
+            totals.check_last(&InTable(&record, schema));
             totals.refuse_last()?;
             return Err(on_line(record.line, error));
         }
+        mem::swap(&mut record, &mut last_row);
     }
 
     watch.finish(&mut notes);
-    totals.finish(&mut notes)?;
+    totals.check_last(&InTable(&last_row, schema));
+    totals.refuse_certain()?;
+    totals.finish(&mut notes);
     let line = Some(schema.top_line());
     Reading::reviewed(collector, &schema.columns, line, notes, options)
+}
+
+/// A record, and the table that it is a row of.
+struct InTable<'a>(&'a Record, &'a Schema);
+
+impl Labelled for InTable<'_> {
+    fn line(&self) -> u64 {
+        self.0.line
+    }
+
+    #[inline]
+    fn cells(&self) -> impl Iterator<Item = (&[u8], Role)> {
+        let InTable(record, schema) = self;
+        // A single column has no room for a label.
+        let width = if schema.width > 1 { record.width() } else { 0 };
+        let fields = schema.columns.fields().iter().take(width).enumerate();
+        fields.map(|(column, field)| (record.cell(column), field.role))
+    }
+
+    #[inline]
+    fn stands_out(&self) -> bool {
+        let InTable(record, schema) = self;
+        let starts_with_digit = record.cell(0).first().is_some_and(u8::is_ascii_digit);
+        schema.is_numbered && !starts_with_digit && !record.is_numeric(0)
+    }
 }
 
 /// A record, and how its numbers are written.

@@ -13,6 +13,7 @@
 use super::record::{CUT_MARK, Record};
 use super::schema::Schema;
 use crate::cli::input::columns::Role;
+use crate::cli::input::number::{self, Quantity};
 use crate::cli::input::options::ReadOptions;
 use crate::cli::input::reading::Notes;
 
@@ -130,7 +131,9 @@ impl<'a> Watch<'a> {
         let text = cells.join(&delimiter);
 
         let length_column = self.schema.columns.length_column();
-        for line in text.split(|&byte| byte == b'\n' || byte == b'\r') {
+        let lines = text.split(|&byte| byte == b'\n' || byte == b'\r');
+        let has_two_lines = lines.clone().count() == 2;
+        for line in lines {
             // What follows a cut is lost, so the lines before it decide.
             if line.contains(&CUT_MARK) && line.as_ptr() != text.as_ptr() {
                 break;
@@ -140,7 +143,13 @@ impl<'a> Watch<'a> {
                 return false;
             }
             let length = cells[length_column];
-            if length.is_empty() || !length.iter().all(u8::is_ascii_digit) {
+            // Any text may have a line that ends as `May 5, 2020` does.
+            let is_prose = has_two_lines && delimiter == b',' && length.starts_with(b" ");
+            // So may it have one that ends in a comma, but hardly in a tab.
+            let is_null = (length.is_empty() && delimiter == b'\t')
+                || number::is_stand_in(&String::from_utf8_lossy(length));
+            let is_number = number::parse(length, self.options.decimal, Quantity::Length).is_ok();
+            if is_prose || !(is_number || is_null) {
                 return false;
             }
         }

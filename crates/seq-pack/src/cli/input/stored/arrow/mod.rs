@@ -20,7 +20,7 @@ use arrow_ipc::reader::read_footer_length;
 use arrow_ipc::{Endianness, Message, root_as_footer, root_as_message};
 use arrow_schema::{DataType, Fields};
 
-use super::{Batch, Table, damaged};
+use super::{Batch, Table, check_not_joined, damaged};
 use crate::cli::input::columns::Probe;
 use crate::cli::input::fault::invalid;
 use crate::cli::input::number::Number;
@@ -69,17 +69,18 @@ impl Header {
 
 impl<'a> Arrow<'a> {
     pub(super) fn open(file: &'a File, len: u64) -> Result<Arrow<'a>> {
-        let file = Span::whole(file, len);
-        if read_array(file, 0)? == *MAGIC {
+        if read_array(Span::whole(file, len), 0)? == *MAGIC {
             return Arrow::open_file_form(file, len);
         }
 
+        let file = Span::whole(file, len);
         let header = read_header(file, 0)?.ok_or_else(|| damaged("it has no schema"))?;
         let schema = header.message()?.header_as_schema();
         Arrow::new(file, schema, Order::Stream(header.end))
     }
 
-    fn open_file_form(file: Span<'a>, len: u64) -> Result<Arrow<'a>> {
+    fn open_file_form(on_disk: &'a File, len: u64) -> Result<Arrow<'a>> {
+        let file = Span::whole(on_disk, len);
         let footer_end = len.saturating_sub(TRAILER_LEN);
         let footer_len = read_footer_length(read_array(file, footer_end)?).map_err(damaged)? as u64;
         let footer_start = footer_end.checked_sub(footer_len);
@@ -90,7 +91,14 @@ impl<'a> Arrow<'a> {
         let batches = footer.recordBatches();
         let batches = batches.ok_or_else(|| damaged("its footer lists no batches"))?;
         let blocks = footer.dictionaries().into_iter().flatten().chain(batches);
-        let starts: Vec<i64> = blocks.map(|block| block.offset()).collect();
+        let mut starts = Vec::new();
+        let mut end = 0;
+        for block in blocks {
+            starts.push(block.offset());
+            // A header's few bytes are left out, since they only lengthen the search.
+            end = end.max(to_size(block.offset())? + to_size(block.bodyLength())?);
+        }
+        check_not_joined(on_disk, MAGIC, footer_start.saturating_sub(end))?;
         Arrow::new(file, footer.schema(), Order::File(starts.into_iter()))
     }
 

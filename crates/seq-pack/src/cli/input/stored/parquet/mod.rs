@@ -17,7 +17,7 @@ use parquet::data_type::{
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::{Batch, Cells, Table, count_padding, damaged, item_type};
+use super::{Batch, Cells, Table, check_not_joined, count_padding, damaged, item_type};
 use crate::cli::input::columns::{Measure, Probe, Size, not_a_mask};
 use crate::cli::input::fault::unreadable;
 use crate::cli::input::number::{Number, Quantity};
@@ -40,10 +40,16 @@ pub(super) struct Parquet {
 }
 
 impl Parquet {
-    pub(super) fn open(file: &File) -> Result<Parquet> {
-        let metadata = ParquetMetaDataReader::new()
-            .parse_and_finish(file)
-            .map_err(damaged)?;
+    pub(super) fn open(file: &File, len: u64) -> Result<Parquet> {
+        let mut footer = ParquetMetaDataReader::new();
+        footer.try_parse(file).map_err(damaged)?;
+        let footer_start = len.saturating_sub(footer.metadata_size().unwrap_or(0) as u64);
+        let metadata = footer.finish().map_err(damaged)?;
+        check_not_joined(
+            file,
+            b"PAR1",
+            footer_start.saturating_sub(end_of_pages(&metadata)),
+        )?;
 
         // The Arrow schema that a writer embeds is left aside. It would only add dictionaries and
         // sizes of offset, which mean nothing to the pages.
@@ -127,6 +133,18 @@ impl Table for Parquet {
         self.next_group += 1;
         Ok(Some(Batch { rows, size, cells }))
     }
+}
+
+fn end_of_pages(metadata: &ParquetMetaData) -> u64 {
+    // The columns of an empty group may point anywhere.
+    let groups = metadata
+        .row_groups()
+        .iter()
+        .filter(|group| group.num_rows() > 0);
+    let ranges = groups
+        .flat_map(|group| group.columns())
+        .map(ColumnChunkMetaData::byte_range);
+    ranges.map(|(start, len)| start + len).max().unwrap_or(0)
 }
 
 /// Fails where the library would abort the process.

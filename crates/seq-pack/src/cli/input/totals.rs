@@ -11,13 +11,11 @@
 //! ```
 //!
 //! the last row is labelled as a total and is one, so the file is refused. Weaker signs give a
-//! warning, and a row that is not the last needs stronger ones.
+//! warning, and a row that is not the last needs stronger ones. Tables and JSON share this.
 
-use super::record::Record;
-use super::schema::Schema;
-use crate::cli::input::columns::Role;
-use crate::cli::input::fault::{invalid, on_line};
-use crate::cli::input::reading::Notes;
+use super::columns::Role;
+use super::fault::{invalid, on_line};
+use super::reading::Notes;
 use crate::{Error, Result};
 
 /// Free: the fewest rows whose sum is a sign beside a weak label. One row's is just its length.
@@ -47,26 +45,44 @@ enum Label {
     Total,
     /// It means the same, but is an everyday word.
     Sum,
+    /// A name that starts or ends with that word, as Excel's `East Total` and a film's title do.
+    Phrase,
     Mean,
     /// One that the number is not checked against.
     Statistic,
 }
 
 /// How much a row looks like a total.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 enum Suspicion {
+    #[default]
     None,
     Doubtful,
     Certain,
 }
 
+/// A row, as far as it may be a total.
+pub(super) trait Labelled {
+    /// The line that it starts on.
+    fn line(&self) -> u64;
+
+    /// The cells that may hold a label, each with the role of its column.
+    fn cells(&self) -> impl Iterator<Item = (&[u8], Role)>;
+
+    /// Whether its first cell is no number, where every other row has one.
+    fn stands_out(&self) -> bool {
+        false
+    }
+}
+
 /// It is shown each row in turn.
-pub(super) struct Totals<'a> {
-    schema: &'a Schema,
+#[derive(Default)]
+pub(super) struct Totals {
     /// The sum of the lengths so far, and how many of them are not 0.
     sum: u128,
     rows: u64,
     last_line: u64,
+    last_len: u64,
     /// What follows if no row comes after the one on `last_line`.
     if_last: Suspicion,
     first_doubtful_line: Option<u64>,
@@ -74,36 +90,24 @@ pub(super) struct Totals<'a> {
     longest: u64,
     /// That row's line, if it is labelled as a sum.
     labelled_longest: Option<u64>,
+    /// The last cell of the first row, where `du` has a path.
+    first_name: Option<Vec<u8>>,
 }
 
-impl Totals<'_> {
-    pub(super) fn new(schema: &Schema) -> Totals<'_> {
-        Totals {
-            schema,
-            sum: 0,
-            rows: 0,
-            last_line: 0,
-            if_last: Suspicion::None,
-            first_doubtful_line: None,
-            longest: 0,
-            labelled_longest: None,
-        }
-    }
-
+impl Totals {
     /// Takes the next row, whose length is `len`.
     #[inline]
-    pub(super) fn check(&mut self, record: &Record, len: u64) -> Result<()> {
-        self.last_line = record.line;
+    pub(super) fn check(&mut self, row: &impl Labelled, len: u64) -> Result<()> {
+        self.last_line = row.line();
+        self.last_len = len;
         self.if_last = Suspicion::None;
+        self.first_name.get_or_insert_with(|| last_cell(row).into());
 
         let is_sum = self.rows > 0 && u128::from(len) == self.sum;
-        // A single column has no room for a label.
-        if self.schema.width > 1 {
-            self.weigh_label(record, len, is_sum)?;
-            if len > self.longest {
-                self.longest = len;
-                self.labelled_longest = self.is_labelled_as_sum(record).then_some(record.line);
-            }
+        self.weigh_label(row, len, is_sum)?;
+        if len > self.longest {
+            self.longest = len;
+            self.labelled_longest = is_labelled_as_sum(row).then_some(row.line());
         }
         if is_sum && self.rows >= MIN_ROWS_WITHOUT_LABEL && self.if_last == Suspicion::None {
             self.if_last = Suspicion::Doubtful;
@@ -114,26 +118,34 @@ impl Totals<'_> {
         Ok(())
     }
 
-    fn weigh_label(&mut self, record: &Record, len: u64, is_sum: bool) -> Result<()> {
+    #[inline]
+    fn weigh_label(&mut self, row: &impl Labelled, len: u64, is_sum: bool) -> Result<()> {
+        let Some((name, _)) = row.cells().next() else {
+            return Ok(());
+        };
         let rows = u128::from(self.rows);
         let is_mean = (u128::from(len) * rows).abs_diff(self.sum) < rows;
-        let starts_with_digit = record.cell(0).first().is_some_and(u8::is_ascii_digit);
-        let stands_out = self.schema.is_numbered && !starts_with_digit && !record.is_numeric(0);
+        let stands_out = row.stands_out();
         if !(is_sum || is_mean || stands_out) {
             return Ok(());
         }
 
-        let has_no_name = record.cell(0).is_empty();
-        if stands_out && (label(record.cell(0)).is_some() || (is_sum && has_no_name)) {
-            return Err(refusal(record.line));
+        let has_no_name = name.is_empty();
+        let has_label = label(name).is_some_and(|label| label != Label::Phrase);
+        if stands_out && (has_label || (is_sum && has_no_name)) {
+            return Err(refusal(row.line()));
         }
 
         let has_enough_rows = self.rows >= MIN_ROWS_WITH_LABEL;
-        for column in 0..record.width().min(self.schema.width) {
-            let is_text = self.schema.columns.fields()[column].role == Role::Text;
-            match label(record.cell(column)) {
+        for (cell, role) in row.cells() {
+            let is_text = role == Role::Text;
+            match label(cell) {
                 Some(Label::Total) if is_sum => self.suspect(Suspicion::Certain, has_enough_rows),
-                Some(Label::Sum) if is_sum && has_enough_rows => {
+                // The first subtotal is the sum so far, even if its group is one row.
+                Some(Label::Phrase) if is_sum && !is_text => {
+                    self.suspect(Suspicion::Doubtful, true)
+                }
+                Some(Label::Sum | Label::Phrase) if is_sum && has_enough_rows => {
                     self.suspect(Suspicion::Doubtful, !is_text);
                 }
                 Some(Label::Mean) if is_mean && has_enough_rows => {
@@ -148,13 +160,24 @@ impl Totals<'_> {
         Ok(())
     }
 
-    fn is_labelled_as_sum(&self, record: &Record) -> bool {
-        let mut fields = self.schema.columns.fields().iter().enumerate();
-        fields.any(|(column, field)| match label(record.cell(column)) {
-            Some(Label::Total) => true,
-            Some(Label::Sum) => field.role != Role::Text,
+    /// Takes the last row again. It may be a total that is stale, or that counts other things too.
+    pub(super) fn check_last(&mut self, row: &impl Labelled) {
+        let outdoes_others =
+            self.rows > MIN_ROWS_WITH_LABEL && self.labelled_longest == Some(row.line());
+        let is_named_total = row.cells().any(|(cell, role)| {
+            label(cell) == Some(Label::Total) && (role != Role::Text || outdoes_others)
+        });
+
+        // `du` ends with the folder that holds the rest.
+        let name = last_cell(row);
+        let first_name = self.first_name.as_deref().unwrap_or_default();
+        let is_folder = match first_name.strip_prefix(name) {
+            Some([next, ..]) => !name.is_empty() && (*next == b'/' || name.ends_with(b"/")),
             _ => false,
-        })
+        };
+        if self.rows > 1 && (is_named_total || (is_folder && self.last_len == self.longest)) {
+            self.suspect(Suspicion::Doubtful, false);
+        }
     }
 
     /// Notes what the last row is `if_last`, and whether it is in doubt even if it is not the last.
@@ -175,11 +198,18 @@ impl Totals<'_> {
         }
     }
 
-    pub(super) fn finish(mut self, notes: &mut Notes) -> Result<()> {
+    /// Refuses the last row if it is surely a total.
+    pub(super) fn refuse_certain(&self) -> Result<()> {
         match self.if_last {
-            Suspicion::None => {}
-            Suspicion::Doubtful => self.suspect(Suspicion::Doubtful, true),
-            Suspicion::Certain => return Err(refusal(self.last_line)),
+            Suspicion::None | Suspicion::Doubtful => Ok(()),
+            Suspicion::Certain => Err(refusal(self.last_line)),
+        }
+    }
+
+    /// Warns of the first row that is in doubt.
+    pub(super) fn finish(&mut self, notes: &mut Notes) {
+        if self.if_last != Suspicion::None {
+            self.first_doubtful_line.get_or_insert(self.last_line);
         }
         let is_sum_of_others = 2 * u128::from(self.longest) == self.sum;
         if is_sum_of_others && self.rows > MIN_ROWS_WITH_LABEL {
@@ -190,15 +220,33 @@ impl Totals<'_> {
                            or pass --no-totals";
             notes.warn(line, message);
         }
-        Ok(())
     }
 }
 
+fn last_cell(row: &impl Labelled) -> &[u8] {
+    row.cells().last().map_or(&[], |(cell, _)| cell)
+}
+
+fn is_labelled_as_sum(row: &impl Labelled) -> bool {
+    row.cells().any(|(cell, role)| match label(cell) {
+        Some(Label::Total) => true,
+        Some(Label::Sum | Label::Phrase) => role != Role::Text,
+        _ => false,
+    })
+}
+
 fn label(cell: &[u8]) -> Option<Label> {
-    let word = cell.trim_ascii();
-    let word = word.strip_suffix(b":").unwrap_or(word);
+    let name = cell.trim_ascii();
+    let name = name.strip_suffix(b":").unwrap_or(name);
+    let mut words = name.split(|&byte| byte == b' ');
+    let mut ends = [words.next(), words.next_back()].into_iter().flatten();
+    let is_phrase = ends.any(|word| whole_label(word) == Some(Label::Total));
+    whole_label(name).or(is_phrase.then_some(Label::Phrase))
+}
+
+fn whole_label(text: &[u8]) -> Option<Label> {
     let mut labels = LABELS.into_iter();
-    let (_, label) = labels.find(|(name, _)| word.eq_ignore_ascii_case(name.as_bytes()))?;
+    let (_, label) = labels.find(|(name, _)| text.eq_ignore_ascii_case(name.as_bytes()))?;
     Some(label)
 }
 
