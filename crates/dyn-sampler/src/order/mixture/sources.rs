@@ -20,12 +20,13 @@ pub(crate) struct Sources {
     names: String,
     /// The sources' numbers, sorted by name.
     by_name: Vec<u32>,
+    /// The key that all their keys follow from.
+    parent: Key,
     shuffle: bool,
 }
 
 struct Entry {
     dataset: Dataset,
-    keys: SourceKeys,
     /// The index after its last sample.
     end_index: u64,
     /// Where its name ends among the names.
@@ -41,7 +42,6 @@ impl Sources {
         in_chunks: bool,
     ) -> Result<Sources> {
         let by_name = sort_by_name(&parts)?;
-        let parent = SourceKeys::parent(key);
 
         let mut list = Vec::with_capacity(parts.len());
         let mut names = String::with_capacity(parts.iter().map(|part| part.name.len()).sum());
@@ -60,7 +60,6 @@ impl Sources {
             names.push_str(&name);
             list.push(Entry {
                 dataset,
-                keys: SourceKeys::new(parent, &name),
                 end_index: samples as u64,
                 name_end: names.len(),
             });
@@ -70,6 +69,7 @@ impl Sources {
             list,
             names,
             by_name,
+            parent: SourceKeys::parent(key),
             shuffle,
         })
     }
@@ -136,23 +136,27 @@ impl Sources {
         before.min(self.count() - 1)
     }
 
+    /// They are derived when they are needed, since to keep them would take a third more memory.
+    fn keys(&self, source: usize) -> SourceKeys {
+        SourceKeys::new(self.parent, self.name(source))
+    }
+
     /// The order of one pass over a source.
     pub(crate) fn pass(&self, source: usize, pass: u64) -> Pass {
-        let entry = &self.list[source];
-        let key = self.shuffle.then(|| entry.keys.order(pass));
-        entry.dataset.pass(key)
+        let key = self.shuffle.then(|| self.keys(source).order(pass));
+        self.dataset(source).pass(key)
     }
 
     /// The key of the team that a source leads in the phase at `start`, if there is a shuffle.
     pub(super) fn team_key(&self, captain: usize, start: u64) -> Option<Key> {
-        self.shuffle.then(|| self.list[captain].keys.team(start))
+        self.shuffle.then(|| self.keys(captain).team(start))
     }
 
     /// The key of a sample in one pass over its source.
     pub(crate) fn sample_key(&self, pass: u64, sample: usize) -> Key {
         let source = self.source_of(sample);
         let index_in_source = sample as u64 - self.first_index(source);
-        self.list[source].keys.sample(pass, index_in_source)
+        self.keys(source).sample(pass, index_in_source)
     }
 }
 

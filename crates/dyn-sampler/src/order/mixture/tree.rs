@@ -103,11 +103,11 @@ impl Tree {
     /// Adds the nodes and leaves of a group, and gives the debt under it.
     fn lay_out(&mut self, groups: &[Group], group: usize, debts: &[i128]) -> i128 {
         let [left, right] = match groups[group].members {
-            Members::Pair(sides) => sides,
+            Members::Pair(sides) => sides.map(|side| side as usize),
             Members::Source(source) => {
-                self.leaves[source] = self.sources.len() as u32;
-                self.sources.push(source as u32);
-                return debts[source];
+                self.leaves[source as usize] = self.sources.len() as u32;
+                self.sources.push(source);
+                return debts[source as usize];
             }
         };
 
@@ -254,9 +254,9 @@ struct Group {
 
 #[derive(Clone, Copy)]
 enum Members {
-    Source(usize),
+    Source(u32),
     /// Two earlier groups, the lighter first.
-    Pair([usize; 2]),
+    Pair([u32; 2]),
 }
 
 /// Huffman's algorithm, on sources sorted by weight. The last group holds them all.
@@ -265,7 +265,7 @@ fn join_lightest(sorted: &[usize], weights: &[u64]) -> Vec<Group> {
     for &source in sorted {
         groups.push(Group {
             weight: weights[source],
-            members: Members::Source(source),
+            members: Members::Source(source as u32),
         });
     }
 
@@ -289,7 +289,7 @@ fn join_lightest(sorted: &[usize], weights: &[u64]) -> Vec<Group> {
         }
         groups.push(Group {
             weight: groups[sides[0]].weight + groups[sides[1]].weight,
-            members: Members::Pair(sides),
+            members: Members::Pair(sides.map(|side| side as u32)),
         });
     }
     groups
