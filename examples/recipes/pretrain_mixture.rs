@@ -1,8 +1,9 @@
 //! Pretrains a tiny model on a mixture of two token streams, each stored in many files. The run
 //! stops halfway, and resumes on another number of shards with other weights.
 //!
-//! Three parts fit together. `Windows` cut one file's documents into samples. `Files` put a stream's
-//! files in an order that keeps few of them open. A `Mixture` takes from the streams in exact shares.
+//! Three parts fit together. `Windows` cut one file's documents into samples. `Files` put a
+//! stream's files in an order that keeps few of them open. A `Mixture` takes from the streams in
+//! exact shares.
 //!
 //! Run it with `cargo run --example pretrain_mixture`.
 

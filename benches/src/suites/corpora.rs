@@ -1,4 +1,5 @@
-//! dyn-sampler on real corpora: mixtures, files, windows, and the token budgets that keep the order.
+//! dyn-sampler on real corpora: mixtures, files, windows, and the token budgets that keep the
+//! order.
 
 use std::collections::BTreeSet;
 use std::hint::black_box;

@@ -8,8 +8,8 @@ use crate::error::ensure;
 use crate::position::{MAX_EARLIER_CUTS, OpenChunk, Position};
 use crate::saved::{self, Identity};
 
-/// What has been trained on. It is the same on every rank, takes 55 to about 100 bytes, and loads in
-/// every later release.
+/// What has been trained on. It is the same on every rank, takes 55 to about 100 bytes, and loads
+/// in every later release.
 ///
 /// Get one from [`Step::resume_at`](crate::Step::resume_at) after training on a step, so that steps
 /// fetched ahead do not count. On the same shard count it resumes with the very same batches. On

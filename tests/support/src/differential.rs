@@ -2,8 +2,8 @@
 //!
 //! A differential test draws its inputs from [`Dice`], feeds every result to a [`Digest`], and
 //! compares that with its line of the crate's `differential.txt`. Each line was recorded before its
-//! values were released, so they guard a rewrite on far more inputs than a reader could look through.
-//! Neither the dice nor the digest uses the code under test.
+//! values were released, so they guard a rewrite on far more inputs than a reader could look
+//! through. Neither the dice nor the digest uses the code under test.
 
 use std::ops::{Range, RangeInclusive};
 

@@ -14,8 +14,8 @@
 //! that neither side is ever over half an arrival from its share. Another offset puts one side
 //! ahead, which is how a mixture makes up for what a source is owed.
 //!
-//! It is a closed form, so any arrival is followed, forwards or backwards, without the earlier ones.
-//! The formula is frozen.
+//! It is a closed form, so any arrival is followed, forwards or backwards, without the earlier
+//! ones. The formula is frozen.
 //!
 //! # Example
 //!
@@ -74,7 +74,7 @@ pub(super) struct Branch<'a> {
     /// That side's number for the first of them.
     pub(super) first: u64,
     pub(super) tickets: &'a mut [Ticket],
-    /// As many places. A fork sorts the tickets into them, and the old places become the spare ones.
+    /// As many places. A fork sorts the tickets into them, and the two then swap roles.
     spare: &'a mut [Ticket],
 }
 

@@ -7,6 +7,9 @@ use std::ops::Range;
 
 use det_rng::{Key, Permutation};
 
+/// Free: up to this many samples are quicker one by one than in a block of vectors.
+const MAX_ONE_BY_ONE: u64 = 2;
+
 /// Every sample from 0 up to some length, once.
 #[derive(Debug)]
 pub(crate) enum Shuffle {
@@ -35,9 +38,14 @@ impl Shuffle {
 
     /// Gives `visit` the samples at `positions`, which have to lie within the order.
     #[inline]
-    pub(crate) fn visit(&self, positions: Range<u64>, visit: impl FnMut(u64)) {
+    pub(crate) fn visit(&self, positions: Range<u64>, mut visit: impl FnMut(u64)) {
         match self {
             Shuffle::Off { .. } => positions.for_each(visit),
+            Shuffle::On(permutation) if positions.end - positions.start <= MAX_ONE_BY_ONE => {
+                for position in positions {
+                    visit(permutation.get(position).expect("the position exists"));
+                }
+            }
             Shuffle::On(permutation) => {
                 // `for_each` takes the permutation's values a block at a time. A `for` loop would
                 // check for the end of the block at each one.

@@ -98,7 +98,8 @@ impl Sampler {
     }
 
     /// Takes over a cursor that was saved under another [`Sizing`], other pools, or another length
-    /// of a mixture's epochs. The cursor that it gives goes on with just the samples that were left.
+    /// of a mixture's epochs. The cursor that it gives goes on with just the samples that were
+    /// left.
     ///
     /// ```
     /// use dyn_sampler::{Key, Sampler, Sizing};
@@ -114,9 +115,9 @@ impl Sampler {
     ///
     /// # Errors
     /// If the cursor comes from another key or order. Within an epoch, also if either sizing is
-    /// [`Sizing::packed_budget`] or [`Sizing::padded_budget`], or if a token budget's chunk has been
-    /// begun and this is not a token budget on the same lengths, or is the fourth change within that
-    /// chunk. Under a token budget, [`Files`] have the order of half their limit.
+    /// [`Sizing::packed_budget`] or [`Sizing::padded_budget`], or if a token budget's chunk has
+    /// been begun and this is not a token budget on the same lengths, or is the fourth change
+    /// within that chunk. Under a token budget, [`Files`] have the order of half their limit.
     pub fn adopt(&self, cursor: &Cursor) -> Result<Cursor> {
         adopt::adopt(self.settings(), cursor)
     }

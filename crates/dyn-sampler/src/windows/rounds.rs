@@ -8,10 +8,10 @@
 //!
 //! The stored documents are cut into *stripes* of consecutive ones, and the epoch's key rotates
 //! each stripe. *Round* `g` takes document `g` of every rotated stripe that has one, in an order of
-//! its own. The invariant is that the rounds before `g` have taken a run of each stripe, which wraps
-//! at most once. So their tokens are a sum of differences of stored offsets, one or two for each
-//! stripe. A search over the rounds finds a token's round, and a walk through that round finds its
-//! document.
+//! its own. The invariant is that the rounds before `g` have taken a run of each stripe, which
+//! wraps at most once. So their tokens are a sum of differences of stored offsets, one or two for
+//! each stripe. A search over the rounds finds a token's round, and a walk through that round finds
+//! its document.
 //!
 //! It is not a uniform shuffle: stored neighbours come about one round apart. With several times as
 //! many stripes as a window has documents, they do not meet in a window. And a round takes evenly

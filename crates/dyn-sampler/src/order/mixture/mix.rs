@@ -100,13 +100,13 @@ impl Writer<'_> {
     #[inline]
     fn write(&mut self, source: usize, mut count: u64, mut tickets: &[Ticket]) {
         let first_index = self.sources.first_index(source) as usize;
-        // Each sample of a source in files may be from another file, so reading ahead saves nothing.
+        // In files, each sample may be from another file, so reading ahead saves nothing.
         let is_whole = self.sources.dataset(source).reading.is_none();
 
         // A run may go on into the next block, or through several passes of a small source.
         while !tickets.is_empty() {
             let block = match &mut self.read_ahead {
-                Some(read_ahead) if is_whole && ReadAhead::suits(tickets.len()) => {
+                Some(read_ahead) if is_whole && ReadAhead::suits(source, tickets.len()) => {
                     read_ahead.block(self.sources, source, count)
                 }
                 _ => {

@@ -168,7 +168,8 @@ impl Mixture {
     /// ```
     /// use dyn_sampler::{Key, Mixture, Sampler, Sizing};
     ///
-    /// let build = |mixture| Sampler::over_mixture(Key::new(42), mixture, Sizing::fixed(8)).build();
+    /// let key = Key::new(42);
+    /// let build = |mixture| Sampler::over_mixture(key, mixture, Sizing::fixed(8)).build();
     /// let before = Mixture::by_weights().source("web", 1000, 1.0);
     /// let step = build(before.clone())?.epoch(0).get(9).expect("the mixture is endless");
     /// let cursor = step.resume_at();

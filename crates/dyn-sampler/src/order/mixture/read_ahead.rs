@@ -11,7 +11,7 @@ use super::sources::Sources;
 /// Free: the samples in a block.
 const BLOCK_LEN: u64 = 64;
 
-/// Free: the most blocks, which take about 0.9 MB. Further sources take turns in them.
+/// Free: the most blocks, which take about 0.9 MB. Further sources go without.
 const MAX_BLOCKS: usize = 1536;
 
 /// A block for each source, as far as there is room.
@@ -23,7 +23,6 @@ pub(super) struct ReadAhead {
 /// Consecutive samples of one pass over one source.
 #[derive(Clone, Default)]
 pub(super) struct Block {
-    source: usize,
     /// The source's counts that the samples stand at.
     pub(super) counts: Range<u64>,
     pub(super) pass: u64,
@@ -40,7 +39,6 @@ impl Block {
 
         // The block counts as empty until it is whole, so a panic leaves nothing wrong in it.
         self.counts = 0..0;
-        self.source = source;
         self.pass = count / source_len;
         self.samples.clear();
         let pass = sources.pass(source, self.pass);
@@ -50,9 +48,9 @@ impl Block {
 }
 
 impl ReadAhead {
-    /// Whether a run of `len` samples is short enough to gain from a block.
-    pub(super) fn suits(len: usize) -> bool {
-        (len as u64) < BLOCK_LEN
+    /// Whether a source has a block, and a run of `len` samples is short enough to gain from it.
+    pub(super) fn suits(source: usize, len: usize) -> bool {
+        source < MAX_BLOCKS && (len as u64) < BLOCK_LEN
     }
 
     /// A block that holds a source's sample at `count`.
@@ -61,8 +59,8 @@ impl ReadAhead {
         if self.blocks.is_empty() {
             self.blocks = vec![Block::default(); sources.count().min(MAX_BLOCKS)];
         }
-        let block = &mut self.blocks[source % MAX_BLOCKS];
-        if block.source != source || !block.counts.contains(&count) {
+        let block = &mut self.blocks[source];
+        if !block.counts.contains(&count) {
             block
                 .samples
                 .reserve_exact(BLOCK_LEN as usize - block.samples.len());

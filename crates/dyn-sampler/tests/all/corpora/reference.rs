@@ -146,7 +146,8 @@ pub(super) fn name(source: usize) -> String {
     format!("source {source:03}")
 }
 
-/// A mixture's first `len` samples. Each phase is its start and its weights; the starts do not fall.
+/// A mixture's first `len` samples. Each phase is its start and its weights; the starts do not
+/// fall.
 pub(super) fn mixed_order(
     key: Key,
     stores: &[Store],
