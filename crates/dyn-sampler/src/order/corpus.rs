@@ -94,6 +94,7 @@ impl Corpus {
     /// The number of positions in one epoch, which is 0 past the end of a mixture.
     pub(crate) fn len_of(&self, epoch: u64) -> u64 {
         match self {
+            // Only whole epochs count, so all that have samples are of one length.
             Corpus::Mixture(mix) if epoch >= MAX_POSITIONS / mix.epoch_len => 0,
             _ => self.epoch_len(),
         }
@@ -107,6 +108,7 @@ impl Corpus {
             } => Order::Pass(dataset.pass(shuffle.then(|| keys.order()))),
             Corpus::Mixture(mix) => {
                 let len = self.len_of(epoch);
+                // Past the end the length is 0, so this cannot overflow.
                 let start = epoch * len;
                 Order::Mixed {
                     mix: Arc::clone(mix),
@@ -153,6 +155,7 @@ impl Corpus {
     /// The index of a source's first sample. After the last source, it is the number of samples.
     pub(crate) fn first_index(&self, source: usize) -> u64 {
         match self {
+            // The source is 0, or 1 for the end.
             Corpus::Dataset { dataset, .. } => source as u64 * dataset.len,
             Corpus::Mixture(mix) => mix.sources.first_index(source),
         }

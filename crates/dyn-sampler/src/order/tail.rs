@@ -19,6 +19,7 @@ pub enum Tail {
     #[default]
     Keep,
     /// Leave them out. They are less than one step's worth, and other ones in each shuffled epoch.
+    /// In [a mixture's epochs](crate::Mixture::epoch_len) they may be the same sources' turns.
     Drop,
     /// Fill the step with samples from the start of the epoch,
     /// [marked as repeats](crate::Batch::repeats).

@@ -44,6 +44,7 @@ const MAX_BUDGET_EPOCH_LEN: u64 = u32::MAX as u64;
 /// The mixture is one endless order, and a *position* counts samples along it from the start of
 /// the run. Under fixed weights, every prefix is within 2 samples of each source's share. A source
 /// gives all its samples before it repeats one, and each such *pass* has a new order and new keys.
+/// A [token budget](crate::Sizing::packed_tokens) moves samples within chunks of this order.
 ///
 /// Exact shares leave little to chance. The key shuffles each source's samples, and the turns of
 /// eight or more sources of one weight. Other sources take turns in a regular pattern.
@@ -223,6 +224,7 @@ impl Mixture {
     /// Checks everything, and builds the trees.
     pub(super) fn check(self, key: Key, shuffle: bool, in_chunks: bool) -> Result<Mix> {
         self.check_size()?;
+        // The sources take the parts, so the numbers are copied out first.
         let amounts: Vec<f64> = self.parts.iter().map(|part| part.amount).collect();
         let sources = Sources::new(self.parts, key, shuffle, in_chunks)?;
 
@@ -234,6 +236,7 @@ impl Mixture {
             EpochLen::Endless if in_chunks => ENDLESS_BUDGET_EPOCH_LEN,
             EpochLen::Endless => MAX_POSITIONS,
             EpochLen::Set(len) => len,
+            // By repeats, a weight is a count of samples, until the phases reduce it.
             EpochLen::Repeats => first_weights.iter().sum(),
         };
         check_epoch_len(epoch_len, in_chunks)?;
@@ -287,6 +290,7 @@ fn check_epoch_len(len: u64, in_chunks: bool) -> Result<()> {
 /// Each source's weight after a change.
 fn change_weights(change: &Change, sources: &Sources) -> Result<Vec<u64>> {
     let mut shares = vec![0.0; sources.count()];
+    // A weight of 0 may be given too, so `shares` cannot tell which sources have been named.
     let mut is_named = vec![false; sources.count()];
     for (name, weight) in &change.weights {
         let source = sources.find(name)?;
