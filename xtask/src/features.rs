@@ -36,6 +36,7 @@ fn usual_builds() -> Vec<String> {
     for program in ["hunt", "recipes", "samestep-benches", "train"] {
         builds.push(format!("--edges no-dev --package {program}"));
     }
+    builds.push("--edges no-dev --package fine-tune --features hub".to_string());
     // One crate's tests.
     for published in CRATES {
         builds.push(format!("--package {} --features candle", published.name));

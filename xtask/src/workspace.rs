@@ -9,7 +9,7 @@ pub(crate) struct Crate {
     pub(crate) features: &'static [&'static str],
 }
 
-pub(crate) const CRATES: [Crate; 5] = [
+pub(crate) const CRATES: [Crate; 6] = [
     Crate {
         name: "det-rng",
         features: &["candle", "nn"],
@@ -30,10 +30,14 @@ pub(crate) const CRATES: [Crate; 5] = [
         name: "tensor-fuzz",
         features: &["candle", "ndarray", "proptest"],
     },
+    Crate {
+        name: "train-state",
+        features: &["candle"],
+    },
 ];
 
 /// The unpublished packages that have an `mpi` feature.
-const MPI_USERS: [&str; 3] = ["recipes", "samestep-tests", "train"];
+const MPI_USERS: [&str; 4] = ["fine-tune", "recipes", "samestep-tests", "train"];
 
 /// cargo's options for all the packages, with every feature but `cuda`, and `mpi` only if asked.
 pub(crate) fn everything(mpi: bool) -> String {

@@ -1,0 +1,1 @@
+//! Trains LoRA adapters for a Llama-family model.
