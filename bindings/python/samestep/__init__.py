@@ -15,6 +15,7 @@ from samestep._cursor import Cursor
 from samestep._key import Key, Permutation
 from samestep._launch import Launch
 from samestep._layout import Layout
+from samestep._packed import PackedDataset, pack
 from samestep._packing import Packing, pack_lengths
 from samestep._plan import Plan, Splitter, balance, split
 from samestep._sampler import Sampler, Source
@@ -58,6 +59,7 @@ __all__ = [
     "MismatchError",
     "Mixture",
     "NotSavedStateError",
+    "PackedDataset",
     "Packing",
     "Permutation",
     "Piece",
@@ -78,6 +80,7 @@ __all__ = [
     "Windows",
     "WrongTypeError",
     "balance",
+    "pack",
     "pack_lengths",
     "split",
 ]

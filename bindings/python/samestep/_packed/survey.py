@@ -57,7 +57,9 @@ class Survey:
         for name in per_sequence:
             _check_exists(schema, name, "per_sequence")
             if name in (self.column, mask):
-                raise InvalidInputError(f"{name!r} holds the tokens or their mask, so it is per token")
+                raise InvalidInputError(
+                    f"{name!r} holds the tokens or their mask, so it is per token"
+                )
         if mask is not None:
             _check_mask(schema, mask)
 
@@ -80,7 +82,9 @@ class Survey:
         found = "a null" if lengths[row] < 0 else f"{lengths[row]} values"
         fault = f"row {row} has {self.widths[row]} tokens, but {found} in {name!r}"
         if is_mask:
-            raise InvalidInputError(f"{fault}: mend the row, or pass mask=None if that is no padding mask")
+            raise InvalidInputError(
+                f"{fault}: mend the row, or pass mask=None if that is no padding mask"
+            )
         if name in ALWAYS_PER_TOKEN:
             raise InvalidInputError(
                 f"{fault}: mend the row, or pass per_sequence=[{name!r}] if the column does not "

@@ -161,7 +161,9 @@ class Collator:
         width = self.pad_to or max(longest, self.align)
         width += -width % (self.pad_to_multiple_of or 1)
         if height * width > MAX_PLACES:
-            raise TooLargeError(f"{height} rows of {width} places are over the limit of {MAX_PLACES}")
+            raise TooLargeError(
+                f"{height} rows of {width} places are over the limit of {MAX_PLACES}"
+            )
         return width
 
     def _blank(self, rows: list[Row], places: int) -> dict[str, NDArray[Any]]:
