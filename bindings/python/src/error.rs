@@ -1,5 +1,6 @@
 //! The crates' errors, as the exceptions of `samestep.errors`: one for each kind.
 
+use pyo3::exceptions::PyOSError;
 use pyo3::{PyErr, import_exception};
 
 import_exception!(samestep.errors, DamagedError);
@@ -57,6 +58,20 @@ convert!(
     TooLong => TooLongError,
     TooFewRows => TooFewRowsError
 );
+
+impl From<train_state::Error> for Error {
+    fn from(error: train_state::Error) -> Error {
+        use train_state::ErrorKind;
+        let message = error.to_string();
+        Error(match error.kind() {
+            ErrorKind::Io | ErrorKind::Locked => PyOSError::new_err(message),
+            ErrorKind::Mismatch => MismatchError::new_err(message),
+            ErrorKind::Damaged => DamagedError::new_err(message),
+            ErrorKind::LaterVersion => LaterVersionError::new_err(message),
+            _ => InvalidInputError::new_err(message),
+        })
+    }
+}
 
 /// The choice that `given` names, for the option called `option`.
 pub(crate) fn choose<T: Copy>(option: &str, given: &str, choices: &[(&str, T)]) -> Result<T> {

@@ -5,6 +5,7 @@
 //! releases the interpreter if it can take long, and calls a crate. `_native.pyi` lists them all.
 
 mod arrays;
+mod checkpoint;
 #[cfg(feature = "cli")]
 mod command;
 mod error;
@@ -19,10 +20,13 @@ mod sampler;
 mod sampler_settings;
 mod steps;
 mod topology;
+mod tree;
 mod windows;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use crate::checkpoint::{Folder, Saver};
     #[cfg(feature = "cli")]
     #[pymodule_export]
     use crate::command::run_command;
@@ -48,6 +52,8 @@ mod _native {
     use crate::steps::{Epoch, Step, Steps};
     #[pymodule_export]
     use crate::topology::{Grouping, Mesh};
+    #[pymodule_export]
+    use crate::tree::{sum_rows, tree_additions};
     #[pymodule_export]
     use crate::windows::Windows;
 
