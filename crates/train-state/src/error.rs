@@ -36,7 +36,7 @@ pub enum ErrorKind {
     Damaged,
     /// Saved state comes from a later release.
     LaterVersion,
-    /// A variable has no gradient, or the gradients' norm is not finite.
+    /// A variable has no gradient, or one that is not finite.
     Gradient,
     /// candle refused an operation.
     Tensor,
@@ -134,6 +134,19 @@ impl From<candle_core::Error> for Error {
 impl From<Error> for candle_core::Error {
     fn from(error: Error) -> candle_core::Error {
         candle_core::Error::wrap(error)
+    }
+}
+
+/// The first few of `items`, for a message, and how many more there are.
+#[cfg(feature = "candle")]
+pub(crate) fn list(items: &[impl AsRef<str>]) -> String {
+    /// Free: a model may have thousands of variables.
+    const MOST_SHOWN: usize = 20;
+
+    let shown = Vec::from_iter(items.iter().take(MOST_SHOWN).map(AsRef::as_ref));
+    match items.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
     }
 }
 

@@ -237,6 +237,31 @@ impl Gradients {
         self.store_of(self.sums.keys())
     }
 
+    /// As [`Gradients::to_grad_store_without_missing`], but with each gradient
+    /// [unrounded](Gradients::get_unrounded), for an optimiser that keeps `F32` copies of 16-bit
+    /// weights. It copies nothing.
+    ///
+    /// ```
+    /// use std::collections::BTreeMap;
+    /// use replica_group::{Communicator, Error, candle_core::{DType, Device, Var}};
+    ///
+    /// let weight = Var::ones((), DType::BF16, &Device::Cpu)?;
+    /// let variables = BTreeMap::from([("weight".to_string(), weight.clone())]);
+    /// let sum = Communicator::alone().sum_gradients(&variables, 2, |shard, gradients| {
+    ///     gradients.backward(&weight.affine([256.0, 1.0][shard], 0.0)?)
+    /// })?;
+    /// let store = sum.to_unrounded_grad_store();
+    /// assert_eq!(store.get(&weight).unwrap().to_scalar::<f32>()?, 257.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn to_unrounded_grad_store(&self) -> GradStore {
+        let mut store = GradStore::default();
+        for (name, sum) in &self.sums {
+            store.insert(&self.variables[name], sum.clone());
+        }
+        store
+    }
+
     fn store_of<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<GradStore> {
         let mut store = GradStore::default();
         for name in names {

@@ -237,6 +237,26 @@ impl Communicator {
         collectives::agree(&self.member, what, fingerprint.as_ref())
     }
 
+    /// Whether `holds` is true on any rank. Ranks that each see a signal at a moment of their own
+    /// can so agree to stop at one step.
+    ///
+    /// ```
+    /// use replica_group::Communicator;
+    ///
+    /// let stops = Communicator::run_on_threads(3, |world| world.any(world.rank() == 2))?;
+    /// assert_eq!(stops, [true; 3]);
+    /// assert!(!Communicator::alone().any(false)?);
+    /// # Ok::<(), replica_group::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If another rank is in another collective.
+    pub fn any(&self, holds: bool) -> Result<bool> {
+        let mut flag = [u8::from(holds)];
+        self.all_reduce(&mut flag, Reduce::Max)?;
+        Ok(flag[0] > 0)
+    }
+
     /// Overwrites `values` with those of rank `root`.
     ///
     /// # Errors

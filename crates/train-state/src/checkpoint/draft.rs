@@ -53,6 +53,12 @@ impl Draft {
         }
     }
 
+    /// The files that this process writes.
+    #[cfg(feature = "candle")]
+    pub(crate) fn own(&mut self) -> &mut Contribution {
+        &mut self.own
+    }
+
     /// The step that it is of.
     pub fn step(&self) -> u64 {
         self.own.step

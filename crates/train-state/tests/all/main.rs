@@ -1,8 +1,12 @@
 //! The crate from outside.
 
+#[cfg(feature = "candle")]
+mod adamw;
 mod drafts;
 mod falling_back;
 mod folders;
+#[cfg(feature = "candle")]
+mod tensors;
 
 use std::fs;
 use std::path::Path;

@@ -1,0 +1,276 @@
+//! The optimiser's options, for all variables and for groups of them.
+
+use std::collections::{BTreeMap, HashMap};
+
+use candle_core::{DType, Var};
+
+use super::{AdamW, Parameter};
+use crate::Result;
+use crate::error::ensure;
+
+/// The numbers by which one variable is updated.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Rule {
+    pub(super) rate_factor: f64,
+    pub(super) beta1: f64,
+    pub(super) beta2: f64,
+    pub(super) epsilon: f64,
+    pub(super) weight_decay: f64,
+}
+
+/// Frozen: these are torch's, and decide the weights.
+const DEFAULT_RULE: Rule = Rule {
+    rate_factor: 1.0,
+    beta1: 0.9,
+    beta2: 0.999,
+    epsilon: 1e-8,
+    weight_decay: 0.01,
+};
+
+/// The options of an [`AdamW`]. They follow from the program and are not saved, so put those that a
+/// user can change among the run's [`Settings`](crate::Settings).
+///
+/// ```
+/// use std::collections::BTreeMap;
+/// use train_state::{AdamW, ParameterGroup, candle_core::{DType, Device, Var}};
+///
+/// let mut variables = BTreeMap::new();
+/// for name in ["body.weight", "body.bias", "head.weight"] {
+///     variables.insert(name.to_string(), Var::ones(4, DType::BF16, &Device::Cpu)?);
+/// }
+/// let biases = variables.keys().filter(|name| name.ends_with(".bias"));
+///
+/// let optimiser = AdamW::builder(&variables)
+///     .betas(0.9, 0.95)
+///     .weight_decay(0.1)
+///     .group(biases, ParameterGroup::new().weight_decay(0.0))
+///     .group(["head.weight"], ParameterGroup::new().rate_factor(10.0))
+///     .clip_norm(1.0)
+///     .build()?;
+/// # Ok::<(), train_state::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct AdamWBuilder {
+    variables: BTreeMap<String, Var>,
+    rule: Rule,
+    /// Each name that was given to a group, with that group.
+    grouped: Vec<(String, ParameterGroup)>,
+    max_norm: Option<f64>,
+    allows_missing: bool,
+}
+
+/// The options in which some variables differ from the rest. [`AdamWBuilder`] has an example.
+#[derive(Debug, Clone, Copy, Default)]
+#[must_use]
+pub struct ParameterGroup {
+    rate_factor: Option<f64>,
+    betas: Option<(f64, f64)>,
+    epsilon: Option<f64>,
+    weight_decay: Option<f64>,
+}
+
+impl AdamWBuilder {
+    pub(super) fn new(variables: &BTreeMap<String, Var>) -> AdamWBuilder {
+        AdamWBuilder {
+            variables: variables.clone(),
+            rule: DEFAULT_RULE,
+            grouped: Vec::new(),
+            max_norm: None,
+            allows_missing: false,
+        }
+    }
+
+    /// The shares that a step keeps of the gradient's mean and of its square's. Each is at least 0
+    /// and under 1.
+    pub fn betas(mut self, beta1: f64, beta2: f64) -> AdamWBuilder {
+        self.rule.beta1 = beta1;
+        self.rule.beta2 = beta2;
+        self
+    }
+
+    /// What keeps a weight whose gradients are zero from dividing by zero. It is positive.
+    pub fn epsilon(mut self, epsilon: f64) -> AdamWBuilder {
+        self.rule.epsilon = epsilon;
+        self
+    }
+
+    /// The share of each weight that a step at a learning rate of 1 would take away.
+    pub fn weight_decay(mut self, weight_decay: f64) -> AdamWBuilder {
+        self.rule.weight_decay = weight_decay;
+        self
+    }
+
+    /// Gives the variables of these names other options than the rest.
+    pub fn group(
+        mut self,
+        names: impl IntoIterator<Item = impl Into<String>>,
+        group: ParameterGroup,
+    ) -> AdamWBuilder {
+        for name in names {
+            self.grouped.push((name.into(), group));
+        }
+        self
+    }
+
+    /// Scales the gradients down whenever their norm, as one vector, is over `max_norm`. This is
+    /// torch's `clip_grad_norm_`.
+    pub fn clip_norm(mut self, max_norm: f64) -> AdamWBuilder {
+        self.max_norm = Some(max_norm);
+        self
+    }
+
+    /// Whether a step may skip a variable that has no gradient, such as an expert that no token
+    /// chose. As in torch, its weights, moments and count of steps then stay as they are. By
+    /// default it is an error, since some of candle's operations silently lose gradients.
+    pub fn allow_missing(mut self, allow: bool) -> AdamWBuilder {
+        self.allows_missing = allow;
+        self
+    }
+
+    /// The optimiser, before its first step.
+    ///
+    /// # Errors
+    /// If an option is out of range, a group names no variable or one that has a group already,
+    /// there are no variables, one has two names, or one is not a float of 16, 32 or 64 bits.
+    pub fn build(self) -> Result<AdamW> {
+        self.check_variables()?;
+        self.rule.check()?;
+        if let Some(max_norm) = self.max_norm {
+            ensure!(
+                max_norm > 0.0,
+                InvalidInput,
+                "the norm to clip to is {max_norm}, but must be positive"
+            );
+        }
+
+        let group_rules = self.group_rules()?;
+        let mut parameters = BTreeMap::new();
+        for (name, variable) in &self.variables {
+            let rule = group_rules.get(name).unwrap_or(&self.rule);
+            parameters.insert(name.clone(), Parameter::new(variable, *rule)?);
+        }
+        Ok(AdamW {
+            parameters,
+            max_norm: self.max_norm,
+            allows_missing: self.allows_missing,
+            steps_done: 0,
+        })
+    }
+
+    fn check_variables(&self) -> Result<()> {
+        ensure!(
+            !self.variables.is_empty(),
+            InvalidInput,
+            "there are no variables to optimise"
+        );
+        let mut names = HashMap::new();
+        for (name, variable) in &self.variables {
+            let dtype = variable.dtype();
+            ensure!(
+                matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64),
+                InvalidInput,
+                "{name} is {dtype:?}, but must be F16, BF16, F32 or F64"
+            );
+            let first_name = *names.entry(variable.id()).or_insert(name);
+            ensure!(
+                first_name == name,
+                InvalidInput,
+                "{first_name} and {name} are one variable, which each step would update twice"
+            );
+        }
+        Ok(())
+    }
+
+    /// The rule of each variable that has a group.
+    fn group_rules(&self) -> Result<BTreeMap<&String, Rule>> {
+        let mut rules = BTreeMap::new();
+        for (name, group) in &self.grouped {
+            ensure!(
+                self.variables.contains_key(name),
+                InvalidInput,
+                "a group names {name}, but there is no such variable"
+            );
+            let rule = group.applied_to(self.rule);
+            rule.check()
+                .map_err(|error| error.during(format_args!("in the group of {name}")))?;
+            ensure!(
+                rules.insert(name, rule).is_none(),
+                InvalidInput,
+                "{name} is given a group twice"
+            );
+        }
+        Ok(rules)
+    }
+}
+
+impl ParameterGroup {
+    /// A group that differs in nothing yet.
+    pub fn new() -> ParameterGroup {
+        ParameterGroup::default()
+    }
+
+    /// Multiplies each step's learning rate by this.
+    pub fn rate_factor(mut self, factor: f64) -> ParameterGroup {
+        self.rate_factor = Some(factor);
+        self
+    }
+
+    /// As [`AdamWBuilder::betas`].
+    pub fn betas(mut self, beta1: f64, beta2: f64) -> ParameterGroup {
+        self.betas = Some((beta1, beta2));
+        self
+    }
+
+    /// As [`AdamWBuilder::epsilon`].
+    pub fn epsilon(mut self, epsilon: f64) -> ParameterGroup {
+        self.epsilon = Some(epsilon);
+        self
+    }
+
+    /// As [`AdamWBuilder::weight_decay`].
+    pub fn weight_decay(mut self, weight_decay: f64) -> ParameterGroup {
+        self.weight_decay = Some(weight_decay);
+        self
+    }
+
+    fn applied_to(&self, rest: Rule) -> Rule {
+        let (beta1, beta2) = self.betas.unwrap_or((rest.beta1, rest.beta2));
+        Rule {
+            rate_factor: self.rate_factor.unwrap_or(rest.rate_factor),
+            beta1,
+            beta2,
+            epsilon: self.epsilon.unwrap_or(rest.epsilon),
+            weight_decay: self.weight_decay.unwrap_or(rest.weight_decay),
+        }
+    }
+}
+
+impl Rule {
+    fn check(&self) -> Result<()> {
+        for (name, beta) in [("beta1", self.beta1), ("beta2", self.beta2)] {
+            ensure!(
+                (0.0..1.0).contains(&beta),
+                InvalidInput,
+                "{name} is {beta}, but must be at least 0 and under 1"
+            );
+        }
+        let epsilon = self.epsilon;
+        ensure!(
+            epsilon > 0.0 && (epsilon as f32).is_normal(),
+            InvalidInput,
+            "epsilon is {epsilon:e}, but must be positive and finite as an F32"
+        );
+        for (name, value) in [
+            ("the weight decay", self.weight_decay),
+            ("the rate factor", self.rate_factor),
+        ] {
+            ensure!(
+                value.is_finite() && value >= 0.0,
+                InvalidInput,
+                "{name} is {value}, but must be finite and not negative"
+            );
+        }
+        Ok(())
+    }
+}
