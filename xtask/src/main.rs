@@ -10,6 +10,8 @@ mod demo;
 mod features;
 mod package;
 mod programs;
+mod python;
+mod python_package;
 mod release;
 mod shell;
 mod workspace;
@@ -29,9 +31,10 @@ usage: cargo xtask COMMAND
   hunt [OPTIONS]               fuzz candle's results and gradients; --help lists the options
   api [--write | --exact]      check that the released API is whole; list, or require, what is new
   cuda                         type-check the cuda feature, with no toolkit
+  python [OPTIONS]             build the Python wheel, lint it and test it; pytest takes the options
   release                      the slow checks before a release: the oldest Rust, arm and package
   arm                          check the promised values on Arm, under qemu
-  package                      build the five .crate files, and use them from outside the checkout";
+  package [--python]           build the crates and the wheel, and use them outside the checkout";
 
 fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
@@ -65,6 +68,7 @@ fn run_command(arguments: &[OsString]) -> Option<Result> {
         "demo" => demo::run(rest),
         "bench" => programs::bench(rest),
         "hunt" => programs::run(&["--release", "--package", "hunt"], rest),
+        "python" => python::run(rest),
         "conformance" => programs::run(&["--package", "samestep-tests"], rest),
 
         "ci" if rest.is_empty() => ci::run(false),
@@ -74,6 +78,7 @@ fn run_command(arguments: &[OsString]) -> Option<Result> {
         "release" if rest.is_empty() => release::run(),
         "arm" if rest.is_empty() => release::test_on_arm(),
         "package" if rest.is_empty() => package::run(),
+        "package" if rest == ["--python"] => package::run_for_python(),
         "help" | "--help" | "-h" => {
             println!("{USAGE}");
             Ok(())

@@ -1,5 +1,5 @@
 //! `cargo xtask package`: builds the five `.crate` files, and then uses them, and a git URL, as
-//! somebody outside the checkout would.
+//! somebody outside the checkout would. [`python_package`] does the same for the wheel.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,13 +7,23 @@ use std::process::Command;
 
 use xtask::mpirun;
 
-use crate::Result;
 use crate::shell::{Run, cargo};
 use crate::workspace::{self, CRATES, root, target};
+use crate::{Result, python_package};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(crate) fn run() -> Result {
+    in_a_fresh_folder(Outside::check_everything)
+}
+
+pub(crate) fn run_for_python() -> Result {
+    in_a_fresh_folder(|outside| {
+        python_package::check(&outside.folder, &outside.commit_working_tree()?)
+    })
+}
+
+fn in_a_fresh_folder(check: fn(&Outside) -> Result) -> Result {
     // A fresh folder each time: cargo would reuse an earlier run's siblings, which have the same
     // version.
     let name = format!("samestep-package-{}", std::process::id());
@@ -21,7 +31,7 @@ pub(crate) fn run() -> Result {
         folder: std::env::temp_dir().join(name),
     };
     fs::create_dir(&outside.folder)?;
-    let result = outside.check_everything();
+    let result = check(&outside);
     fs::remove_dir_all(&outside.folder)?;
     result
 }
@@ -47,9 +57,9 @@ impl Outside {
 
         let url = self.commit_working_tree()?;
         self.use_as_a_user("user-of-packages", &Origin::Packages)?;
-        self.use_as_a_user("user-of-git", &Origin::Git(url))?;
+        self.use_as_a_user("user-of-git", &Origin::Git(url.clone()))?;
         eprintln!("The five packages are in {}.", kept.display());
-        Ok(())
+        python_package::check(&self.folder, &url)
     }
 
     /// Builds the `.crate` files, leaves a copy of each in `kept`, and unpacks them here.

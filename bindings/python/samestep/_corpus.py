@@ -6,7 +6,7 @@ import dataclasses
 import numbers
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from samestep import _native
 from samestep._arguments import (
@@ -107,7 +107,8 @@ class Mixture(Recipe):
         if flag("endless", self.endless) and self.epoch_len is not None:
             raise InvalidInputError(f"an endless mixture cannot have epoch_len={self.epoch_len}")
         changes = []
-        for position, weights in listed("changes", self.changes):
+        for change in listed("changes", self.changes):
+            position, weights = listed("a change", change)
             changes.append((natural("position", position), _amounts("weights", weights, sources)))
 
         self._set(**{measure: amounts})
@@ -147,15 +148,16 @@ def _amounts(measure: str, given: object, sources: Mapping[str, object]) -> dict
     return amounts
 
 
-def as_dataset(name: str, data: object) -> int | Files:
+def as_dataset(name: str, data: Any) -> int | Files:
     """All that a sampler needs of one dataset. The samples stay behind, and are never pickled."""
     if isinstance(data, Files):
         return data
     if isinstance(data, numbers.Integral):
         return natural(name, data)
-    if not isinstance(data, Sized):
-        raise wrong_type(name, data, "a length, anything with len(), or Files")
-    return len(data)
+    try:
+        return len(data)
+    except TypeError as cause:
+        raise wrong_type(name, data, "a length, anything with len(), or Files") from cause
 
 
 def native_dataset(data: object) -> int | _native.Files:

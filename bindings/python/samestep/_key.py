@@ -235,6 +235,10 @@ class Permutation:
     def __len__(self) -> int:
         return self._length
 
+    def __bool__(self) -> bool:
+        # `len` refuses 2**63.
+        return self._length > 0
+
     @overload
     def __getitem__(self, position: int) -> int: ...
     @overload

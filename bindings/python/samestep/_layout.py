@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from samestep import _native
 from samestep._arguments import Int64s, Integers, integers, natural, natural_or_none
 from samestep._recipe import brief
-from samestep.errors import MismatchError
+from samestep.errors import InvalidInputError, MismatchError
 
 
 class Layout:
@@ -96,9 +96,10 @@ class Layout:
     def pack_values(self, values: ArrayLike, *, pad: Any = 0) -> NDArray[Any]:
         """Puts the sequences' values, given end to end, in their places, with `pad` elsewhere."""
         array = _one_for_each(values, self.tokens, "tokens")
-        packed = np.empty((self.total, *array.shape[1:]), array.dtype)
-        # `np.full` would wrap a pad that the type cannot hold, such as -100 in uint16.
-        packed[...] = pad
+        # numpy would wrap or round it, and so turn a label of -100 into a token.
+        if array.dtype.kind in "biu" and not _holds(array.dtype, pad):
+            raise InvalidInputError(f"the values' type {array.dtype} cannot hold the pad {pad!r}")
+        packed = np.full((self.total, *array.shape[1:]), pad, array.dtype)
         packed[self._inner.segment_ids() > 0] = array
         return packed
 
@@ -124,6 +125,11 @@ class Layout:
 
     def __repr__(self) -> str:
         return f"Layout({brief(self.lengths)}, align={self._align}, pad_to={self.total})"
+
+
+def _holds(dtype: np.dtype[Any], pad: object) -> bool:
+    given = np.asarray(pad)
+    return given.dtype.kind in "biuf" and np.array_equal(given.astype(dtype), given)
 
 
 def _one_for_each(values: ArrayLike, count: int, what: str) -> NDArray[Any]:

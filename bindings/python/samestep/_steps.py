@@ -135,6 +135,19 @@ class Step:
     def __reduce__(self) -> tuple[Any, ...]:
         return _find_step, (self._sampler, _cursor_at(self._origin), self._skipped)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Step):
+            return NotImplemented
+        # Runs that were resumed from different cursors can end an epoch with different steps.
+        return self._identity() == other._identity() and self.batch(0) == other.batch(0)
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[object, ...]:
+        # The cursor stands for all the sampler's other settings.
+        return self._sampler.shards, self._sampler.tail, self.index, self.resume_at()
+
     def __repr__(self) -> str:
         return f"Step(epoch={self.epoch}, index={self.index})"
 

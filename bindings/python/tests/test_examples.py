@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import pkgutil
+import re
 from pathlib import Path
 
 import pytest
@@ -20,3 +21,16 @@ PRIVATE_MODULES = [
 @pytest.mark.parametrize("name", ["samestep", "samestep.errors", *PRIVATE_MODULES])
 def test_the_docstrings_are_true(name):
     assert doctest.testmod(importlib.import_module(name)).failed == 0
+
+
+def test_the_manual_runs_from_top_to_bottom():
+    blocks = re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL)
+    assert len(blocks) > 5
+    names = {}
+    for block in blocks:
+        exec(block, names)
+
+
+def test_the_manual_names_every_export():
+    manual = MANUAL.read_text("utf-8")
+    assert [name for name in samestep.__all__ if not re.search(rf"[`.]{name}\b", manual)] == []
