@@ -40,7 +40,7 @@ pub(crate) fn run(pytest_arguments: &[OsString]) -> Result {
 }
 
 /// Where the bindings are built. They are a workspace of their own, with their own profiles.
-fn cargo_target() -> PathBuf {
+pub(crate) fn cargo_target() -> PathBuf {
     target().join("bindings")
 }
 
@@ -72,18 +72,21 @@ impl Environment {
     /// Builds the wheel from the working tree, and installs it in place of any earlier one.
     pub(crate) fn install_samestep(&self) -> Result {
         let wheels = cargo_target().join("wheels");
-        let wheel = self.maturin("build --release --locked", &wheels, &cargo_target())?;
+        let wheel = self.maturin("build --release --locked", &wheels)?;
         let mut install = self.command("uv pip install --quiet --reinstall --no-deps");
         install.arg(wheel).run()
     }
 
     /// Has maturin make one file, in a folder `out` that is emptied first, and returns its path.
-    pub(crate) fn maturin(&self, arguments: &str, out: &Path, target: &Path) -> Result<PathBuf> {
+    pub(crate) fn maturin(&self, arguments: &str, out: &Path) -> Result<PathBuf> {
         if out.exists() {
             fs::remove_dir_all(out)?;
         }
         let mut maturin = self.command(&format!("maturin {arguments} --out"));
-        maturin.arg(out).env("CARGO_TARGET_DIR", target).run()?;
+        maturin
+            .arg(out)
+            .env("CARGO_TARGET_DIR", cargo_target())
+            .run()?;
 
         let made = fs::read_dir(out)?.next().ok_or("maturin made no file")?;
         Ok(made?.path())

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::Result;
-use crate::python::{Environment, REQUIREMENTS};
+use crate::python::{Environment, REQUIREMENTS, cargo_target};
 use crate::shell::Run;
 use crate::workspace::target;
 
@@ -32,12 +32,10 @@ pub(crate) fn check(folder: &Path, url: &str) -> Result {
     let mut install = builder.command("pip install --quiet maturin --constraint");
     install.arg(REQUIREMENTS).run()?;
 
-    // All three builds share it, so that the dependencies are compiled once.
-    let cargo_target = folder.join("python-target");
     let kept = target().join("package");
     let build = "build --release --locked";
-    let wheel = builder.maturin(build, &kept.join("wheel"), &cargo_target)?;
-    let sources = builder.maturin("sdist", &kept.join("sdist"), &cargo_target)?;
+    let wheel = builder.maturin(build, &kept.join("wheel"))?;
+    let sources = builder.maturin("sdist", &kept.join("sdist"))?;
 
     let git = format!("git+{url}");
     let origins = [
@@ -46,18 +44,19 @@ pub(crate) fn check(folder: &Path, url: &str) -> Result {
         ("user-of-git-url", git.as_ref()),
     ];
     for (name, origin) in origins {
-        use_as_a_user(&folder.join(name), origin, &cargo_target)?;
+        use_as_a_user(&folder.join(name), origin)?;
     }
     eprintln!("The wheel and the sources are in {}.", kept.display());
     Ok(())
 }
 
-fn use_as_a_user(project: &Path, origin: &OsStr, cargo_target: &Path) -> Result {
+fn use_as_a_user(project: &Path, origin: &OsStr) -> Result {
     let environment = Environment::at(project.join("environment"))?;
     // pip would keep the wheel that it builds, and give it to a later run in place of a new one.
     let mut install = environment.command("pip install --quiet --no-cache-dir");
-    install.arg(origin).env("CARGO_TARGET_DIR", cargo_target);
-    install.current_dir(project).run()?;
+    // This saves compiling the dependencies again. Our own crates lie elsewhere, so they are.
+    install.env("CARGO_TARGET_DIR", cargo_target());
+    install.arg(origin).current_dir(project).run()?;
 
     fs::write(project.join("first.py"), PROGRAM)?;
     let mut first = environment.command("python first.py");
