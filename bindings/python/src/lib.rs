@@ -11,6 +11,7 @@ mod command;
 mod error;
 mod fill;
 mod fork;
+mod gather;
 mod key;
 mod launch;
 mod layout;
@@ -34,6 +35,8 @@ mod _native {
     use crate::fill::Fill;
     #[pymodule_export]
     use crate::fork::{after_fork_in_child, after_fork_in_parent, before_fork};
+    #[pymodule_export]
+    use crate::gather::Gatherer;
     #[pymodule_export]
     use crate::key::{Key, Permutation};
     #[pymodule_export]

@@ -481,9 +481,16 @@ def test_a_table_needs_only_pyarrow():
     program = """
 import sys, samestep
 assert "pyarrow" not in sys.modules
+
+class Uninstalled:
+    def find_spec(self, name, *_):
+        if name in ("datasets", "pandas", "torch"):
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Uninstalled())
 import pyarrow
-assert samestep.pack(pyarrow.table({"input_ids": [[1], [2]]}), 2)[0]["input_ids"].sum() == 3
-assert not {"datasets", "torch"} & set(sys.modules)
+table = pyarrow.table({"input_ids": [[1], [2]], "attention_mask": [[True]] * 2, "id": [*"ab"]})
+assert samestep.pack(table, 2)[0]["input_ids"].sum() == 3
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 

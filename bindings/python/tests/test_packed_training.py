@@ -62,7 +62,9 @@ def prompts_and_answers(marked_by):
         if marked_by == "labels":
             marks = [-100] * len(prompt) + answer
         row = {"input_ids": prompt + answer, marked_by: marks, "attention_mask": [1] * len(marks)}
-        rows.append(row | {"id": number})
+        # What tokenizing with `map` leaves behind.
+        texts = {"prompt": "a", "completion": "b", "id": number}
+        rows.append(row | texts)
         targets += answer
     return Dataset.from_list(rows), sorted(targets)
 

@@ -1,8 +1,8 @@
 """Gathers the values of pieces from a table's columns.
 
 Arrow's `take` joins a column's chunks first, which copies a memory-mapped table and overflows at
-2^31 values. So pieces are sliced from their own chunks, and only the slices are joined. Numbers
-are sliced as numpy arrays over Arrow's memory, which is several times as fast.
+2^31 values. So pieces are sliced from their own chunks, and only the slices are joined. Numbers are
+copied by the native module, straight from Arrow's memory.
 """
 
 from __future__ import annotations
@@ -14,11 +14,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from samestep import _native
 from samestep._packed.plan import Plan
-from samestep._packed.source import Batches, item_type, list_starts, plain
-
-# Each piece is its batch, its row there, and the start and the stop of its places in that row.
-Pieces = list[list[int]]
+from samestep._packed.source import Batches, item_type, plain
 
 
 class Reader:
@@ -27,28 +25,26 @@ class Reader:
     def __init__(
         self, batches: Batches, plan: Plan, *, per_token: Collection[str], mask: str | None
     ) -> None:
-        self.pieces = np.column_stack([*batches.locate(plan.rows), plan.starts, plan.stops])
         self.lengths = plan.lengths
-        self.columns = {
-            field.name: _Column(batches, field, per_token=field.name in per_token)
-            for field in batches.schema
-        }
+        self.per_token = per_token
+        self.columns = _columns(batches, plan, per_token)
+        self.is_all_numbers = all(column.numbers is not None for column in self.columns.values())
         # A piece's range leaves out the padding on either side, so the mask is needed again only
         # for padding between real tokens.
         has_gaps = (plan.stops - plan.starts != plan.lengths).any()
-        self.gaps = self.columns[mask] if mask is not None and has_gaps else None
+        self.gaps = mask if has_gaps else None
         self.positions = positions_column(batches.schema, per_token)
 
     def read(self, first: int, last: int) -> dict[str, Any]:
         """Each column's values in the pieces `first..last`: in numpy if numbers, else in Arrow."""
-        pieces = self.pieces[first:last].tolist()
-        values = {name: column.gather(pieces) for name, column in self.columns.items()}
+        values = {}
+        for name, column in self.columns.items():
+            values[name] = column.gather(first, last)
 
         if self.gaps is not None:
-            real = np.flatnonzero(np.asarray(self.gaps.gather(pieces)))
-            for name, column in self.columns.items():
-                if column.per_token:
-                    values[name] = values[name].take(real)
+            real = np.flatnonzero(np.asarray(values[self.gaps]))
+            for name in self.per_token:
+                values[name] = values[name].take(real)
 
         if self.positions is not None:
             # Those of a cut or padded row do not start at 0, and would not mark its start.
@@ -60,9 +56,10 @@ class Reader:
     def read_numpy(self, first: int, last: int) -> dict[str, NDArray[Any]]:
         """The same, all in numpy."""
         values = self.read(first, last)
-        for name, array in values.items():
-            if not isinstance(array, np.ndarray):
-                values[name] = _to_numpy(array)
+        if not self.is_all_numbers:
+            for name, array in values.items():
+                if isinstance(array, pa.Array):
+                    values[name] = _to_numpy(array)
         return values
 
 
@@ -75,33 +72,47 @@ def positions_column(schema: pa.Schema, per_token: Collection[str]) -> str | Non
 
 
 class _Column:
-    """One column's values, batch by batch. Those of a per-token column are its lists' items."""
+    """Values in chunks, and for each piece its chunk and its start and stop there."""
 
-    def __init__(self, batches: Batches, field: pa.Field, *, per_token: bool) -> None:
-        self.per_token = per_token
-        self.type: pa.DataType = field.type
-        self.chunks = batches.arrays(field.name)
-        if per_token:
-            lists = [plain(array) for array in self.chunks]
-            self.type = item_type(field.type)
-            self.starts = [list_starts(array) for array in lists]
-            self.chunks = [array.values for array in lists]
+    def __init__(self, kind: pa.DataType, chunks: list[pa.Array], spans: NDArray[np.int64]) -> None:
+        self.type = kind
+        self.chunks = chunks
+        self.spans = spans
+        self.numbers = None
+        if _is_number(kind) and all(chunk.null_count == 0 for chunk in chunks):
+            self.dtype = np.dtype(kind.to_pandas_dtype())
+            memory = [chunk.to_numpy().view(np.uint8) for chunk in chunks]
+            self.numbers = _native.Gatherer(memory, spans, self.dtype.itemsize)
 
-        self.join = pa.concat_arrays
-        if _is_number(self.type) and all(chunk.null_count == 0 for chunk in self.chunks):
-            self.chunks = [chunk.to_numpy() for chunk in self.chunks]
-            self.join = np.concatenate
+    def gather(self, first: int, last: int) -> Any:
+        if self.numbers is not None:
+            return self.numbers.gather(first, last).view(self.dtype)
+        spans = self.spans[first:last].tolist()
+        return pa.concat_arrays([self.chunks[chunk][start:stop] for chunk, start, stop in spans])
 
-    def gather(self, pieces: Pieces) -> Any:
-        chunks = self.chunks
-        if not self.per_token:
-            return self.join([chunks[batch][row : row + 1] for batch, row, _, _ in pieces])
 
-        slices = []
-        for batch, row, start, stop in pieces:
-            origin = self.starts[batch].item(row)
-            slices.append(chunks[batch][origin + start : origin + stop])
-        return self.join(slices)
+def _columns(batches: Batches, plan: Plan, per_token: Collection[str]) -> dict[str, _Column]:
+    """The values of a per-token column are the items of its lists."""
+    numbers, indices = batches.locate(plan.rows)
+    columns: dict[str, _Column] = {}
+    for field in batches.schema:
+        kind = field.type
+        chunks = batches.arrays(field.name)
+        if field.name in per_token:
+            origins = batches.starts(field.name)[plan.rows]
+            spans = np.column_stack([numbers, origins + plan.starts, origins + plan.stops])
+            kind = item_type(kind)
+            chunks = [plain(chunk).values for chunk in chunks]
+        else:
+            spans = np.column_stack([numbers, indices, indices + 1])
+
+        # Most columns lie as another does, and can share its memory.
+        for other in columns.values():
+            if np.array_equal(other.spans, spans):
+                spans = other.spans
+                break
+        columns[field.name] = _Column(kind, chunks, spans)
+    return columns
 
 
 def _is_number(kind: pa.DataType) -> bool:

@@ -99,10 +99,15 @@ class Batches:
 
     def lengths(self, name: str) -> Integers:
         """The length of each stored row's list, from the offsets alone; -1 for a null."""
-        lengths = np.empty(self.bounds[-1], np.int64)
-        for first, array in zip(self.bounds, self.arrays(name), strict=False):
-            lengths[first : first + len(array)] = list_lengths(array)
-        return lengths
+        return _joined([list_lengths(array) for array in self.arrays(name)])
+
+    def starts(self, name: str) -> Integers:
+        """Where each stored row's list starts among the `values` of its batch's array."""
+        return _joined([_list_starts(plain(array)) for array in self.arrays(name)])
+
+
+def _joined(parts: list[Integers]) -> Integers:
+    return np.concatenate([np.zeros(0, np.int64), *parts])
 
 
 def item_type(kind: pa.DataType) -> pa.DataType | None:
@@ -127,7 +132,7 @@ def plain(array: pa.Array) -> pa.Array:
     return array.storage if isinstance(array, pa.ExtensionArray) else array
 
 
-def list_starts(array: pa.Array) -> Integers:
+def _list_starts(array: pa.Array) -> Integers:
     """Where each list starts in `array.values`, which ignores any slicing of the array."""
     if isinstance(array, pa.FixedSizeListArray):
         return np.arange(array.offset, array.offset + len(array)) * int(array.type.list_size)

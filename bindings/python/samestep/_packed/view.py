@@ -150,21 +150,26 @@ class PackedDataset:
 
     def __getitem__(self, index: SupportsIndex) -> dict[str, NDArray[Any]]:
         """One pack, in arrays of its own."""
-        if isinstance(index, str | slice):
-            raise WrongTypeError(
-                f"a view gives one pack by its number, not {index!r}: use to_dataset() for more"
-            )
         offsets = self._plan.offsets
-        number = index_among("pack", index, len(offsets) - 1)
-        first = offsets.item(number)
-        last = offsets.item(number + 1)
+        # The usual index skips the checks, which cost a fifth of a whole pack.
+        if type(index) is not int or not 0 <= index < len(offsets) - 1:
+            index = self._checked(index)
+        first = offsets.item(index)
+        last = offsets.item(index + 1)
         row = self._reader.read_numpy(first, last)
         row["seq_lengths"] = self._plan.lengths[first:last].copy()
         return row
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Mapping[str, NDArray[Any]]]:
         """The packs of one batch, for torch's `DataLoader`."""
-        return [_WholePack(self[index]) for index in indices]
+        return [WholePack(self[index]) for index in indices]
+
+    def _checked(self, index: object) -> int:
+        if isinstance(index, str | slice):
+            raise WrongTypeError(
+                f"a view gives one pack by its number, not {index!r}: use to_dataset() for more"
+            )
+        return index_among("pack", index, len(self))
 
     def __iter__(self) -> Iterator[dict[str, NDArray[Any]]]:
         return (self[index] for index in range(len(self)))
@@ -181,7 +186,7 @@ class PackedDataset:
         )
 
 
-class _WholePack(UserDict[str, NDArray[Any]]):
+class WholePack(UserDict[str, NDArray[Any]]):
     """A pack on its way to a collator.
 
     transformers' `Trainer` strips from every `dict` the keys that the model does not name. That

@@ -148,7 +148,7 @@ def _tables(plan: Plan, reader: Reader, bounds: list[int]) -> Iterator[pa.Table]
 
         columns = {}
         for name, values in reader.read(first, last).items():
-            list_offsets = token_offsets if reader.columns[name].per_token else piece_offsets
+            list_offsets = token_offsets if name in reader.per_token else piece_offsets
             columns[name] = pa.ListArray.from_arrays(list_offsets, values)
         columns["seq_lengths"] = pa.ListArray.from_arrays(piece_offsets, lengths)
         yield pa.table(columns)

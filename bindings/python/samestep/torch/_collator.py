@@ -87,25 +87,25 @@ class Collator:
     def __call__(self, examples: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         """The batch. Rows with no tokens, or no rows, give padding with no target."""
         rows = self._read(examples)
-        # The rows that share each row of the batch. A model cannot run on none at all.
-        lines = [rows] if self.flatten or not rows else [[row] for row in rows]
-        used = [sum(sum(row.lengths) for row in line) for line in lines]
-        width = self._width(max(used), len(lines))
+        sizes = [len(row.columns["labels"]) for row in rows]
+        # A model cannot run on no rows at all, so those too give one.
+        if self.flatten or not rows:
+            lines = [rows]
+            sizes = [sum(sizes)]
+        else:
+            lines = [[row] for row in rows]
+        height = len(lines)
+        width = self._width(max(sizes), height)
 
-        arrays = self._blank(rows, len(lines) * width)
+        parts = self._padded(lines, [width - size for size in sizes])
         segments: list[int] = []
-        for number, line in enumerate(lines):
-            start = number * width
-            for row in line:
-                if not row.lengths:
-                    continue
-                stop = start + sum(row.lengths)
-                for name, array in arrays.items():
-                    array[start:stop] = row.columns[name]
-                segments += row.lengths
-                start = stop
-            if used[number] < width:
-                segments += self._padding(width - used[number])
+        for part in parts:
+            segments += part.lengths
+        arrays = {}
+        for name in parts[0].columns:
+            dtype = None if name in self.keep else np.int64
+            values = [part.columns[name] for part in parts]
+            arrays[name] = np.concatenate(values, dtype=dtype)
 
         bounds = np.array([0, *accumulate(segments)], np.int32)
         # A sequence's first token would be predicted from the end of the sequence before it.
@@ -117,7 +117,7 @@ class Collator:
 
         batch: dict[str, Any] = {}
         for name, array in arrays.items():
-            batch[name] = torch.from_numpy(array.reshape(len(lines), width, *array.shape[1:]))
+            batch[name] = torch.from_numpy(array.reshape((height, width) + array.shape[1:]))
         # Flash attention reads the positions only in a batch of one row, so rows need these too.
         batch["cu_seq_lens_q"] = batch["cu_seq_lens_k"] = torch.from_numpy(bounds)
         batch["max_length_q"] = batch["max_length_k"] = longest
@@ -125,7 +125,7 @@ class Collator:
         return batch
 
     def _read(self, examples: Iterable[Mapping[str, Any]]) -> list[Row]:
-        if isinstance(examples, Mapping):
+        if isinstance(examples, dict):
             raise WrongTypeError("a collator takes a list of rows, not one mapping")
         rows = []
         for number, example in enumerate(examples):
@@ -166,22 +166,37 @@ class Collator:
             )
         return width
 
-    def _blank(self, rows: list[Row], places: int) -> dict[str, NDArray[Any]]:
-        """Each column of the batch, flat and all padding."""
-        arrays = {
-            "input_ids": np.full(places, self.pad_token_id, np.int64),
-            "labels": np.full(places, IGNORED, np.int64),
-        }
+    def _padded(self, lines: list[list[Row]], paddings: list[int]) -> list[Row]:
+        """The rows that have tokens, and after each line its padding, as one more row."""
+        filled = [[row for row in line if row.lengths] for line in lines]
+        blank = self._blank(filled, max(paddings))
+
+        parts = []
+        for line, places in zip(filled, paddings, strict=True):
+            parts += line
+            if places > 0:
+                columns = {name: values[:places] for name, values in blank.items()}
+                parts.append(Row(columns, self._padding(places)))
+        return parts
+
+    def _blank(self, lines: list[list[Row]], places: int) -> dict[str, NDArray[Any]]:
+        """So many places of padding in each column."""
+        blank: dict[str, NDArray[Any]] = {}
+        if places == 0:
+            return blank
+        blank["input_ids"] = np.full(places, self.pad_token_id)
+        blank["labels"] = np.full(places, IGNORED)
         for name in self.keep:
-            # An empty list has no type of its own.
-            parts = [row.columns[name] for row in rows if row.lengths] or [np.zeros(0)]
-            arrays[name] = np.zeros((places, *parts[0].shape[1:]), np.result_type(*parts))
-        return arrays
+            like = next((line[0].columns[name] for line in lines if line), np.zeros(0))
+            blank[name] = np.zeros((places, *like.shape[1:]), like.dtype)
+        return blank
 
     def _fill(self, name: str) -> int:
         return {"input_ids": self.pad_token_id, "labels": IGNORED}.get(name, 0)
 
     def _padding(self, places: int) -> list[int]:
         """The segments of the padding at the end of a row."""
-        most = self.max_positions or places
+        if self.max_positions is None:
+            return [places]
+        most = self.max_positions
         return [min(most, places - start) for start in range(0, places, most)]

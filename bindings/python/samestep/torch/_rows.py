@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from samestep._packed.view import WholePack
 from samestep.errors import InvalidInputError, WrongTypeError
 
 # The label of a place that has no target.
@@ -17,7 +19,8 @@ IGNORED = -100
 LOSS_MASKS = ("completion_mask", "assistant_masks")
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     """A row without its padding."""
 
     # `input_ids`, `labels` and the columns to keep, each with a value for every token.
@@ -28,7 +31,10 @@ class Row(NamedTuple):
 
 def read_row(row: Mapping[str, Any], keep: Collection[str]) -> Row:
     """The values may be lists, numpy arrays or CPU tensors. They are never written to."""
-    if not isinstance(row, Mapping):
+    if type(row) is WholePack:
+        # Its own lookups are several times as slow.
+        row = row.data
+    elif not isinstance(row, Mapping):
         raise WrongTypeError(f"a row must be a mapping with 'input_ids', not {type(row).__name__}")
     tokens = _integers(row, "input_ids", None)
     width = len(tokens)
@@ -44,13 +50,13 @@ def read_row(row: Mapping[str, Any], keep: Collection[str]) -> Row:
 
     is_packed = row.get("seq_lengths") is not None
     lengths = _stored_lengths(row, width) if is_packed else [width]
-    mask = _mask(row, width)
+    mask = None if row.get("attention_mask") is None else _mask(row, width)
     positions = None
     if not is_packed and row.get("position_ids") is not None:
         positions = _integers(row, "position_ids", width)
 
     if mask is None and positions is None:
-        return Row(columns, [length for length in lengths if length > 0])
+        return Row(columns, list(filter(None, lengths)))
     return _divide(columns, lengths, mask, positions)
 
 
@@ -89,13 +95,17 @@ def _stored_lengths(row: Mapping[str, Any], width: int) -> list[int]:
 
 def _mask(row: Mapping[str, Any], width: int) -> NDArray[Any] | None:
     """The attention mask, unless it says nothing."""
-    if row.get("attention_mask") is None:
-        return None
     mask = _values(row, "attention_mask", width)
     return mask if np.count_nonzero(mask != 1) else None
 
 
 def _integers(row: Mapping[str, Any], name: str, width: int | None) -> NDArray[Any]:
+    values = row.get(name)
+    # What a view gives passes at once.
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "i":
+        if width is None or len(values) == width:
+            return values
+
     values = _values(row, name, width)
     if values.dtype.kind in "iu":
         return values
