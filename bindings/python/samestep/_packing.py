@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from samestep import _native
 from samestep._arguments import (
@@ -39,12 +43,27 @@ class Packing:
     """Where each pack starts among the pieces, and then where the last one ends."""
     rows: Int64s
     """The row of each piece, with the packs end to end."""
-    starts: Int64s
-    """Where each piece starts in its row."""
-    lengths: Int64s
-    """The tokens of each piece, without alignment."""
     summary: Summary
     """The efficiency, the lower bound and the other figures."""
+    _row_lengths: NDArray[np.int32]
+    _parts: Int64s
+    """The index, start and length of each piece that is only part of its row."""
+
+    @cached_property
+    def starts(self) -> Int64s:
+        """Where each piece starts in its row."""
+        indices, part_starts, _ = self._parts.T
+        starts = np.zeros(len(self.rows), np.int64)
+        starts[indices] = part_starts
+        return starts
+
+    @cached_property
+    def lengths(self) -> Int64s:
+        """The tokens of each piece, without alignment."""
+        indices, _, part_lengths = self._parts.T
+        lengths = self._row_lengths[self.rows].astype(np.int64)
+        lengths[indices] = part_lengths
+        return lengths
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -93,9 +112,12 @@ def pack_lengths(
     """
     packer = native_packer(capacity, strategy, oversize, max_sequences, align, shuffle_with)
     given = integers("lengths", lengths)
-    (offsets, rows, starts, piece_lengths), figures = packer.pack(given)
-    summary = Summary(**figures, _chart=chart(given, figures["capacity"]))
-    return Packing(offsets, rows, starts, piece_lengths, summary)
+    (offsets, rows, parts), figures = packer.pack(given)
+
+    # The packer has refused any length that this copy cannot hold.
+    row_lengths = given.astype(np.int32)
+    summary = Summary(**figures, _chart=chart(row_lengths, figures["capacity"]))
+    return Packing(offsets, rows, summary, row_lengths, parts.reshape(-1, 3))
 
 
 def native_packer(

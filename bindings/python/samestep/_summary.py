@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-
-from samestep._arguments import Int64s
+from numpy.typing import NDArray
 
 # Free, but a test holds them to the command's: the most ranges in the chart, and its longest bar.
 _RANGES = 8
@@ -88,7 +87,7 @@ class Summary:
         return "\n".join(lines)
 
 
-def chart(lengths: Int64s, capacity: int) -> tuple[tuple[str, int], ...]:
+def chart(lengths: NDArray[np.int32], capacity: int) -> tuple[tuple[str, int], ...]:
     """The label and the number of sequences of each range of lengths."""
     width = math.ceil(capacity / _RANGES)
     bars = []

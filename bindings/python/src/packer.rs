@@ -80,11 +80,11 @@ impl Packer {
     }
 
     /// The arrays of [`flatten`], and the figures.
-    fn pack<'py>(&self, lengths: Given<'py>) -> Result<([Array<'py>; 4], Figures)> {
+    fn pack<'py>(&self, lengths: Given<'py>) -> Result<([Array<'py>; 3], Figures)> {
         let py = lengths.py();
         let lengths = arrays::slice(&lengths)?;
         let packing = py.detach(|| self.0.pack(lengths))?;
-        let columns = py.detach(|| flatten(&packing, lengths))?;
+        let columns = py.detach(|| flatten(&packing))?;
         let columns = columns.map(|column| column.into_pyarray(py));
         Ok((columns, Figures::of(packing.summary())))
     }
@@ -94,26 +94,29 @@ impl Packer {
     }
 }
 
-/// Where each pack starts among the pieces, and then each piece's row, start and length.
-fn flatten(packing: &Packing, row_lengths: &[i64]) -> Result<[Vec<i64>; 4]> {
-    let pieces = packing.summary().pieces as usize;
+/// Where each pack starts among the pieces; each piece's row; and, end to end, the index, start and
+/// length of each piece that is only part of its row.
+///
+/// To look up the other pieces' lengths takes longer than packing, so Python does that on demand.
+fn flatten(packing: &Packing) -> Result<[Vec<i64>; 3]> {
+    let summary = packing.summary();
+    let whole_rows = summary.sequences - summary.cut - summary.truncated - summary.dropped;
+    let part_count = (summary.pieces - whole_rows) as usize;
     let mut offsets = arrays::reserve(packing.len() + 1)?;
-    let mut rows = arrays::reserve(pieces)?;
-    let mut starts = arrays::reserve(pieces)?;
-    let mut lengths = arrays::reserve(pieces)?;
+    let mut rows = arrays::reserve(summary.pieces as usize)?;
+    let mut parts = arrays::reserve(3 * part_count)?;
 
     offsets.push(0);
     for pack in packing.iter() {
         for piece in pack.pieces() {
-            let whole = 0..row_lengths[piece.row as usize] as usize;
-            let range = piece.range.unwrap_or(whole);
+            if let Some(range) = piece.range {
+                parts.extend([rows.len(), range.start, range.len()].map(|number| number as i64));
+            }
             rows.push(piece.row as i64);
-            starts.push(range.start as i64);
-            lengths.push(range.len() as i64);
         }
         offsets.push(rows.len() as i64);
     }
-    Ok([offsets, rows, starts, lengths])
+    Ok([offsets, rows, parts])
 }
 
 /// A piece's row, and the start and end of its tokens unless it has them all.

@@ -101,10 +101,18 @@ def test_bad_lengths_are_refused(lengths, exception, message):
         assert isinstance(caught.value, ss.Error)
 
 
+@pytest.mark.parametrize("oversize", ["truncate", "drop"])
+def test_a_length_over_32_bits_is_refused_even_where_it_would_be_lost(oversize):
+    with pytest.raises(ss.TooLargeError, match="row 1 has 4294967297 tokens"):
+        ss.pack_lengths([1, 2**32 + 1], 10, oversize=oversize)
+
+
 def test_an_object_keeps_its_own_copy_of_an_array():
     lengths = np.array(LENGTHS)
     tokens = ss.Tokens(lengths, 10)
+    packing = ss.pack_lengths(lengths, 10)
     lengths[:] = 99
+    assert sorted(packing.lengths) == sorted(LENGTHS)
     assert tokens.lengths.tolist() == LENGTHS
 
 
