@@ -59,6 +59,11 @@ impl Communicator {
     /// [unrounded](Gradients::get_unrounded). The shards' [losses](Gradients::loss) are added as
     /// `F32` too. Alone, all stays on the variables' device; otherwise it goes through the host.
     ///
+    /// Let V be the size of all the gradients as `F32`. Alone with `n` shards, this holds at most
+    /// (⌊log₂ `n`⌋ + 1)·V, which is 4·V for 8, and twice the largest variable. So does a rank of
+    /// several that each have the same power of two of shards; otherwise the logarithm may count
+    /// twice. A shard's later micro-batches add the V of their own backward pass.
+    ///
     /// ```
     /// use std::collections::BTreeMap;
     /// use replica_group::{Communicator, Error, candle_core::{Device, Var}};

@@ -67,9 +67,11 @@ pub(crate) fn sum_shards<T: Element, E: From<Error>>(
     shards: usize,
     value: impl FnMut(usize) -> Result<Vec<T>, E>,
 ) -> Result<Vec<T>, E> {
-    sum_subtrees(member, shards, "", || {
-        add_own_subtrees(member, shards, value, add_vectors)
-    })
+    let mut buckets = sum_subtrees::<T, E>(member, shards, "", || {
+        let sums = add_own_subtrees(member, shards, value, add_vectors)?;
+        Ok(vec![of_one_length(sums)?])
+    })?;
+    Ok(buckets.swap_remove(0))
 }
 
 fn add_vectors<T: Element>(mut left: Vec<T>, right: Vec<T>) -> Result<Vec<T>> {
@@ -106,34 +108,46 @@ pub(crate) fn add_own_subtrees<V, E: From<Error>>(
     Ok(tree.into_subtree_sums())
 }
 
-/// The whole sum, where `own_sums` does [stage 1](add_own_subtrees). `detail` is appended to the
-/// [description that the ranks compare](super::agreement), for anything else that they must agree
-/// on.
+/// A run of the elements that is kept in vectors of its own: one for each of this rank's whole
+/// subtrees, of which there is at least one. All have the same length.
+pub(crate) type Bucket<T> = Vec<Vec<T>>;
+
+/// The elements in a round. A shorter bucket makes shorter messages.
+#[cfg(feature = "candle")]
+pub(crate) fn round_len(ranks: usize) -> usize {
+    max_slice_len(ranks) * ranks
+}
+
+fn max_slice_len(ranks: usize) -> usize {
+    (MAX_ROUND_LEN / ranks).min(MAX_SLICE_LEN)
+}
+
+/// The whole sum of each bucket, where `own_sums` does [stage 1](add_own_subtrees). `detail` is
+/// appended to the [description that the ranks compare](super::agreement), for anything else that
+/// they must agree on, such as what decides where the buckets end.
 pub(crate) fn sum_subtrees<T: Element, E: From<Error>>(
     member: &Member,
     shards: usize,
     detail: &str,
-    own_sums: impl FnOnce() -> Result<Vec<Vec<T>>, E>,
-) -> Result<Vec<T>, E> {
-    let mut sums = prepare_and_begin(
-        member,
-        || Ok::<_, E>(of_one_length(own_sums()?)?),
-        |sums| {
-            // There is at least one sum, and all have this length.
-            let len = sums[0].len();
-            format!("a sum over {shards} shards of {len} {}{detail}", T::NAME)
-        },
-    )?;
+    own_sums: impl FnOnce() -> Result<Vec<Bucket<T>>, E>,
+) -> Result<Vec<Vec<T>>, E> {
+    let mut buckets = prepare_and_begin(member, own_sums, |buckets| {
+        let len: usize = buckets.iter().map(|sums| sums[0].len()).sum();
+        format!("a sum over {shards} shards of {len} {}{detail}", T::NAME)
+    })?;
 
     // For a rank with no others, stage 1 has reached the root already.
     if let Some(link) = &member.link
         && member.size > 1
     {
-        let slice_len = (MAX_ROUND_LEN / member.size).min(MAX_SLICE_LEN);
-        Exchange::new(link, shards)?.run(&mut sums, slice_len)?;
+        let mut exchange = Exchange::new(link, shards)?;
+        for sums in &mut buckets {
+            exchange.run(sums, max_slice_len(member.size))?;
+        }
     }
-    // The first sum is now the root's, and any others are spent.
-    Ok(sums.swap_remove(0))
+    // The first sum of each is now the root's, and any others are spent.
+    let roots = buckets.into_iter().map(|mut sums| sums.swap_remove(0));
+    Ok(roots.collect())
 }
 
 /// Checks that this rank's sums have one length. Stage 1 has compared only the vectors that it
@@ -183,7 +197,7 @@ impl<'a, T: Element> Exchange<'a, T> {
 
     /// Turns the first of `own_sums` into the whole sum, at most `max_slice_len` elements for each
     /// rank at a time.
-    fn run(mut self, own_sums: &mut [Vec<T>], max_slice_len: usize) -> Result<()> {
+    fn run(&mut self, own_sums: &mut [Vec<T>], max_slice_len: usize) -> Result<()> {
         let len = own_sums[0].len();
         let round_len = max_slice_len * self.ranks;
 

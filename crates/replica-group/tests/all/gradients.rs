@@ -156,6 +156,69 @@ proptest! {
     }
 }
 
+/// Lengths on both sides of a bucket's room, so that some variables share one and some do not.
+const BUCKETED_LENS: [usize; 6] = [3, 40_000, 30_000, 0, 140_001, 1];
+
+/// A shard's gradient for a variable, which starts with -0. Some shards give none.
+fn sparse_gradient(shard: usize, variable: usize) -> Option<Vec<f32>> {
+    let mut values = mixed_values(shard, BUCKETED_LENS[variable]);
+    if let Some(first) = values.first_mut() {
+        *first = -0.0;
+    }
+    (shard % 6 != variable || variable == 1).then_some(values)
+}
+
+fn bits(values: &[f32]) -> Vec<u32> {
+    values.iter().map(|value| value.to_bits()).collect()
+}
+
+fn check_bits_of_buckets(world: &Communicator) -> Result<()> {
+    let mut variables = BTreeMap::new();
+    for (index, len) in BUCKETED_LENS.into_iter().enumerate() {
+        let variable = Var::zeros(len, DType::F32, &Device::Cpu)?;
+        variables.insert(index.to_string(), variable);
+    }
+    let losses = mixed_values(0, SHARDS);
+    let sum = world.sum_gradients(&variables, SHARDS, |shard, gradients| {
+        for index in 0..BUCKETED_LENS.len() {
+            if let Some(values) = sparse_gradient(shard, index) {
+                gradients.add(&index.to_string(), &tensor(values)?)?;
+            }
+        }
+        gradients.backward(&tensor(vec![losses[shard]])?)
+    })?;
+
+    let loss = tree_sum(losses, |left, right| left + right).unwrap();
+    assert_eq!(sum.loss(), f64::from(loss));
+    for (index, len) in BUCKETED_LENS.into_iter().enumerate() {
+        let shards = (0..SHARDS).map(|shard| sparse_gradient(shard, index));
+        let or_zeros = shards.map(|values| values.unwrap_or(vec![0.0; len]));
+        let expected = tree_sum(or_zeros, add_vectors).unwrap();
+        assert!(bits(&sum.get(&index.to_string())?.to_vec1()?) == bits(&expected));
+    }
+    Ok(())
+}
+
+#[test]
+fn buckets_and_missing_gradients_change_no_bit() -> Result<()> {
+    for ranks in [1, 2, 3, SHARDS] {
+        on_threads(ranks, check_bits_of_buckets)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_gradient_may_be_overwritten_once_it_is_added() -> Result<()> {
+    let variables = zero_variables(&[("x", DType::F32)])?;
+    let scratch = Var::zeros(LEN, DType::F32, &Device::Cpu)?;
+    let sum = Communicator::alone().sum_gradients(&variables, 2, |shard, gradients| {
+        scratch.set(&tensor(vec![[1.0, 10.0][shard]; LEN])?)?;
+        gradients.add("x", &scratch)
+    })?;
+    assert_eq!(sum.get("x")?.to_vec1::<f32>()?, [11.0; LEN]);
+    Ok(())
+}
+
 #[test]
 fn each_shards_loss_is_rounded_to_the_dtype_of_the_sum() -> Result<()> {
     for (dtype, expected) in [(DType::BF16, f64::from(0.1f32)), (DType::F64, 0.1)] {

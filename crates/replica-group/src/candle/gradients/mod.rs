@@ -1,33 +1,35 @@
 //! A model's gradients, summed over shards.
 //!
-//! A shard adds up its micro-batches in the order in which they come. Its loss and its gradients
-//! are then laid end to end in one vector, the variables in the order of their names. A variable
-//! also has a *mark* there: 1 if the shard gave it a gradient, and 0 if zeros stand in for one.
+//! A shard adds up its micro-batches in the order in which they come. The shards are then added in
+//! the [fixed tree](crate::tree_sum), variable by variable, and each pair of tensors is freed as
+//! soon as it is added. No vector of all the gradients is ever made.
+//!
+//! Where one side has no gradient for a variable, zeros stand in. A variable stays *missing* only
+//! if neither side has one:
 //!
 //! ```text
-//!            loss    marks: a b c    gradients: a     b   c
-//! shard 0      2            1 0 0               3 4   0   0
-//! shard 1      5            1 1 0               1 1   0   0
-//! sum          7            2 1 0               4 5   0   0
+//!            loss    a      b         c
+//! shard 0      2     3 4    missing   missing
+//! shard 1      5     1 1    0         missing
+//! sum          7     4 5    0         missing
 //! ```
 //!
-//! Those vectors go through the [reproducible sum](crate::communicator::sum), so a step is one
-//! collective however many variables there are. The result is cut up again. Here "b" has a gradient
-//! that is zero, while "c" is *missing*: its marks sum to 0. Every rank reads that from the same
-//! vector, so all name the same variables, whichever shards they hold.
+//! [`between_ranks`] finishes the tree where there are several ranks.
+
+mod between_ranks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use candle_core::backprop::GradStore;
-use candle_core::{DType, Device, Tensor, Var, WithDType};
+use candle_core::{DType, Tensor, Var};
 
 use super::tensors::dense;
 use crate::communicator::Member;
-use crate::communicator::agreement::{hash, prepare_and_begin};
-use crate::communicator::sum::{add_own_subtrees, sum_subtrees};
+use crate::communicator::agreement::prepare_and_begin;
+use crate::communicator::sum::add_own_subtrees;
 use crate::error::ensure;
-use crate::{Element, Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// Named gradients and the loss that they come from: one shard's as it adds up its micro-batches,
 /// or the whole step's. [`Communicator::sum_gradients`](crate::Communicator::sum_gradients) makes
@@ -75,13 +77,17 @@ impl Gradients {
         let store = loss.backward()?;
         self.loss += loss.to_dtype(DType::F64)?.reshape(())?.to_scalar::<f64>()?;
 
-        // A second handle, so that the loop does not borrow `self` while `add` changes it.
-        let variables = Arc::clone(&self.variables);
-        for (name, variable) in variables.iter() {
+        let mut given = Vec::new();
+        for (name, variable) in self.variables.iter() {
             // A variable that this loss does not depend on has no gradient in the store.
             if let Some(gradient) = store.get(variable) {
-                self.add(name, gradient)?;
+                given.push((name.clone(), gradient.clone()));
             }
+        }
+        // With the store gone, each gradient is freed as soon as it is added.
+        drop(store);
+        for (name, gradient) in given {
+            self.accumulate(&name, &gradient)?;
         }
         Ok(())
     }
@@ -91,6 +97,15 @@ impl Gradients {
     /// # Errors
     /// If there is no variable of that name and shape.
     pub fn add(&mut self, name: &str, gradient: &Tensor) -> Result<()> {
+        // A first gradient is kept as it is, and the caller may go on to change its memory.
+        if gradient.elem_count() > 0 && !self.sums.contains_key(name) {
+            return self.accumulate(name, &gradient.detach().force_contiguous()?);
+        }
+        self.accumulate(name, gradient)
+    }
+
+    /// Adds a gradient that nothing else will change.
+    fn accumulate(&mut self, name: &str, gradient: &Tensor) -> Result<()> {
         let variable = self.variable(name)?;
         ensure!(
             gradient.dims() == variable.dims(),
@@ -102,6 +117,7 @@ impl Gradients {
 
         // Detached, so that the sum does not keep the micro-batch's graph alive.
         let gradient = dense(&gradient.detach())?.to_dtype(self.dtype)?;
+        let gradient = gradient.to_device(variable.device())?;
         let sum = match self.sums.get(name) {
             Some(earlier) => (earlier + gradient)?,
             None => gradient,
@@ -277,65 +293,29 @@ impl Gradients {
         })
     }
 
-    /// Where the flat vector is kept: with the first variable.
-    fn device(&self) -> &Device {
-        match self.variables.values().next() {
-            Some(first) => first.device(),
-            None => &Device::Cpu,
+    /// `value` as the dtype of the sums holds it.
+    fn rounded(&self, value: f64) -> f64 {
+        match self.dtype {
+            DType::F64 => value,
+            _ => f64::from(value as f32),
         }
     }
 
-    /// A hash of the variables' names, shapes and dtypes, for the ranks of one job to compare.
-    fn fingerprint(&self) -> u64 {
-        let mut described = Vec::new();
+    /// The sum of two neighbours in the tree.
+    fn join(mut self, mut right: Gradients) -> Result<Gradients> {
+        // Adding two `f32` as `f64` and then rounding gives the bits of adding them as `f32`.
+        self.loss = self.rounded(self.loss + right.loss);
+
         for (name, variable) in self.variables.iter() {
-            described.push((name, variable.dims(), variable.dtype()));
-        }
-        hash(format!("{described:?}").as_bytes())
-    }
-
-    /// The loss, the marks and then every gradient, in one vector.
-    fn flatten(self) -> Result<Tensor> {
-        let mut header = vec![self.loss];
-        for name in self.variables.keys() {
-            let is_given = self.sums.contains_key(name);
-            header.push(f64::from(is_given));
-        }
-
-        let device = self.device();
-        // The loss travels with the gradients, so it is rounded to their dtype here.
-        let mut vectors = vec![Tensor::new(header, device)?.to_dtype(self.dtype)?];
-        for (name, variable) in self.variables.iter() {
-            let len = variable.elem_count();
-            if len == 0 {
-                continue;
-            }
-            // Zeros stand in for a missing gradient, so that all shards have the same layout.
-            vectors.push(match self.sums.get(name) {
-                Some(sum) => sum.flatten_all()?.to_device(device)?,
-                None => Tensor::zeros(len, self.dtype, device)?,
-            });
-        }
-        Ok(Tensor::cat(&vectors, 0)?)
-    }
-
-    /// The inverse of [`Gradients::flatten`], for the same variables.
-    fn unflatten(mut self, flat: &Tensor) -> Result<Gradients> {
-        let header_len = 1 + self.variables.len();
-        // A view would take the whole vector along from a GPU to the host.
-        let header = flat.narrow(0, 0, header_len)?.force_contiguous()?;
-        let header = header.to_dtype(DType::F64)?.to_vec1::<f64>()?;
-        self.loss = header[0];
-
-        let mut start = header_len;
-        for ((name, variable), &marks) in self.variables.iter().zip(&header[1..]) {
-            let len = variable.elem_count();
-            if marks > 0.0 {
-                let sum = dense(&flat.narrow(0, start, len)?)?.reshape(variable.shape())?;
-                let sum = sum.to_device(variable.device())?;
-                self.sums.insert(name.clone(), sum);
-            }
-            start += len;
+            let sum = match (self.sums.remove(name), right.sums.remove(name)) {
+                (None, None) => continue,
+                // A GPU refuses to launch anything for no elements.
+                (Some(empty), _) | (_, Some(empty)) if variable.elem_count() == 0 => empty,
+                (Some(left), Some(right)) => (left + right)?,
+                // Adding zeros turns -0 into 0. It has to happen here as it does between ranks.
+                (Some(only), None) | (None, Some(only)) => (only.zeros_like()? + only)?,
+            };
+            self.sums.insert(name.clone(), sum);
         }
         Ok(self)
     }
@@ -349,7 +329,7 @@ pub(super) fn sum<E: From<Error>>(
     compute: impl FnMut(usize, &mut Gradients) -> Result<(), E>,
 ) -> Result<Gradients, E> {
     let zero = Gradients::zero(variables);
-    let flat_sum = if member.size == 1 {
+    if member.size == 1 {
         // There is nobody to send to, so nothing has to leave the device. A lone rank's one sum is
         // already the root's. It still begins a collective, which is where it learns that its job
         // has stopped.
@@ -358,63 +338,39 @@ pub(super) fn sum<E: From<Error>>(
             || add_own_shards(member, &zero, shards, compute),
             |_| format!("a sum of gradients over {shards} shards"),
         )?;
-        sums.swap_remove(0)
+        Ok(sums.swap_remove(0))
     } else if zero.dtype == DType::F64 {
-        sum_through_host::<f64, E>(member, &zero, shards, compute)?
+        between_ranks::sum::<f64, E>(member, zero, shards, compute)
     } else {
-        sum_through_host::<f32, E>(member, &zero, shards, compute)?
-    };
-    Ok(zero.unflatten(&flat_sum)?)
+        between_ranks::sum::<f32, E>(member, zero, shards, compute)
+    }
 }
 
-/// The flat sums of this rank's whole subtrees, on the variables' device.
+/// The sums of this rank's whole subtrees, on the variables' devices.
 fn add_own_shards<E: From<Error>>(
     member: &Member,
     zero: &Gradients,
     shards: usize,
     mut compute: impl FnMut(usize, &mut Gradients) -> Result<(), E>,
-) -> Result<Vec<Tensor>, E> {
+) -> Result<Vec<Gradients>, E> {
     add_own_subtrees(
         member,
         shards,
         |shard| {
             let mut gradients = zero.clone();
             compute(shard, &mut gradients)?;
-            Ok(gradients.flatten()?)
+            // The loss travels with the gradients, so it is rounded to their dtype.
+            gradients.loss = zero.rounded(gradients.loss);
+            Ok(gradients)
         },
-        |left, right| Ok((left + right)?),
+        Gradients::join,
     )
-}
-
-/// The flat sum over the shards of all the ranks. `T` is the type of `zero.dtype`.
-fn sum_through_host<T: Element + WithDType, E: From<Error>>(
-    member: &Member,
-    zero: &Gradients,
-    shards: usize,
-    compute: impl FnMut(usize, &mut Gradients) -> Result<(), E>,
-) -> Result<Tensor, E> {
-    // Equal lengths would not show that the ranks have the same variables.
-    let detail = format!(" for the variables {:016x}", zero.fingerprint());
-    let sum = sum_subtrees::<T, E>(member, shards, &detail, || {
-        let on_device = add_own_shards(member, zero, shards, compute)?;
-        Ok(to_host(on_device)?)
-    })?;
-
-    let len = sum.len();
-    Ok(Tensor::from_vec(sum, len, zero.device()).map_err(Error::from)?)
-}
-
-/// Takes the tensors by value, so that each is freed as soon as it is copied.
-fn to_host<T: WithDType>(tensors: Vec<Tensor>) -> Result<Vec<Vec<T>>> {
-    let mut vectors = Vec::new();
-    for tensor in tensors {
-        vectors.push(tensor.to_vec1()?);
-    }
-    Ok(vectors)
 }
 
 #[cfg(test)]
 mod tests {
+    use candle_core::Device;
+
     use super::*;
 
     #[test]
@@ -433,9 +389,10 @@ mod tests {
         second.add("a", &Tensor::new(&[1f32, 1.], &Device::Cpu)?)?;
         second.add("b", &Tensor::new(&[0f32], &Device::Cpu)?)?;
 
-        let flat = (first.flatten()? + second.flatten()?)?;
-        assert_eq!(flat.to_vec1::<f32>()?, [7., 2., 1., 0., 4., 5., 0., 0.]);
-        assert_eq!(zero.unflatten(&flat)?.missing(), ["c"]);
+        let sum = first.join(second)?;
+        assert_eq!(sum.loss(), 7.0);
+        assert_eq!(sum.get("a")?.to_vec1::<f32>()?, [4., 5.]);
+        assert_eq!(sum.missing(), ["c"]);
         Ok(())
     }
 }
