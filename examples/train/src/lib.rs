@@ -15,10 +15,8 @@
 //! | `run.rs` | a whole run: resuming, the loop and saving |
 //! | `trainer.rs` | one step, and the state between steps |
 //! | `text.rs`, `data.rs` | how a file becomes samples, and samples become batches |
-//! | `model/`, `adamw.rs`, `checkpoint/` | three things that each stand alone, to be copied |
+//! | `model/` | the transformer, which stands alone, to be copied |
 
-mod adamw;
-mod checkpoint;
 mod data;
 mod model;
 mod options;

@@ -4,12 +4,14 @@
 //! the progress and writes the report.
 
 use std::io::Write;
-use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use replica_group::Communicator;
+use signal_hook::consts::SIGTERM;
+use train_state::{Folder, Saver};
 
-use crate::checkpoint::{self, Folder};
 use crate::data::SHARDS;
 use crate::options::Options;
 use crate::progress::{Progress, say};
@@ -17,6 +19,9 @@ use crate::trainer::Trainer;
 use crate::{model, report, text};
 
 /// Trains, or resumes, on the ranks of `world`. Rank 0 writes the report to `out`.
+///
+/// With a folder for checkpoints, SIGTERM no longer kills the process: the run saves at the end of
+/// its step, and stops as it does for `--stop-after`.
 ///
 /// ```
 /// use clap::Parser;
@@ -35,6 +40,15 @@ use crate::{model, report, text};
 /// report cannot be written.
 pub fn run(options: &Options, world: &Communicator, out: &mut impl Write) -> Result<()> {
     let leads = world.rank() == 0;
+    // Keeping one checkpoint is enough to survive a kill. Keep more to survive a bad disk.
+    let checkpoint_path = options.checkpoint.as_ref();
+    let folder = checkpoint_path.map(|path| Folder::new(path).keep(1));
+
+    // A scheduler sends SIGTERM some time before it kills. Only a run that saves has a use for that.
+    let is_terminated = Arc::new(AtomicBool::new(false));
+    if folder.is_some() {
+        signal_hook::flag::register(SIGTERM, Arc::clone(&is_terminated))?;
+    }
     introduce(world)?;
 
     // A resumed run starts like a fresh one, and then overwrites what its steps have changed.
@@ -42,16 +56,16 @@ pub fn run(options: &Options, world: &Communicator, out: &mut impl Write) -> Res
     let samples = text::samples(options.text.as_deref(), model::CONTEXT)?;
     let mut trainer = Trainer::new(samples, options.seed, options.steps, &device)?;
 
-    let folder = match &options.checkpoint {
-        Some(path) if leads => Some(Folder::open(path)?),
+    let saver = match &folder {
+        Some(folder) if leads => Some(folder.lock()?),
         _ => None,
     };
     // The others read only once rank 0 has made and locked the folder. Until then another run
     // could be replacing the checkpoint in it.
     world.barrier()?;
-    let resumed = match &options.checkpoint {
-        Some(path) => resume(&mut trainer, path)
-            .with_context(|| format!("cannot resume from {}", path.display()))?,
+    let resumed = match &folder {
+        Some(folder) => resume(&mut trainer, folder)
+            .with_context(|| format!("cannot resume from {}", folder.path().display()))?,
         None => false,
     };
 
@@ -62,15 +76,15 @@ pub fn run(options: &Options, world: &Communicator, out: &mut impl Write) -> Res
         say(format_args!("starting at step {}", trainer.steps_done()));
     }
 
-    if let Some(folder) = &folder {
+    if let Some(saver) = &saver {
         if trainer.steps_done() < options.end() {
-            folder.check_writable()?;
+            saver.check_writable()?;
         } else if !resumed {
             // A run always leaves a checkpoint, even one with no step to take.
-            folder.save(&trainer.checkpoint()?)?;
+            save(&trainer, saver)?;
         }
     }
-    train_to_the_end(&mut trainer, options, world, folder.as_ref())?;
+    train_to_the_end(&mut trainer, options, world, saver.as_ref(), &is_terminated)?;
 
     // Weights are never sent, only gradients. This shows that no rank has drifted from the others.
     world.agree("the weights", trainer.fingerprint()?)?;
@@ -94,35 +108,59 @@ fn introduce(world: &Communicator) -> Result<()> {
 }
 
 /// Restores the newest checkpoint in `folder`, and returns whether there is one.
-fn resume(trainer: &mut Trainer, folder: &Path) -> Result<bool> {
-    let Some(checkpoint) = checkpoint::latest(folder)? else {
+fn resume(trainer: &mut Trainer, folder: &Folder) -> Result<bool> {
+    let Some(checkpoint) = folder.latest()? else {
         return Ok(false);
     };
     trainer.restore(&checkpoint)?;
     Ok(true)
 }
 
-/// The training loop. Only the rank that saves has a `folder`.
+/// Saves the steps so far. An old checkpoint that cannot be removed is no reason to stop.
+fn save(trainer: &Trainer, saver: &Saver) -> Result<()> {
+    for warning in trainer.save(saver)?.warnings() {
+        say(format_args!("warning: {warning}"));
+    }
+    Ok(())
+}
+
+/// The training loop. Only the rank that saves has a `saver`.
 fn train_to_the_end(
     trainer: &mut Trainer,
     options: &Options,
     world: &Communicator,
-    folder: Option<&Folder>,
+    saver: Option<&Saver>,
+    is_terminated: &AtomicBool,
 ) -> Result<()> {
     let progress = Progress::new(trainer.steps_done(), options.steps, world.rank() == 0);
+    let mut stops_early = false;
 
     for step in trainer.steps_until(options.end())? {
         let loss = trainer.train(&step, world)?;
         let done = trainer.steps_done();
         progress.advance(done, loss);
 
+        // The signal reaches each rank at a moment of its own, or only some of them. One that
+        // stopped by itself would leave the others waiting.
+        stops_early = world.any(is_terminated.load(Ordering::Relaxed))?;
+
         // A kill loses the steps since the last save, and the next run repeats them exactly.
-        let save_is_due = done % options.checkpoint_every == 0 || done == options.end();
-        if save_is_due && let Some(folder) = folder {
-            folder.save(&trainer.checkpoint()?)?;
+        let is_last = stops_early || done == options.end();
+        let save_is_due = is_last || done % options.checkpoint_every == 0;
+        if save_is_due && let Some(saver) = saver {
+            save(trainer, saver)?;
+        }
+        if stops_early {
+            break;
         }
     }
 
     progress.finish();
+    if stops_early && saver.is_some() {
+        say(format_args!(
+            "saved step {} on SIGTERM",
+            trainer.steps_done()
+        ));
+    }
     Ok(())
 }

@@ -20,10 +20,8 @@ use det_rng::{Key, Variables};
 use dyn_sampler::{Cursor, Step};
 use replica_group::{Communicator, Gradients};
 use seq_pack::{Loss, Rows, Splitter};
-use sha1::{Digest, Sha1};
+use train_state::{AdamW, Checkpoint, Saved, Saver, Settings};
 
-use crate::adamw::AdamW;
-use crate::checkpoint::{Checkpoint, Settings};
 use crate::data::{Data, SHARDS};
 use crate::model::{self, Model};
 
@@ -37,6 +35,10 @@ const PEAK_LEARNING_RATE: f64 = 0.01;
 
 /// The steps over which the learning rate rises. Frozen: it decides the weights.
 const WARM_UP_STEPS: u64 = 10;
+
+// The shares of AdamW's two moments that a step keeps. Frozen: they decide the weights.
+const BETA1: f64 = 0.9;
+const BETA2: f64 = 0.98;
 
 /// The newest step's share of the recent loss. Free: that is only reported.
 const RECENT_LOSS_SHARE: f64 = 0.1;
@@ -80,15 +82,16 @@ impl Trainer {
         let data = Data::new(key.child("data"), samples)?;
         let variables = Variables::new(key.child("weights"));
         let model = Model::new(&variables.builder(DType::F32, device))?;
+        let variables = variables.by_name();
+        let optimiser = AdamW::builder(&variables).betas(BETA1, BETA2).build()?;
 
         // The length of the run is a setting because the learning rate depends on it. The number
         // of ranks is none, and may change whenever the run resumes.
-        let settings = Settings::from([
-            ("seed".into(), seed.to_string()),
-            ("text".into(), format!("SHA-1 {}", data.digest())),
-            ("--steps".into(), total_steps.to_string()),
-            ("model".into(), model::description()),
-        ]);
+        let settings = Settings::new()
+            .with("seed", seed)
+            .with("text", format!("SHA-1 {}", data.digest()))
+            .with("--steps", total_steps)
+            .with("model", model::description());
 
         Ok(Trainer {
             key,
@@ -98,8 +101,8 @@ impl Trainer {
             cursor: data.start(),
             data,
             model,
-            variables: variables.by_name(),
-            optimiser: AdamW::new(variables.by_name())?,
+            variables,
+            optimiser,
             recent_loss: None,
         })
     }
@@ -138,7 +141,7 @@ impl Trainer {
 
         // Every rank applies the same sum to the same weights, so the ranks stay the same.
         let learning_rate = self.learning_rate();
-        let gradients = sum.to_grad_store_without_missing()?;
+        let gradients = sum.to_unrounded_grad_store();
         self.optimiser.step(&gradients, learning_rate)?;
 
         // The cursor moves with the weights, so that a checkpoint neither skips nor repeats a step.
@@ -188,69 +191,38 @@ impl Trainer {
         PEAK_LEARNING_RATE * warm_up * decay
     }
 
-    /// Everything that the steps so far have changed.
-    pub(crate) fn checkpoint(&self) -> Result<Checkpoint> {
-        let weights = to_safetensors(&self.variables)?;
-        let moments = to_safetensors(self.optimiser.moments())?;
-        Ok(Checkpoint {
-            step: self.steps_done(),
-            settings: self.settings.clone(),
-            files: BTreeMap::from([
-                (WEIGHTS_FILE.into(), weights),
-                (MOMENTS_FILE.into(), moments),
-                (CURSOR_FILE.into(), self.cursor.to_bytes()),
-            ]),
-        })
+    /// Saves everything that the steps so far have changed.
+    pub(crate) fn save(&self, saver: &Saver) -> Result<Saved> {
+        let mut draft = saver.begin(self.steps_done())?;
+        draft.write(CURSOR_FILE, &self.cursor.to_bytes())?;
+        draft.write_optimiser(MOMENTS_FILE, &self.optimiser)?;
+        draft.write_variables(WEIGHTS_FILE, &self.variables)?;
+        Ok(draft.commit(&self.settings)?)
     }
 
     /// Goes on from `checkpoint`, unless it belongs to another run.
     pub(crate) fn restore(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         checkpoint.check_settings(&self.settings)?;
-        self.overwrite(&self.variables, checkpoint, WEIGHTS_FILE)?;
-        self.overwrite(self.optimiser.moments(), checkpoint, MOMENTS_FILE)?;
-        self.cursor = Cursor::from_bytes(checkpoint.file(CURSOR_FILE)?)?;
-        self.optimiser.set_steps_done(checkpoint.step);
-        Ok(())
-    }
-
-    /// Sets each of `variables` to the tensor of its name in one `file` of the checkpoint.
-    fn overwrite(
-        &self,
-        variables: &BTreeMap<String, Var>,
-        checkpoint: &Checkpoint,
-        file: &str,
-    ) -> Result<()> {
-        let saved = candle_core::safetensors::load_buffer(checkpoint.file(file)?, &self.device)?;
-        for (name, variable) in variables {
-            let tensor = saved
-                .get(name)
-                .with_context(|| format!("{file} comes from another model: it has no {name}"))?;
-            variable.set(tensor)?;
-        }
+        self.cursor = Cursor::from_bytes(&checkpoint.read(CURSOR_FILE)?)?;
+        checkpoint.load_optimiser(MOMENTS_FILE, &mut self.optimiser)?;
+        checkpoint.load_variables(WEIGHTS_FILE, &self.variables)?;
         Ok(())
     }
 
     /// SHA-1 of all the weights, in the order of their names.
     pub(crate) fn weights_digest(&self) -> Result<String> {
-        let mut hasher = Sha1::new();
-        for variable in self.variables.values() {
-            for weight in variable.flatten_all()?.to_vec1::<f32>()? {
-                hasher.update(weight.to_le_bytes());
-            }
-        }
-        Ok(hex::encode(hasher.finalize()))
+        Ok(train_state::weights_digest(&self.variables)?)
     }
 
     /// What all the ranks have to agree on.
     pub(crate) fn fingerprint(&self) -> Result<String> {
-        let mut lines = Vec::new();
-        for (name, value) in &self.settings {
-            lines.push(format!("{name}: {value}"));
-        }
-        lines.push(format!("steps done: {}", self.steps_done()));
-        lines.push(format!("cursor: {}", hex::encode(self.cursor.to_bytes())));
-        lines.push(format!("weights: {}", self.weights_digest()?));
-        Ok(lines.join("\n"))
+        Ok(format!(
+            "{}steps done: {}\ncursor: {}\nweights: {}",
+            self.settings,
+            self.steps_done(),
+            hex::encode(self.cursor.to_bytes()),
+            self.weights_digest()?
+        ))
     }
 
     /// The steps of the run that are done, by this process and by those that it resumes.
@@ -274,14 +246,6 @@ impl Trainer {
     pub(crate) fn model(&self) -> &Model {
         &self.model
     }
-}
-
-/// candle writes safetensors only to a path, and a checkpoint's files are hashed in memory.
-fn to_safetensors(variables: &BTreeMap<String, Var>) -> Result<Vec<u8>> {
-    let tensors = variables
-        .iter()
-        .map(|(name, variable)| (name, variable.as_tensor()));
-    Ok(safetensors::serialize(tensors, None)?)
 }
 
 #[cfg(test)]

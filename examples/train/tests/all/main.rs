@@ -5,6 +5,8 @@ mod golden;
 mod ranks;
 mod refusals;
 mod resuming;
+#[cfg(unix)]
+mod terminating;
 mod threads;
 
 use std::collections::BTreeMap;

@@ -5,6 +5,7 @@ use std::process::Command;
 use tempfile::TempDir;
 use test_support::mpirun;
 
+use crate::terminating::{RUN_SAVING_RARELY, assert_stops_and_resumes, start_training, terminate};
 use crate::{
     RUN, RUN_SAVING_EVERY_STEP, TRAIN, UNBROKEN, assert_said, run_until, saved_step, weights_in,
     workspace,
@@ -58,6 +59,15 @@ fn four_ranks_lose_one_and_resume_on_three() {
     let output = on_three.output().unwrap();
     assert_said(&output, &format!("starting at step {step}\n"));
     assert_eq!(weights_in(&output), *UNBROKEN);
+}
+
+#[test]
+fn one_rank_of_three_gets_sigterm_and_all_stop() {
+    let folder = workspace();
+    let job = start_training(on_ranks(&folder, 3, RUN_SAVING_RARELY));
+    let rank_2 = std::fs::read_to_string(folder.path().join("pid-2")).unwrap();
+    terminate(rank_2.trim());
+    assert_stops_and_resumes(job, &folder);
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn another_models_checkpoint_is_refused() -> Result<()> {
 fn a_damaged_checkpoint_is_refused() -> Result<()> {
     let folder = workspace();
     save_first_step(&folder);
-    let files = snapshot(&folder.path().join("saved"));
+    let files = snapshot(&folder.path().join("saved/step-00000001"));
     assert_eq!(files.len(), 4);
 
     for (path, bytes) in &files {
@@ -145,6 +145,31 @@ fn a_read_only_folder_is_refused_before_any_step_but_can_be_read() -> Result<()>
 
     let only_load = read_only.command(&format!("{RUN} --checkpoint saved --stop-after 1"));
     assert_eq!(weights(only_load), saved);
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_old_checkpoint_that_cannot_be_removed_stops_nothing() -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+
+    // The checkpoint either cannot be moved, or can but has a subfolder that cannot be emptied.
+    for writable in [&["saved"][..], &["saved", "saved/step-00000001"]] {
+        let folder = workspace();
+        save_first_step(&folder);
+        fs::create_dir_all(folder.path().join("saved/step-00000001/notes/stuck"))?;
+        let read_only = test_support::ReadOnly::new(folder.path(), crate::TRAIN.as_ref())?;
+        for path in writable {
+            fs::set_permissions(folder.path().join(path), fs::Permissions::from_mode(0o777))?;
+        }
+
+        let run = format!("{} --stop-after 3", crate::RUN_SAVING_EVERY_STEP);
+        let output = read_only.command(&run).output()?;
+        crate::weights_in(&output);
+        crate::assert_said(&output, "warning: cannot remove the old files in saved/");
+        assert_eq!(crate::saved_step(&folder), 3);
+        assert!(!folder.path().join("saved/step-00000002").exists());
+    }
     Ok(())
 }
 

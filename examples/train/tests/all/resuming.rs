@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use train_state::Folder;
+
 use crate::{
     RUN, RUN_SAVING_EVERY_STEP, TEXT, UNBROKEN, assert_said, run_until, saved_step, stdout, train,
     weights, weights_in, workspace,
@@ -42,8 +44,8 @@ fn stopping_and_resuming_changes_nothing() {
         assert_eq!(weights_in(&output) == *UNBROKEN, is_finished);
     }
 
-    let checkpoints = folder.path().join("new/saved").read_dir().unwrap();
-    assert_eq!(checkpoints.count(), 1, "older checkpoints are removed");
+    let saved = Folder::new(folder.path().join("new/saved"));
+    assert_eq!(saved.steps().unwrap(), [16], "older ones are removed");
 }
 
 #[test]
@@ -54,16 +56,17 @@ fn being_killed_in_the_middle_of_saves_changes_nothing() {
     // files are written one by one, and it has just been renamed.
     for sign in [
         "saved/.partial",
-        "saved/.partial/cursor",
-        "saved/.partial/moments.safetensors",
-        "saved/.partial/manifest",
+        "saved/.partial/DRAFT/cursor",
+        "saved/.partial/DRAFT/moments.safetensors",
+        "saved/.partial/DRAFT/manifest",
         "saved",
     ] {
         let start = saved_step(&folder);
+        let sign = sign.replace("DRAFT", &format!("step-{:08}", start + 2));
         let mut child = run_until(train(&folder, RUN_SAVING_EVERY_STEP), || {
             match saved_step(&folder).saturating_sub(start) {
                 0 => false,
-                1 => folder.path().join(sign).exists(),
+                1 => folder.path().join(&sign).exists(),
                 // The moment slipped by between two looks. Waiting on would use up the run.
                 _ => true,
             }

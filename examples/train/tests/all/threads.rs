@@ -86,7 +86,7 @@ fn a_locked_folder_keeps_the_ranks_out() -> std::io::Result<()> {
     std::fs::create_dir(&saved)?;
 
     // As another run would hold it.
-    let handle = std::fs::File::open(&saved)?;
+    let handle = std::fs::File::create(saved.join(".lock"))?;
     handle.lock()?;
 
     let second_run = on_threads(&folder, 3, RUN_SAVING_EVERY_STEP);
