@@ -5,6 +5,8 @@
 
 #![no_main]
 
+use std::fs;
+use std::path::Component;
 use std::sync::LazyLock;
 
 use det_rng::compat::energon::SystemRng;
@@ -12,7 +14,9 @@ use det_rng::{Key, Stream};
 use dyn_sampler::{Cursor, Files, Mixture, Sampler, Sizing, Tail};
 use replica_group::{Grouping, Mesh};
 use seq_pack::StreamPacker;
+use tempfile::TempDir;
 use tensor_fuzz::{Description, Fuzzer, TensorSpec};
+use train_state::{Folder, Settings};
 
 const KINDS: [&str; 8] = [
     "key", "stream", "sys-rng", "cursor", "packer", "grouping", "mesh", "case",
@@ -32,6 +36,9 @@ static FUZZER: LazyLock<Fuzzer> = LazyLock::new(small_fuzzer);
 
 /// The samplers that are given cursors: one for each way of sizing a batch.
 static SAMPLERS: LazyLock<[Sampler; 6]> = LazyLock::new(samplers);
+
+/// Where manifests and receipts are tried, since both are read only beside their files.
+static CHECKPOINTS: LazyLock<TempDir> = LazyLock::new(|| tempfile::tempdir().unwrap());
 
 fn small_fuzzer() -> Fuzzer {
     let tensor = TensorSpec::new("x", ["n", "n"])
@@ -86,6 +93,15 @@ fn check(bytes: &[u8]) {
     load_as_every_type(&framed("cursor", 2, body));
     for sampler in &*SAMPLERS {
         resume_at(sampler, body);
+    }
+
+    // These go to the disk, which is too slow for the bodies of every other kind.
+    if bytes.starts_with(b"SMSTmanifest") {
+        use_manifest(bytes);
+        use_manifest(&framed("manifest", 1, body));
+    } else if bytes.starts_with(b"SMSTreceipt") {
+        use_receipt(bytes);
+        use_receipt(&framed("receipt", 1, body));
     }
 }
 
@@ -182,6 +198,34 @@ fn use_grouping(grouping: &Grouping) {
         assert_eq!(grouping.group_of(rank), Ok(last_group));
     }
     assert_eq!(grouping.transpose().group_size(), grouping.num_groups());
+}
+
+/// No file of a checkpoint lies outside it. The step is that of the golden manifest.
+fn use_manifest(bytes: &[u8]) {
+    let folder = Folder::new(CHECKPOINTS.path().join("manifests"));
+    let path = folder.path().join("step-8");
+    fs::create_dir_all(&path).unwrap();
+    fs::write(path.join("manifest"), bytes).unwrap();
+
+    let Ok(checkpoint) = folder.peek(8) else {
+        return;
+    };
+    checkpoint.check_settings(checkpoint.settings()).unwrap();
+    for name in checkpoint.files() {
+        let file = checkpoint.file(name).unwrap();
+        assert!(file.starts_with(&path));
+        assert!(!file.components().any(|part| part == Component::ParentDir));
+        assert!(checkpoint.verify(name).is_err(), "there is no such file");
+    }
+}
+
+/// No receipt makes a checkpoint that lacks a file. The step is that of the golden receipt.
+fn use_receipt(bytes: &[u8]) {
+    let folder = Folder::new(CHECKPOINTS.path().join("receipts"));
+    let mut draft = folder.lock().unwrap().begin(50).unwrap();
+    if draft.add_receipt(bytes).is_ok() && draft.commit(&Settings::new()).is_ok() {
+        folder.load(50).unwrap();
+    }
 }
 
 /// Resumes at any position, behind the sampler's own fingerprints. A fuzzer would never guess

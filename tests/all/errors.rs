@@ -40,6 +40,7 @@ fn a_chain_of_causes_loses_nothing_and_repeats_nothing() {
         report(replica_group::Error::from(candle_error())),
         report(tensor_fuzz::Error::from(candle_error())),
         report(seq_pack::Error::from(candle_error())),
+        report(train_state::Error::from(candle_error())),
         // Passed on twice.
         report(seq_pack::Error::from(from_det_rng)),
     ];

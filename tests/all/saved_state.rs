@@ -1,10 +1,13 @@
 //! Every kind of saved state: its golden file, and each way of being broken.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use candle_core::{DType, Device, Var};
 use det_rng::compat::energon::SystemRng;
 use det_rng::compat::torch::Rules;
 use det_rng::frame::Format;
@@ -18,6 +21,7 @@ use serde::ser::SerializeTuple;
 use serde::{Serialize, Serializer};
 use tensor_fuzz::{Description, Fuzzer, TensorSpec};
 use test_support::{assert_refused, seeded};
+use train_state::{AdamW, Folder, Settings};
 
 /// The bytes of a frame before its body, and after it.
 const HEADER_LEN: usize = 22;
@@ -90,7 +94,7 @@ fn check<T: Serialize + DeserializeOwned, E: Display>(
 fn check_refusals<T, E: Display>(
     name: &'static str,
     bytes: &[u8],
-    load: fn(&[u8]) -> Result<T, E>,
+    load: impl Fn(&[u8]) -> Result<T, E>,
 ) {
     let kind = kind_of(name);
     for len in 0..bytes.len() {
@@ -209,6 +213,68 @@ fn a_replay_token() -> Result<()> {
     let fuzzer = Fuzzer::new(Key::new(42), description)?;
     let token = fs::read_to_string(golden_folder().join("case.v1.txt"))?;
     assert_eq!(fuzzer.replay(&token)?.to_rust(), fuzzer.case(7)?.to_rust());
+    Ok(())
+}
+
+/// Each of the first release's files, saved again, gives the first release's manifest.
+#[test]
+fn a_manifest() -> Result<()> {
+    let first = Folder::new(golden_folder().join("checkpoint.v1")).load(8)?;
+    assert_eq!(first.settings().get("seed"), Some("7"));
+
+    let temporary = tempfile::tempdir()?;
+    let mut draft = Folder::new(&temporary).lock()?.begin(8)?;
+    for name in first.files() {
+        draft.write(name, &first.read(name)?)?;
+    }
+    let again = draft.commit(first.settings())?;
+    let manifest = fs::read(first.path().join("manifest"))?;
+    assert_eq!(fs::read(again.path().join("manifest"))?, manifest);
+    Ok(())
+}
+
+#[test]
+fn a_receipt() -> Result<()> {
+    let temporary = tempfile::tempdir()?;
+    let folder = Folder::new(&temporary);
+    let draft = RefCell::new(folder.lock()?.begin(50)?);
+    let mut contribution = folder.join(50)?;
+    contribution.write("rank-1/slice", b"abc")?;
+
+    let bytes = golden("receipt.v1");
+    assert_eq!(contribution.finish()?, bytes);
+    draft.borrow_mut().add_receipt(&bytes)?;
+    check_refusals("receipt.v1", &bytes, |bytes| {
+        draft.borrow_mut().add_receipt(bytes)
+    });
+    Ok(())
+}
+
+#[test]
+fn an_optimiser() -> Result<()> {
+    let variables = BTreeMap::from([
+        ("a".into(), Var::ones((), DType::BF16, &Device::Cpu)?),
+        ("b".into(), Var::ones((), DType::F32, &Device::Cpu)?),
+    ]);
+    let builder = AdamW::builder(&variables).allow_missing(true);
+    let builder = builder.betas(0.5, 0.5).weight_decay(0.0);
+    let mut stepped = builder.clone().build()?;
+    stepped.step(&variables["a"].sqr()?.backward()?, 0.25)?;
+
+    let bytes = fs::read(golden_folder().join("adamw.v1.safetensors"))?;
+    let temporary = tempfile::tempdir()?;
+    let folder = Folder::new(&temporary);
+    let mut draft = folder.lock()?.begin(9)?;
+    draft.write("golden", &bytes)?;
+    draft.commit(&Settings::new())?;
+    let mut loaded = builder.build()?;
+    folder.load(9)?.load_optimiser("golden", &mut loaded)?;
+
+    for optimiser in [stepped, loaded] {
+        let mut draft = folder.lock()?.begin(10)?;
+        draft.write_optimiser("again", &optimiser)?;
+        assert_eq!(fs::read(draft.path().join("again"))?, bytes);
+    }
     Ok(())
 }
 

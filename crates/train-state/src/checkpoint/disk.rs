@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
@@ -94,4 +94,16 @@ pub(super) fn remove_folder(folder: &Path) -> io::Result<()> {
 /// Whether a name is in use, even if only by a link that leads nowhere.
 pub(super) fn is_taken(path: &Path) -> bool {
     path.symlink_metadata().is_ok()
+}
+
+/// The first `BEFORE-N-AFTER` that is not in use in `folder`.
+pub(super) fn free_path(folder: &Path, before: &str, after: &str) -> PathBuf {
+    let mut number = 1u64;
+    loop {
+        let path = folder.join(format!("{before}-{number}-{after}"));
+        if !is_taken(&path) {
+            return path;
+        }
+        number += 1;
+    }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::contribution::{Contribution, write_new};
 use super::disk;
 use super::manifest::{MANIFEST_FILE, Manifest, Receipt};
-use super::saver::Turn;
+use super::turn::Turn;
 use crate::error::ensure;
 use crate::{Error, Result, Settings};
 

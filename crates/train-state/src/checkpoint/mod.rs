@@ -21,8 +21,8 @@
 //! | `.replaced-step-00000100` and `step-00000100` | the second copy |
 //!
 //! `folder` finds checkpoints, and `loaded` checks one against its `manifest`. `saver` holds the
-//! `lock`, and makes every rename. A `draft` is a checkpoint on its way, which other processes add
-//! to through a `contribution`.
+//! `lock`, and gives each save a `turn`, which makes those renames. A `draft` is a checkpoint on
+//! its way, which other processes add to through a `contribution`.
 
 mod contribution;
 mod disk;
@@ -32,6 +32,7 @@ mod loaded;
 mod lock;
 mod manifest;
 mod saver;
+mod turn;
 
 pub use contribution::Contribution;
 pub use draft::{Draft, Saved};
