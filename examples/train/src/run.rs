@@ -44,7 +44,7 @@ pub fn run(options: &Options, world: &Communicator, out: &mut impl Write) -> Res
     let checkpoint_path = options.checkpoint.as_ref();
     let folder = checkpoint_path.map(|path| Folder::new(path).keep(1));
 
-    // A scheduler sends SIGTERM some time before it kills. Only a run that saves has a use for that.
+    // A scheduler sends SIGTERM some time before it kills. Only a run that saves can use that.
     let is_terminated = Arc::new(AtomicBool::new(false));
     if folder.is_some() {
         signal_hook::flag::register(SIGTERM, Arc::clone(&is_terminated))?;

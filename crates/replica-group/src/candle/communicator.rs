@@ -60,9 +60,9 @@ impl Communicator {
     /// `F32` too. Alone, all stays on the variables' device; otherwise it goes through the host.
     ///
     /// Let V be the size of all the gradients as `F32`. Alone with `n` shards, this holds at most
-    /// (⌊log₂ `n`⌋ + 1)·V, which is 4·V for 8, and twice the largest variable. So does a rank of
-    /// several that each have the same power of two of shards; otherwise the logarithm may count
-    /// twice. A shard's later micro-batches add the V of their own backward pass.
+    /// V times 1 + log2 `n`, rounded down, and twice the largest variable: about 4 V for 8 shards.
+    /// So does each of several ranks that all have `n`, if that is a power of two. Otherwise the
+    /// logarithm may count twice. A shard's later micro-batches add the V of their backward pass.
     ///
     /// ```
     /// use std::collections::BTreeMap;

@@ -89,7 +89,7 @@ impl AdamW {
     /// # Errors
     /// [`ErrorKind::Gradient`](crate::ErrorKind::Gradient) names the variables whose gradient is
     /// not finite, or is missing where that is not [allowed](AdamWBuilder::allow_missing). Also if
-    /// a gradient has another shape, or the rate is negative or not finite. Nothing is then changed.
+    /// a gradient has another shape, or the rate is negative or not finite. Nothing then changes.
     pub fn step(&mut self, gradients: &GradStore, learning_rate: f64) -> Result<f64> {
         ensure!(
             learning_rate.is_finite() && learning_rate >= 0.0,
