@@ -32,7 +32,8 @@ pub(crate) fn run(pytest_arguments: &[OsString]) -> Result {
     environment.command("mypy").run()?;
 
     environment.install_samestep()?;
-    let stubtest = "python -m mypy.stubtest --mypy-config-file pyproject.toml samestep._native";
+    let stubtest = "python -m mypy.stubtest samestep._native --mypy-config-file pyproject.toml \
+        --allowlist bindings/python/stubtest-allowlist.txt";
     environment.command(stubtest).run()?;
     environment.command("pytest").args(pytest_arguments).run()?;
     eprintln!("All passed, in {}.", environment.folder.display());
