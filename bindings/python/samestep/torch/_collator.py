@@ -98,31 +98,7 @@ class Collator:
         width = self._width(max(sizes), height)
 
         parts = self._padded(lines, [width - size for size in sizes])
-        segments: list[int] = []
-        for part in parts:
-            segments += part.lengths
-        arrays = {}
-        for name in parts[0].columns:
-            dtype = None if name in self.keep else np.int64
-            values = [part.columns[name] for part in parts]
-            arrays[name] = np.concatenate(values, dtype=dtype)
-
-        bounds = np.array([0, *accumulate(segments)], np.int32)
-        # A sequence's first token would be predicted from the end of the sequence before it.
-        arrays["labels"][bounds[:-1]] = IGNORED
-        longest = max(segments)
-        ramp = np.arange(longest, dtype=np.int64)
-        arrays["position_ids"] = np.concatenate([ramp[:length] for length in segments])
-        arrays["seq_idx"] = np.arange(len(segments), dtype=np.int32).repeat(segments)
-
-        batch: dict[str, Any] = {}
-        for name, array in arrays.items():
-            batch[name] = torch.from_numpy(array.reshape((height, width) + array.shape[1:]))
-        # Flash attention reads the positions only in a batch of one row, so rows need these too.
-        batch["cu_seq_lens_q"] = batch["cu_seq_lens_k"] = torch.from_numpy(bounds)
-        batch["max_length_q"] = batch["max_length_k"] = longest
-        batch["use_cache"] = False
-        return batch
+        return self._batch(parts, (height, width))
 
     def _read(self, examples: Iterable[Mapping[str, Any]]) -> list[Row]:
         if isinstance(examples, dict):
@@ -148,11 +124,12 @@ class Collator:
         lengths = np.array(row.lengths, np.int64)
         gaps = -lengths % self.align
         places = lengths.cumsum().repeat(gaps)
+        fills = {"input_ids": self.pad_token_id, "labels": IGNORED}
         columns = {}
         for name, values in row.columns.items():
             # The stored type may be too narrow for the padding.
             wide = values if name in self.keep else values.astype(np.int64)
-            columns[name] = np.insert(wide, places, self._fill(name), axis=0)
+            columns[name] = np.insert(wide, places, fills.get(name, 0), axis=0)
         return Row(columns, (lengths + gaps).tolist())
 
     def _width(self, longest: int, height: int) -> int:
@@ -176,7 +153,7 @@ class Collator:
             parts += line
             if places > 0:
                 columns = {name: values[:places] for name, values in blank.items()}
-                parts.append(Row(columns, self._padding(places)))
+                parts.append(Row(columns, self._padding_segments(places)))
         return parts
 
     def _blank(self, lines: list[list[Row]], places: int) -> dict[str, NDArray[Any]]:
@@ -191,12 +168,36 @@ class Collator:
             blank[name] = np.zeros((places, *like.shape[1:]), like.dtype)
         return blank
 
-    def _fill(self, name: str) -> int:
-        return {"input_ids": self.pad_token_id, "labels": IGNORED}.get(name, 0)
-
-    def _padding(self, places: int) -> list[int]:
+    def _padding_segments(self, places: int) -> list[int]:
         """The segments of the padding at the end of a row."""
         if self.max_positions is None:
             return [places]
         most = self.max_positions
         return [min(most, places - start) for start in range(0, places, most)]
+
+    def _batch(self, parts: list[Row], shape: tuple[int, int]) -> dict[str, Any]:
+        """The tensors, from parts that fill all their places."""
+        arrays = {}
+        for name in parts[0].columns:
+            dtype = None if name in self.keep else np.int64
+            arrays[name] = np.concatenate([part.columns[name] for part in parts], dtype=dtype)
+
+        segments: list[int] = []
+        for part in parts:
+            segments += part.lengths
+        bounds = np.array([0, *accumulate(segments)], np.int32)
+        # A sequence's first token would be predicted from the end of the sequence before it.
+        arrays["labels"][bounds[:-1]] = IGNORED
+        longest = max(segments)
+        ramp = np.arange(longest, dtype=np.int64)
+        arrays["position_ids"] = np.concatenate([ramp[:length] for length in segments])
+        arrays["seq_idx"] = np.arange(len(segments), dtype=np.int32).repeat(segments)
+
+        batch: dict[str, Any] = {}
+        for name, array in arrays.items():
+            batch[name] = torch.from_numpy(array.reshape(shape + array.shape[1:]))
+        # Flash attention reads the positions only in a batch of one row, so rows need these too.
+        batch["cu_seq_lens_q"] = batch["cu_seq_lens_k"] = torch.from_numpy(bounds)
+        batch["max_length_q"] = batch["max_length_k"] = longest
+        batch["use_cache"] = False
+        return batch
