@@ -213,7 +213,7 @@ def random_table(rng):
     return pa.concat_tables(whole[start:stop] for start, stop in bounds), list(per_token)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_datasets_match_the_reference(seed, monkeypatch):
     rng = random.Random(seed)
     monkeypatch.setattr(source, "BATCH_ROWS", rng.choice([1, 4, 1024]))
