@@ -1,11 +1,16 @@
 //! What a benchmark is, and the line that it prints.
 
-use anyhow::Result;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::data::Data;
 use crate::python::Python;
 use crate::timing::{Times, format_seconds};
+
+/// Set in the process that is started for one [`Benchmark::Memory`].
+pub(crate) const FRESH_VARIABLE: &str = "SAMESTEP_BENCH_FRESH";
 
 /// What the command line gives every benchmark.
 pub(crate) struct Setup {
@@ -28,12 +33,19 @@ pub(crate) enum Benchmark {
         name: &'static str,
         run: fn(&mut Setup) -> Result<String>,
     },
+    /// Peaks of memory, in words. `run` gets a fresh process, and so do its peers.
+    Memory {
+        name: &'static str,
+        run: fn(&mut Setup) -> Result<String>,
+    },
 }
 
 impl Benchmark {
     pub(crate) fn name(&self) -> &'static str {
         match self {
-            Benchmark::Timed { name, .. } | Benchmark::Figures { name, .. } => name,
+            Benchmark::Timed { name, .. }
+            | Benchmark::Figures { name, .. }
+            | Benchmark::Memory { name, .. } => name,
         }
     }
 
@@ -55,19 +67,34 @@ impl Benchmark {
                     "ratio": times.ratio(),
                 })))
             }
-            Benchmark::Figures { name, run } => {
+            Benchmark::Memory { name, .. } if std::env::var_os(FRESH_VARIABLE).is_none() => {
+                run_afresh(name, setup)?;
+                Ok(None)
+            }
+            Benchmark::Figures { name, run } | Benchmark::Memory { name, run } => {
                 let figures = run(setup)?;
-                println!("{name:<20}{figures}");
+                println!("{name:<24}{figures}");
                 Ok(None)
             }
         }
     }
 }
 
+/// Starts this program again, for one row.
+fn run_afresh(name: &str, setup: &Setup) -> Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(name).env(FRESH_VARIABLE, "1");
+    if setup.python.is_present() {
+        command.arg("--peers");
+    }
+    ensure!(command.status()?.success(), "its process failed");
+    Ok(())
+}
+
 /// Prints the titles of the columns that [`print_times`] fills.
 pub(crate) fn print_heading() {
     println!(
-        "{:<20}{:>11}{:>11}{:>9}{:>8}  peer",
+        "{:<24}{:>11}{:>11}{:>9}{:>8}  peer",
         "row", "ours", "peer", "ratio", "target"
     );
 }
@@ -87,5 +114,5 @@ fn print_times(name: &str, peer_name: &str, target: f64, times: Times) {
         Some(_) => "",
         None => " (needs --peers)",
     };
-    println!("{name:<20}{ours:>11}{peer:>11}{ratio:>9}{target:>7}×  {peer_name}{remark}");
+    println!("{name:<24}{ours:>11}{peer:>11}{ratio:>9}{target:>7}×  {peer_name}{remark}");
 }

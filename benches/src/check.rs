@@ -5,7 +5,7 @@ use sha1::{Digest, Sha1};
 /// Free: how many values go to the hasher at once.
 const VALUES_PER_UPDATE: usize = 4096;
 
-/// The SHA-1 of `values` as little-endian words. `peers.py` sends the same of a result that is too
+/// The SHA-1 of `values` as little-endian words. A peer sends the same of a result that is too
 /// long for the pipe.
 pub(crate) fn digest(values: &[u32]) -> String {
     let mut hasher = Sha1::new();

@@ -7,6 +7,7 @@
 mod benchmark;
 mod check;
 mod data;
+mod memory;
 mod python;
 mod suites;
 mod timing;
@@ -69,7 +70,9 @@ fn main() -> Result<()> {
         data: Data::new(options.data),
     };
 
-    benchmark::print_heading();
+    if std::env::var_os(benchmark::FRESH_VARIABLE).is_none() {
+        benchmark::print_heading();
+    }
     let mut records = Vec::new();
     for benchmark in benchmarks {
         let record = benchmark

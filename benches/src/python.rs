@@ -1,6 +1,6 @@
 //! The peers that are written in Python.
 //!
-//! One process runs `peers.py` for all the benchmarks. It reads a line of JSON that names a job,
+//! One process runs `peers/serve.py` for all the rows. It reads a line of JSON that names a job,
 //! and answers with another. It times the job itself, so the pipe costs the peer nothing.
 
 use std::io::{BufRead, BufReader, Write};
@@ -9,6 +9,8 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+
+use crate::memory::Peak;
 
 /// The interpreter of the workspace's virtual environment, from this package's folder.
 const INTERPRETER: &str = if cfg!(windows) {
@@ -27,11 +29,13 @@ struct Process {
     answers: BufReader<ChildStdout>,
 }
 
-/// What a job of `peers.py` reports.
+/// What a job reports.
 pub(crate) struct Answer {
     pub(crate) seconds: f64,
     /// The job's result, or a summary of it, for the benchmark to check.
     pub(crate) result: Value,
+    /// Only if the request asked for it.
+    pub(crate) peak: Option<Peak>,
 }
 
 impl Python {
@@ -40,11 +44,11 @@ impl Python {
         Python { process: None }
     }
 
-    /// Starts `peers.py`, and waits until it is ready.
+    /// Starts the peers, and waits until they are ready.
     pub(crate) fn start() -> Result<Python> {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
         let mut child = Command::new(folder.join(INTERPRETER))
-            .arg(folder.join("peers.py"))
+            .arg(folder.join("peers/serve.py"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -58,6 +62,10 @@ impl Python {
         Ok(Python {
             process: Some(Process { child, answers }),
         })
+    }
+
+    pub(crate) fn is_present(&self) -> bool {
+        self.process.is_some()
     }
 
     /// Runs the job that `request` names. There is no answer if the peers are absent.
@@ -77,8 +85,16 @@ impl Python {
         Ok(Some(Answer {
             seconds: seconds.context("the Python peer gave no time")?,
             result: answer["result"].take(),
+            peak: read_peak(&answer["peak"]),
         }))
     }
+}
+
+fn read_peak(peak: &Value) -> Option<Peak> {
+    Some(Peak {
+        whole: peak["whole"].as_f64()?,
+        rise: peak["rise"].as_f64()?,
+    })
 }
 
 impl Drop for Process {

@@ -49,8 +49,15 @@ pub(crate) const DIFFERENTIABLE: &[Function] = functions![
 ];
 
 /// Differentiable too, but on reals only.
-pub(crate) const ON_REALS: &[Function] =
-    functions![cross_entropy, causal_attention, bidirectional_attention];
+pub(crate) const ON_REALS: &[Function] = functions![
+    cross_entropy,
+    head_cross_entropy,
+    log_probs_by_row,
+    head_log_probs,
+    causal_attention,
+    bidirectional_attention,
+    windowed_attention
+];
 
 /// The functions that have no gradient.
 pub(crate) const OTHERS: &[Function] = functions![
@@ -240,11 +247,48 @@ fn loss_weights(inputs: &Inputs<'_>) -> Result<Tensor> {
     Ok(loss.weights(&rows, loss.count(&rows)?)?)
 }
 
+/// `[places, 2]`: logits for a vocabulary of two, or hidden states of that size.
+fn pairs(inputs: &Inputs<'_>) -> Result<Tensor> {
+    Ok(inputs["packed"].narrow(1, 0, 1)?.squeeze(1)?)
+}
+
+/// `[places, 2]`: a head for a vocabulary of twelve.
+fn head(inputs: &Inputs<'_>) -> Result<Tensor> {
+    Ok(inputs["keys"].squeeze(1)?)
+}
+
+/// Two rows of six tokens, and so ten targets.
+fn two_rows(inputs: &Inputs<'_>) -> Result<Rows> {
+    let device = inputs["packed"].device();
+    Ok(Rows::from_lists(
+        "ids",
+        &[[1u32, 0, 1, 1, 0, 0]; 2],
+        0,
+        device,
+    )?)
+}
+
 fn cross_entropy(inputs: &Inputs<'_>) -> Result<Tensor> {
-    // [places, 2]: a vocabulary of two, for two rows of six tokens, and so ten targets.
-    let logits = inputs["packed"].narrow(1, 0, 1)?.squeeze(1)?;
-    let rows = Rows::from_lists("ids", &[[1u32, 0, 1, 1, 0, 0]; 2], 0, logits.device())?;
-    Ok(Loss::by_token().cross_entropy(&logits, rows, "ids", 10)?)
+    Ok(Loss::by_token().cross_entropy(&pairs(inputs)?, two_rows(inputs)?, "ids", 10)?)
+}
+
+/// With token weights that have a gradient too.
+fn head_cross_entropy(inputs: &Inputs<'_>) -> Result<Tensor> {
+    let head = head(inputs)?;
+    let rows = two_rows(inputs)?.per_token("weight", &head.get_on_dim(1, 0)?, 0)?;
+    let loss = Loss::by_sequence().weighted("weight");
+    Ok(loss.head_cross_entropy(&pairs(inputs)?, &head, rows, "ids", 2)?)
+}
+
+fn log_probs_by_row(inputs: &Inputs<'_>) -> Result<Tensor> {
+    let rows = two_rows(inputs)?;
+    let log_probs = Loss::by_token().log_probs(&pairs(inputs)?, &rows, "ids")?;
+    Ok(rows.sum_by_row(&log_probs)?)
+}
+
+fn head_log_probs(inputs: &Inputs<'_>) -> Result<Tensor> {
+    let loss = Loss::by_token().unshifted().ignoring("ids", 0);
+    Ok(loss.head_log_probs(&pairs(inputs)?, &head(inputs)?, two_rows(inputs)?, "ids")?)
 }
 
 /// All the heads share one head of keys and values.
@@ -256,6 +300,12 @@ fn causal_attention(inputs: &Inputs<'_>) -> Result<Tensor> {
 fn bidirectional_attention(inputs: &Inputs<'_>) -> Result<Tensor> {
     let packed = &inputs["packed"];
     Ok(Attention::bidirectional().apply(packed, packed, packed, &layout(inputs)?)?)
+}
+
+fn windowed_attention(inputs: &Inputs<'_>) -> Result<Tensor> {
+    let keys = &inputs["keys"];
+    let attention = Attention::causal().window(2);
+    Ok(attention.apply(&inputs["packed"], keys, keys, &layout(inputs)?)?)
 }
 
 // replica-group's simulated ranks.

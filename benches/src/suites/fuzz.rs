@@ -54,7 +54,7 @@ impl Tensors {
     fn description(&self) -> Description {
         let tensor = TensorSpec::new("x", self.axis_names("size"))
             .steps(self.axis_names("step"))
-            // `peers.py` gives torch's `probability_contiguous` the same value.
+            // The peer gives torch's `probability_contiguous` the same value.
             .probability_unpermuted(0.5);
         Description::new()
             .sizes(self.axis_names("size"), self.sizes.clone())
@@ -66,7 +66,7 @@ impl Tensors {
         (0..self.rank).map(move |axis| format!("{prefix}{axis}"))
     }
 
-    /// The same description, for `peers.py`.
+    /// The same description, for the peer.
     fn request(&self) -> Value {
         json!({
             "job": "fuzz",

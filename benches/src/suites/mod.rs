@@ -7,6 +7,7 @@ pub(crate) mod command;
 mod corpora;
 mod fuzz;
 mod group;
+mod kernels;
 mod micro;
 mod pack;
 mod rng;
@@ -21,6 +22,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Benchmark> {
         pack::BENCHMARKS,
         command::BENCHMARKS,
         micro::BENCHMARKS,
+        kernels::BENCHMARKS,
         rng::BENCHMARKS,
         sampler::BENCHMARKS,
         corpora::BENCHMARKS,

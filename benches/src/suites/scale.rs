@@ -15,6 +15,7 @@ use replica_group::Mesh;
 use seq_pack::{Balancer, Packer, Splitter};
 
 use crate::benchmark::Benchmark;
+use crate::memory::status_bytes;
 use crate::timing::{format_seconds, median};
 
 pub(super) const BENCHMARKS: &[Benchmark] = &[Benchmark::Figures {
@@ -279,12 +280,4 @@ pub(crate) fn measure_here(request: &str) -> Result<()> {
 fn peak_bytes() -> Option<f64> {
     // The pages of code that a work touches are not its memory.
     Some(status_bytes("VmHWM:")? - status_bytes("RssFile:")?)
-}
-
-/// A size from Linux's report on this process, whose lines are like `VmHWM:    1234 kB`.
-fn status_bytes(field: &str) -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let (_, rest) = status.split_once(field)?;
-    let kibibytes: f64 = rest.split_whitespace().next()?.parse().ok()?;
-    Some(1024.0 * kibibytes)
 }

@@ -7,8 +7,9 @@
 
 // `binpack` has the algorithms, on plain numbers. `packer` uses them to pack a whole dataset, and
 // `splitter` and `balancer` to make the `plan` of one batch. `layout` says where each token of a
-// packed batch lies. `candle`, `cli` and `compat` lie at the edge. They call inward, and nothing
-// calls them. `packer/mod.rs` is the file to read first.
+// packed batch lies, and `kernel` has attention and the losses, on slices. `candle`, `cli` and
+// `compat` lie at the edge. They call inward, and nothing calls them. `packer/mod.rs` is the file
+// to read first.
 //
 // A number or a method marked "Frozen" decides values that every release promises, and must not
 // change. One marked "Free" may be tuned.
@@ -21,6 +22,8 @@ mod candle;
 pub mod cli;
 pub mod compat;
 mod error;
+#[cfg(feature = "candle")]
+mod kernel;
 mod layout;
 mod length;
 mod memory;

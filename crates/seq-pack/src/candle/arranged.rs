@@ -1,13 +1,14 @@
 //! Operations on one tensor whose places an [`Arrangement`] describes. [`Rows`](super::Rows) and
 //! [`Layout`](crate::Layout) share them.
 
-use candle_core::{Device, Tensor, WithDType};
+use candle_core::{DType, Device, Tensor, WithDType};
 
 use super::Pad;
 use super::gather::gather;
 use super::scatter::{Destination, scatter};
-use super::tensor::flatten;
+use super::tensor::{flatten, working_dtype};
 use crate::Result;
+use crate::error::ensure;
 use crate::layout::indexing::arrangement::Arrangement;
 use crate::layout::indexing::picks::Pick;
 
@@ -43,6 +44,31 @@ pub(super) fn samples(tensor: &Tensor, arrangement: &Arrangement) -> Result<Vec<
         });
     }
     scatter(&source, &destinations, Pad::ZERO)
+}
+
+/// `[B, ...]`: the sum over each row's tokens.
+pub(super) fn sum_by_row(values: &Tensor, arrangement: &Arrangement) -> Result<Tensor> {
+    let dtype = values.dtype();
+    ensure!(
+        dtype.is_float(),
+        Mismatch,
+        "the values to sum are {dtype:?}, not reals"
+    );
+    let values = flatten(values, arrangement.leading(), "the tensor")?;
+    let device = values.device();
+    let dims = [&[arrangement.lens().len()], &values.dims()[1..]].concat();
+    if values.elem_count() == 0 {
+        return Ok(Tensor::zeros(dims, working_dtype(dtype), device)?);
+    }
+
+    // Padding is added to one more row, which is then dropped with any NaN that it has got.
+    let rows = arrangement.lens().len();
+    let row_of_place = arrangement.per_place(rows as i64, |row, _| row as i64)?;
+    let row_of_place = Tensor::from_vec(row_of_place, values.dim(0)?, device)?;
+    let zeros = Tensor::zeros([&[rows + 1], &dims[1..]].concat(), DType::F64, device)?;
+    // The terms are added one by one, which in `F32` would lose digits that DPO's differences need.
+    let sums = zeros.index_add(&row_of_place, &values.to_dtype(DType::F64)?, 0)?;
+    Ok(sums.narrow(0, 0, rows)?.to_dtype(working_dtype(dtype))?)
 }
 
 /// A `[T]` or `[B, S]` tensor of `value(row, position)` on the tokens, and zero on the padding.

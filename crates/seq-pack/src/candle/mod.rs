@@ -10,8 +10,8 @@
 
 mod arranged;
 mod attention;
-mod cross_entropy;
 mod gather;
+mod host;
 mod junction;
 mod layout;
 mod loss;
@@ -19,8 +19,9 @@ mod pad;
 mod plan;
 mod rows;
 mod scatter;
-mod softmax;
 mod tensor;
+#[cfg(test)]
+mod testing;
 
 pub use crate::layout::indexing::arrangement::Side;
 pub use attention::Attention;

@@ -11,6 +11,7 @@ use crate::tensors::{CPU, gradient, spoilt, values};
 struct Reference {
     scale: f64,
     causal: bool,
+    window: usize,
 }
 
 impl Reference {
@@ -25,14 +26,22 @@ impl Reference {
         layout.pack(&Tensor::cat(&outputs, 0)?, 0)
     }
 
+    /// `[len, len]`: 1 where a query sees a key.
+    fn is_seen(&self, len: usize) -> Result<Tensor> {
+        let mut is_seen = Vec::new();
+        for query in 0..len {
+            for key in 0..len {
+                let is_hidden = (self.causal && key > query) || query.abs_diff(key) >= self.window;
+                is_seen.push(f64::from(!is_hidden));
+            }
+        }
+        Ok(Tensor::from_vec(is_seen, (len, len), CPU)?)
+    }
+
     /// `[len, heads, value_dim]`
     fn sequence(&self, queries: &Tensor, keys: &Tensor, values: &Tensor) -> Result<Tensor> {
         let (len, heads, _) = queries.dims3()?;
-        let is_seen = if self.causal {
-            Tensor::tril2(len, DType::F64, CPU)?
-        } else {
-            Tensor::ones((len, len), DType::F64, CPU)?
-        };
+        let is_seen = self.is_seen(len)?;
 
         let mut outputs = Vec::new();
         for head in 0..heads {
@@ -73,6 +82,7 @@ proptest! {
         value_dim in 1..4usize,
         align in 1..4usize,
         scale in 0.1..1.0f64,
+        window in prop::option::of(1..8usize),
         seed: u64,
         causal: bool,
     ) {
@@ -91,10 +101,14 @@ proptest! {
         let inputs = variables.each_ref().map(Var::as_tensor);
 
         let attention = if causal { Attention::causal() } else { Attention::bidirectional() };
-        let attention = attention.scale(scale);
+        let mut attention = attention.scale(scale);
+        if let Some(window) = window {
+            attention = attention.window(window);
+        }
+        let window = window.unwrap_or(usize::MAX);
         let [queries, keys, values] = inputs;
         let found = attention.apply(queries, keys, values, &layout)?;
-        let expected = Reference { scale, causal }.packed(inputs, &layout)?;
+        let expected = Reference { scale, causal, window }.packed(inputs, &layout)?;
         prop_assert!(are_close(&found, &expected, 1e-12));
 
         // Each output gets a weight of its own, so that errors in the gradient cannot cancel.
@@ -149,6 +163,60 @@ fn many_short_sequences_need_no_square_of_the_total() -> Result<()> {
     let ones = Tensor::ones((layout.total(), 1, 1), DType::F32, CPU)?;
     let output = Attention::causal().apply(&ones, &ones, &ones, &layout)?;
     assert!(are_close(&output, &ones, 1e-6));
+    Ok(())
+}
+
+#[test]
+fn one_long_sequence_needs_no_square_of_its_length() -> Result<()> {
+    // Its scores would take 40 GB.
+    let layout = Layout::new(&[100_000])?;
+    let zeros = Tensor::zeros((layout.total(), 1, 1), DType::F32, CPU)?;
+    let inputs = Var::from_tensor(&Tensor::arange(0f32, 1e5, CPU)?.reshape(zeros.shape())?)?;
+    let output = Attention::causal()
+        .window(2)
+        .apply(&zeros, &zeros, &inputs, &layout)?;
+
+    // Each output is the mean of two neighbours, so each inner value is used once in all.
+    let outputs = values(&output);
+    let gradients = values(&gradient(&output, &inputs)?);
+    for position in 1..99_999 {
+        assert_eq!(outputs[position], position as f64 - 0.5);
+        assert_eq!(gradients[position], 1.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn huge_scores_that_tie_share_their_weight() -> Result<()> {
+    let layout = Layout::new(&[4])?;
+    let huge = Tensor::full(1e15f32, (4, 1, 1), CPU)?;
+    let inputs = Var::ones((4, 1, 1), DType::F32, CPU)?;
+    for keys in [huge.clone(), huge.neg()?] {
+        let output = Attention::bidirectional().apply(&huge, &keys, &inputs, &layout)?;
+        assert_eq!(values(&output), [1.0; 4]);
+        assert_eq!(values(&gradient(&output, &inputs)?), [1.0; 4]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_nan_shows_in_its_own_sequence_and_no_other() -> Result<()> {
+    let layout = Layout::new(&[2, 2])?;
+    let ones = Tensor::ones((4, 1, 1), DType::F32, CPU)?;
+    let keys = Tensor::new(&[f32::NAN, 1.0, 1.0, 1.0], CPU)?.reshape((4, 1, 1))?;
+    let output = values(&Attention::causal().apply(&ones, &keys, &ones, &layout)?);
+    assert!(output[0].is_nan() && output[1].is_nan());
+    assert_eq!(output[2..], [1.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn a_window_of_nothing_is_refused() -> Result<()> {
+    let layout = Layout::new(&[2])?;
+    let ones = Tensor::ones((2, 1, 1), DType::F32, CPU)?;
+    let attention = Attention::causal().window(0);
+    assert_refused(attention.apply(&ones, &ones, &ones, &layout), "window of 0");
+    assert_refused(attention.mask(&layout, CPU), "window of 0");
     Ok(())
 }
 

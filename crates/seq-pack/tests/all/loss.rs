@@ -1,7 +1,7 @@
 //! Loss weights and the cross-entropy, against plain loops.
 
 use proptest::prelude::*;
-use seq_pack::candle_core::{D, DType, Tensor, Var};
+use seq_pack::candle_core::{DType, Tensor, Var};
 use seq_pack::{Key, Layout, Loss, Result, Rows, Side, Splitter};
 use test_support::{assert_refused, seeded};
 
@@ -70,21 +70,6 @@ fn arranged(ids: &[Vec<i64>], marks: &[Vec<u8>], padded: bool) -> Result<Rows> {
     rows.per_token_from_lists("marks", marks, 9)
 }
 
-/// The weighted cross-entropy from candle's own operations, for finite logits.
-fn unguarded_cross_entropy(
-    loss: &Loss,
-    logits: &Tensor,
-    rows: &Rows,
-    total: u64,
-) -> Result<Tensor> {
-    let logits = logits.to_dtype(DType::F32)?;
-    let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(D::Minus1)?)?;
-    let targets = rows.next_tokens("ids", 0)?.unsqueeze(D::Minus1)?;
-    let target_logits = shifted.gather(&targets, D::Minus1)?.squeeze(D::Minus1)?;
-    let losses = (shifted.exp()?.sum(D::Minus1)?.log()? - target_logits)?;
-    Ok((losses * loss.weights(rows, total)?)?.sum_all()?)
-}
-
 fn bits(tensor: &Tensor) -> Vec<u64> {
     values(tensor).into_iter().map(f64::to_bits).collect()
 }
@@ -108,8 +93,7 @@ proptest! {
         prop_assert!((found.to_scalar::<f64>()? - expected).abs() < 1e-12);
     }
 
-    /// Whatever they hold, the loss and the gradient have the bits that the plain formula gives on
-    /// clean logits. Those bits decide trained weights.
+    /// Whatever they hold, the loss and the gradient have the bits that clean logits give.
     #[test]
     fn logits_that_do_not_count_change_no_bit(
         samples in marked_samples(),
@@ -133,13 +117,19 @@ proptest! {
         let spoilt = spoilt(&clean, &loss.mask(&rows)?, key.child("spoilt"))?;
 
         let clean = Var::from_tensor(&clean)?;
-        let expected = unguarded_cross_entropy(&loss, &clean, &rows, 20)?;
-        let expected_gradient = gradient(&expected, &clean)?;
-        for logits in [clean, Var::from_tensor(&spoilt)?] {
-            let found = loss.cross_entropy(&logits, &rows, "ids", 20)?;
-            prop_assert_eq!(bits(&found), bits(&expected));
-            prop_assert_eq!(bits(&gradient(&found, &logits)?), bits(&expected_gradient));
-        }
+        let spoilt = Var::from_tensor(&spoilt)?;
+        let expected = loss.cross_entropy(&clean, &rows, "ids", 20)?;
+        let found = loss.cross_entropy(&spoilt, &rows, "ids", 20)?;
+        prop_assert_eq!(bits(&found), bits(&expected));
+        prop_assert_eq!(bits(&gradient(&found, &spoilt)?), bits(&gradient(&expected, &clean)?));
+
+        // The same as hidden states, under a head that is trained.
+        let head = Var::from_tensor(&key.normal(0.0, 1.0).tensor((6, VOCABULARY), dtype, CPU)?)?;
+        let expected = loss.head_cross_entropy(&clean, &head, &rows, "ids", 20)?;
+        let found = loss.head_cross_entropy(&spoilt, &head, &rows, "ids", 20)?;
+        prop_assert_eq!(bits(&found), bits(&expected));
+        prop_assert_eq!(bits(&gradient(&found, &spoilt)?), bits(&gradient(&expected, &clean)?));
+        prop_assert_eq!(bits(&gradient(&found, &head)?), bits(&gradient(&expected, &head)?));
     }
 
     #[test]
@@ -197,7 +187,7 @@ fn masks_intersect_and_a_banned_token_does_no_harm() -> Result<()> {
     let loss = Loss::by_token().only("a").only("b");
     assert_eq!(loss.mask(&rows)?.to_vec1::<u8>()?, [0, 1, 0, 0]);
 
-    // Token 0 is banned, and is also the one that stands in where there is no target.
+    // Token 0 is banned.
     let logits = Var::new(&[[f32::NEG_INFINITY, 0.0, 0.0]; 4], CPU)?;
     let found = loss.cross_entropy(&logits, &rows, "labels", 1)?;
     assert!((found.to_scalar::<f32>()? - 2f32.ln()).abs() < 1e-6);

@@ -14,6 +14,8 @@ mod doubts;
 mod folders;
 mod layout;
 #[cfg(feature = "candle")]
+mod log_probs;
+#[cfg(feature = "candle")]
 mod loss;
 mod packer;
 mod pinned;

@@ -232,6 +232,26 @@ impl Rows {
         arranged::next_tokens(tensor, &self.arrangement, ignore.into()).map_err(in_field(name))
     }
 
+    /// The sum over each row's tokens of `values`, which are reals of `[T, ...]` or `[B, S, ...]`:
+    /// `[B, ...]`, with gradients. What the padding holds changes nothing. The sums are taken in
+    /// `F64`, and returned in `F32`, or in `F64` if the values are.
+    ///
+    /// ```
+    /// use seq_pack::Rows;
+    /// use seq_pack::candle_core::{Device, Tensor};
+    ///
+    /// let values = Tensor::new(&[1f32, 2., 3., 10., 20.], &Device::Cpu)?;
+    /// let sums = Rows::new(&[3, 0, 2])?.sum_by_row(&values)?;
+    /// assert_eq!(sums.to_vec1::<f32>()?, [6., 0., 30.]);
+    /// # Ok::<(), seq_pack::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the values are integers, or do not start with this batch's leading axes.
+    pub fn sum_by_row(&self, values: &Tensor) -> Result<Tensor> {
+        arranged::sum_by_row(values, &self.arrangement)
+    }
+
     /// 1 on tokens and 0 on padding, as `U8`.
     ///
     /// # Errors

@@ -128,17 +128,6 @@ impl Arrangement {
         self.leading.contains(&0)
     }
 
-    /// The number of tokens that have a next token in their row: all but the last of each.
-    pub(crate) fn target_count(&self) -> u64 {
-        let targets = self.lens.iter().map(|len| len.saturating_sub(1) as u64);
-        targets.sum()
-    }
-
-    /// The number of rows in which some token has a next token.
-    pub(crate) fn rows_with_targets(&self) -> u64 {
-        self.lens.iter().filter(|&&len| len > 1).count() as u64
-    }
-
     /// Refuses `lens` unless they are these rows' lengths. They belong to `what`, for the message.
     pub(crate) fn check_lens(&self, lens: &[usize], what: &str) -> Result<()> {
         ensure!(
@@ -294,14 +283,6 @@ mod tests {
 
         let runs = padded.runs_from_next_tokens();
         assert_eq!(filled(&padded, &runs, &[b".abc.d"])?, b".b.d..");
-        Ok(())
-    }
-
-    #[test]
-    fn a_row_needs_two_tokens_to_have_a_target() -> Result<()> {
-        let packed = Arrangement::end_to_end(&[0, 1, 2, 4])?;
-        assert_eq!(packed.target_count(), 4);
-        assert_eq!(packed.rows_with_targets(), 2);
         Ok(())
     }
 }

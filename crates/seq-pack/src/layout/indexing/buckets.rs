@@ -1,4 +1,4 @@
-//! Which sequences of a packed batch attention runs together.
+//! Which sequences of a packed batch the composed form of attention runs together.
 //!
 //! Attention on a sequence of `n` tokens has `n * n` scores. Padding every sequence to the longest
 //! would waste most of them, and running each alone would take many small operations. So the

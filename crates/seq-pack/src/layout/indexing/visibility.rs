@@ -1,29 +1,62 @@
 //! Which keys a query may see.
 //!
-//! A query never sees another sequence or padding. Within its own sequence it always sees a prefix
-//! of the keys, so one count stands for its whole line of a mask.
+//! A query never sees another sequence or padding. Within its own sequence it sees one range of
+//! keys, which holds its own, and whose ends never move back from one query to the next.
 
+use std::ops::Range;
+
+use crate::error::ensure;
 use crate::memory::reserve;
 use crate::{Layout, Result};
 
-/// How much of its own sequence a token sees.
+/// How much of its own sequence a token sees, besides itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Visibility {
-    /// Itself and the earlier tokens.
-    Causal,
-    /// All of it.
-    Bidirectional,
+pub(crate) struct Visibility {
+    /// The most earlier tokens.
+    before: usize,
+    /// The most later tokens.
+    after: usize,
 }
 
 impl Visibility {
-    /// How many keys the query at `position` sees in a sequence of `len` tokens. A query on the
-    /// padding after the sequence sees all of it.
+    pub(crate) const CAUSAL: Visibility = Visibility {
+        before: usize::MAX,
+        after: 0,
+    };
+
+    pub(crate) const BIDIRECTIONAL: Visibility = Visibility {
+        before: usize::MAX,
+        after: usize::MAX,
+    };
+
+    /// The same, but only the keys that are fewer than `window` positions from the query.
+    pub(crate) fn within(self, window: usize) -> Result<Visibility> {
+        ensure!(
+            window > 0,
+            InvalidInput,
+            "a window of 0 tokens leaves a token nothing to see; the least is 1"
+        );
+        Ok(Visibility {
+            before: self.before.min(window - 1),
+            after: self.after.min(window - 1),
+        })
+    }
+
+    /// The keys that the query at `position` sees, in a sequence of `len` tokens.
     #[inline]
-    pub(crate) fn keys_seen(self, position: usize, len: usize) -> usize {
-        match self {
-            Visibility::Causal => len.min(position + 1),
-            Visibility::Bidirectional => len,
-        }
+    pub(crate) fn keys_seen(self, position: usize, len: usize) -> Range<usize> {
+        let end = (position + 1).saturating_add(self.after);
+        position.saturating_sub(self.before)..end.min(len)
+    }
+
+    /// The queries that see the key at `position`, in a sequence of `len` tokens.
+    #[inline]
+    pub(crate) fn queries_seeing(self, position: usize, len: usize) -> Range<usize> {
+        let mirrored = Visibility {
+            before: self.after,
+            after: self.before,
+        };
+        mirrored.keys_seen(position, len)
     }
 
     /// The `[T, T]` mask of a packed batch, flat: 1 at `[query, key]` if that query sees that key.
@@ -43,8 +76,7 @@ impl Visibility {
                 // `query` is a place, and so a line of the mask. Its keys start where its sequence
                 // does.
                 let first_key = query * total + span.start;
-                let keys_seen = self.keys_seen(position, span.len());
-                mask[first_key..first_key + keys_seen].fill(1);
+                mask[first_key..][self.keys_seen(position, span.len())].fill(1);
             }
         }
         Ok(mask)
@@ -60,16 +92,20 @@ mod tests {
         let layout = Layout::new(&[2])?.pad_to(3)?;
         let causal = [[1, 0, 0], [1, 1, 0], [0, 0, 1]];
         let bidirectional = [[1, 1, 0], [1, 1, 0], [0, 0, 1]];
-        assert_eq!(Visibility::Causal.mask(&layout)?, causal.concat());
+        assert_eq!(Visibility::CAUSAL.mask(&layout)?, causal.concat());
         assert_eq!(
-            Visibility::Bidirectional.mask(&layout)?,
+            Visibility::BIDIRECTIONAL.mask(&layout)?,
             bidirectional.concat()
         );
         Ok(())
     }
 
     #[test]
-    fn a_query_on_padding_sees_no_padding() {
-        assert_eq!(Visibility::Causal.keys_seen(4, 3), 3);
+    fn a_window_counts_the_token_itself() -> Result<()> {
+        let causal = Visibility::CAUSAL.within(3)?;
+        assert_eq!(causal.keys_seen(5, 9), 3..6);
+        assert_eq!(causal.queries_seeing(5, 9), 5..8);
+        assert_eq!(Visibility::BIDIRECTIONAL.within(3)?.keys_seen(5, 7), 3..7);
+        Ok(())
     }
 }

@@ -1,42 +1,13 @@
-"""The benchmarks' Python peers.
+"""The peers of the fills, samplers, plans, meshes and the fuzzer."""
 
-Each line of input is a request in JSON. It names a job, and holds that job's arguments:
-
-    {"job": "numpy_permutation", "seed": 7, "n": 50000000}
-
-Each line of output holds the seconds that the job took, and a result for the Rust side to check:
-
-    {"seconds": 5.53, "result": "<a SHA-1 digest>"}
-"""
-
-import hashlib
 import importlib.metadata
-import json
 import sys
-import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-
-Request = dict[str, Any]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    """A request that has been prepared. Only `work` is timed."""
-
-    work: Callable[[], Any]
-    # Turns what `work` returns into JSON that is short enough to send.
-    summarise: Callable[[Any], Any]
-
-
-def digest(values: Any) -> str:
-    """The SHA-1 of the values as little-endian 32-bit words, as `src/check.rs` computes it."""
-    words = np.asarray(values).astype("<u4")
-    return hashlib.sha1(words.tobytes()).hexdigest()
+from job import Job, Request, digest
 
 
 def moments(values: Any) -> list[float]:
@@ -206,31 +177,3 @@ JOBS: dict[str, Callable[[Request], Job]] = {
     "mesh_groups": mesh_groups,
     "fuzz": fuzz,
 }
-
-
-def run(job: Job, *, repeats: int) -> dict[str, Any]:
-    """The mean seconds of `repeats` runs, and a summary of the last result.
-
-    The result is freed on return, before the answer lets the Rust side start its next timing.
-    """
-    start = time.perf_counter()
-    for _ in range(repeats):
-        result = job.work()
-    seconds = (time.perf_counter() - start) / repeats
-    return {"seconds": seconds, "result": job.summarise(result)}
-
-
-def main() -> None:
-    # Ours runs on one thread too.
-    torch.set_num_threads(1)
-    print("ready", flush=True)
-
-    for line in sys.stdin:
-        request = json.loads(line)
-        job = JOBS[request["job"]](request)
-        answer = run(job, repeats=request.get("repeats", 1))
-        print(json.dumps(answer), flush=True)
-
-
-if __name__ == "__main__":
-    main()
