@@ -86,7 +86,7 @@ impl Work {
         for (name, tensor) in inputs {
             tensor.write_npy(folder.path().join(format!("{name}.npy")))?;
         }
-        request["module"] = "kernels".into();
+        request["module"] = "operations".into();
         request["folder"] = json!(folder.path());
         Ok(Work {
             ours: Box::new(ours),
