@@ -28,6 +28,13 @@ pub(crate) enum Benchmark {
         target: f64,
         run: fn(&mut Setup) -> Result<Times>,
     },
+    /// A race in which ours is in Python too, so that neither side runs without `--peers`.
+    InPython {
+        name: &'static str,
+        peer: &'static str,
+        target: f64,
+        run: fn(&mut Setup) -> Result<Times>,
+    },
     /// Figures that are not a race, such as a count of packs. `run` puts them into words.
     Figures {
         name: &'static str,
@@ -44,6 +51,7 @@ impl Benchmark {
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Benchmark::Timed { name, .. }
+            | Benchmark::InPython { name, .. }
             | Benchmark::Figures { name, .. }
             | Benchmark::Memory { name, .. } => name,
         }
@@ -52,7 +60,17 @@ impl Benchmark {
     /// Runs the benchmark and prints its line. A timed one also gives its record for `--json`.
     pub(crate) fn run(&self, setup: &mut Setup) -> Result<Option<Value>> {
         match *self {
+            Benchmark::InPython { name, .. } if !setup.python.is_present() => {
+                println!("{name:<24}needs --peers");
+                Ok(None)
+            }
             Benchmark::Timed {
+                name,
+                peer,
+                target,
+                run,
+            }
+            | Benchmark::InPython {
                 name,
                 peer,
                 target,

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use crate::Result;
+use crate::python::Environment;
 use crate::shell::{Run, cargo};
 use crate::workspace::root;
 
@@ -28,27 +29,11 @@ pub(crate) fn bench(arguments: &[OsString]) -> Result {
     run(&["--release", "--package", "samestep-benches"], arguments)
 }
 
+/// The package itself goes in too, since some rows time it.
 fn install_python_peers() -> Result {
-    let environment = root().join(".venv");
-    let python = if cfg!(windows) {
-        environment.join("Scripts/python.exe")
-    } else {
-        environment.join("bin/python")
-    };
-    if !python.exists() {
-        let mut create = Command::new("python3");
-        create.args(["-m", "venv"]).arg(&environment).run()?;
-    }
-
-    let requests = [
-        "numpy==2.4.6 torch==2.16.0 pyarrow==27.0.0",
-        // Only one function of each is used, and their dependencies are a whole GPU stack.
-        "--no-deps verl==0.9.1 megatron-core==0.16.1",
-    ];
-    for request in requests {
-        let mut pip = Command::new(&python);
-        pip.args(["-m", "pip", "install", "--quiet"]);
-        pip.args(request.split(' ')).run()?;
-    }
-    Ok(())
+    let environment = Environment::with_requirements_at(root().join(".venv"))?;
+    // Only one function of each is used, and their dependencies are a whole GPU stack.
+    let excerpts = "uv pip install --quiet --no-deps verl==0.9.1 megatron-core==0.16.1";
+    environment.command(excerpts).run()?;
+    environment.install_samestep()
 }

@@ -63,7 +63,12 @@ impl Environment {
 
     /// The one under the target folder, with the pinned tools and libraries.
     pub(crate) fn with_requirements() -> Result<Environment> {
-        let environment = Environment::at(target().join("python"))?;
+        Environment::with_requirements_at(target().join("python"))
+    }
+
+    /// The same in another folder.
+    pub(crate) fn with_requirements_at(folder: PathBuf) -> Result<Environment> {
+        let environment = Environment::at(folder)?;
         environment.command("pip install --quiet").arg(UV).run()?;
         let mut install = environment.command("uv pip install --quiet --requirements");
         install.arg(REQUIREMENTS).run()?;

@@ -33,7 +33,7 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[Benchmark::Timed {
 pub(crate) const COMMAND_VARIABLE: &str = "SAMESTEP_BENCH_COMMAND";
 
 /// Free: so many of Wikipedia's lengths are about 51 million tokens.
-const ROWS: usize = 200_000;
+pub(super) const ROWS: usize = 200_000;
 /// Free: the size of BERT's vocabulary.
 const VOCABULARY: i32 = 30_522;
 const COLUMN: &str = "input_ids";
@@ -76,7 +76,7 @@ fn parquet_lengths(setup: &mut Setup) -> Result<Times> {
 
 /// Writes a list of random tokens for each of `lens`, with a dictionary and Snappy as pyarrow
 /// would.
-fn write_tokens(path: &Path, lens: &[u32]) -> Result<()> {
+pub(super) fn write_tokens(path: &Path, lens: &[u32]) -> Result<()> {
     let mut stream = Key::new(0).child("tokens").stream();
     let mut lists = ListBuilder::new(Int32Builder::new());
     for &len in lens {

@@ -10,6 +10,7 @@ mod group;
 mod kernels;
 mod micro;
 mod pack;
+mod packed_data;
 mod rng;
 mod sampler;
 pub(crate) mod scale;
@@ -21,6 +22,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Benchmark> {
     let suites = [
         pack::BENCHMARKS,
         command::BENCHMARKS,
+        packed_data::BENCHMARKS,
         micro::BENCHMARKS,
         kernels::BENCHMARKS,
         rng::BENCHMARKS,
