@@ -1,4 +1,4 @@
-//! All five crates with no features: sample, split into micro-batches, save, and resume on another
+//! Five crates with no features: sample, split into micro-batches, save, and resume on another
 //! number of shards. There are no tensors here, only indices and lengths, so the same steps fit any
 //! framework.
 //!

@@ -249,12 +249,12 @@ fn loss_weights(inputs: &Inputs<'_>) -> Result<Tensor> {
 
 /// `[places, 2]`: logits for a vocabulary of two, or hidden states of that size.
 fn pairs(inputs: &Inputs<'_>) -> Result<Tensor> {
-    Ok(inputs["packed"].narrow(1, 0, 1)?.squeeze(1)?)
+    inputs["packed"].narrow(1, 0, 1)?.squeeze(1)
 }
 
 /// `[places, 2]`: a head for a vocabulary of twelve.
 fn head(inputs: &Inputs<'_>) -> Result<Tensor> {
-    Ok(inputs["keys"].squeeze(1)?)
+    inputs["keys"].squeeze(1)
 }
 
 /// Two rows of six tokens, and so ten targets.

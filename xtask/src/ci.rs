@@ -31,6 +31,8 @@ pub(crate) fn run(mpi: bool) -> Result {
 
     let everything = workspace::everything(mpi);
     lint(&everything)?;
+    // The hub's client is slow to build, and no test downloads anything. So it is only linted.
+    lint("--package fine-tune --features hub")?;
     cargo(&format!("test --locked {everything}")).run()?;
     run_recipes(mpi)?;
     cargo(&format!("doc --locked --no-deps --lib {everything}"))

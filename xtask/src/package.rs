@@ -1,4 +1,4 @@
-//! `cargo xtask package`: builds the five `.crate` files, and then uses them, and a git URL, as
+//! `cargo xtask package`: builds the `.crate` files, and then uses them, and a git URL, as
 //! somebody outside the checkout would. [`python_package`] does the same for the wheel.
 
 use std::fs;
@@ -130,7 +130,7 @@ impl Outside {
         Ok(format!("file://{}", repository.display()))
     }
 
-    /// In a new project, runs a recipe that depends on all five crates, and installs the command.
+    /// In a new project, runs a recipe that depends on five of the crates, and installs the command.
     fn use_as_a_user(&self, name: &str, origin: &Origin) -> Result {
         let project = self.folder.join(name);
         fs::create_dir_all(project.join("src"))?;
