@@ -410,6 +410,8 @@ def test_memory_does_not_follow_the_tokens(mapped, monkeypatch):
     tracemalloc.stop()
 
     assert peak < 1_000_000
+    # The native module's memory is not traced, but it holds one of these at a time.
+    assert max(batch.nbytes for batch in written.data.to_batches()) < 200_000
     assert pa.total_allocated_bytes() - arrow_before < 100_000
     assert len(pickle.dumps(packed)) < 100_000
     assert len(pickle.dumps(written)) < 100_000
