@@ -1,5 +1,6 @@
 """Tiny models and datasets, and the loop of the manual, for the tests of `samestep.torch`."""
 
+import os
 import random
 
 import numpy as np
@@ -8,6 +9,9 @@ from torch import nn
 from torch.nn import functional
 
 from samestep.torch import Collator, Run, digest
+
+# These models stay on the CPU, so a run must not find a GPU.
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 SHARDS = 7
 
@@ -34,6 +38,11 @@ def train(folder, recipe, *, save_every=2, extra=None, after_step=None, **option
             after_step(step)
         run.save(every=save_every)
     return {"digest": digest(model), "log": log.lines, "after": draws(), "start": start}
+
+
+def ending(result):
+    """What a resumed run shares with an unbroken one."""
+    return {**result, "start": None}
 
 
 def draws():
@@ -196,15 +205,26 @@ class Sparse(Recipe):
         return model(batch).square().sum() / step.samples
 
 
-def sharded(recipe, blocks, **options):
-    """The recipe under FSDP2, with `blocks(model)` wrapped by themselves."""
-    from torch.distributed.fsdp import fully_shard
+def changed(recipe, *, wrap=None, **attributes):
+    """A recipe whose model goes through `wrap(model, run)`, with other attributes."""
 
-    class Sharded(recipe):
+    class Changed(recipe):
         def model(self, run):
-            model = super().model(run).to(memory_format=torch.contiguous_format)
-            for module in [*blocks(model), model]:
-                fully_shard(module, mesh=run.mesh, **options)
-            return model
+            model = super().model(run)
+            return wrap(model, run) if wrap else model
 
-    return Sharded()
+    return type(recipe.__name__, (Changed,), attributes)()
+
+
+def sharding(blocks, ignored=lambda model: [], **options):
+    """A `wrap` that applies FSDP2, with `blocks(model)` wrapped by themselves."""
+
+    def wrap(model, run):
+        from torch.distributed.fsdp import fully_shard
+
+        model.to(memory_format=torch.contiguous_format)
+        for module in [*blocks(model), model]:
+            fully_shard(module, mesh=run.mesh, ignored_params=set(ignored(model)), **options)
+        return model
+
+    return wrap

@@ -15,9 +15,9 @@ from torch import nn
 
 from samestep._arguments import wrong_type
 from samestep.errors import InvalidInputError
+from samestep.torch import _outsiders
 from samestep.torch._group import told
-from samestep.torch._model import Statistics, Watch, beneath_ddp, is_dtensor, outsiders
-from samestep.torch._settings import warn
+from samestep.torch._model import Statistics, Watch, beneath_ddp, is_dtensor
 from samestep.torch._tree import Slot, Tree, Values
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ def backward(
             with statistics.moved_by(shard.number):
                 for index in range(len(shard.batches)):
                     loss = checked_loss(function(step._enter(Pass(shard, index))))
-                    if is_new and not has_graph:
-                        warn_of_outsiders(step, loss, parameters)
+                    if is_new:
+                        _outsiders.remember(model, loss)
                     if loss.requires_grad:
                         has_graph = True
                         loss.backward()  # type: ignore[no-untyped-call]
@@ -74,6 +74,7 @@ def backward(
     sums = tree.exchange(group, subtrees, {**gradients.slots(), len(parameters): loss_kind})
     gradients.set(sums)
     statistics.keep_shard_0(group)
+    _outsiders.mark_gradients(model)
     return sums[len(parameters)].reshape(())
 
 
@@ -99,19 +100,6 @@ def loss_slot(parameters: list[nn.Parameter], device: torch.device) -> Slot:
 
 def loss_share(loss: torch.Tensor, kind: Slot) -> torch.Tensor:
     return loss.detach().to(kind.device, kind.dtype, copy=True).view(1)
-
-
-def warn_of_outsiders(step: Step, loss: torch.Tensor, parameters: list[nn.Parameter]) -> None:
-    if found := outsiders(loss, parameters):
-        warn(step._group, outsiders_message(found))
-
-
-def outsiders_message(found: list[nn.Parameter]) -> str:
-    return (
-        f"the loss depends on {len(found)} parameters outside the model, one of shape "
-        f"{tuple(found[0].shape)}, whose gradients are not added over the shards; to train them, "
-        "put them in one module with it, and otherwise freeze them"
-    )
 
 
 def bit_mask(indices: set[int]) -> str:

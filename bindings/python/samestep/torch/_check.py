@@ -16,8 +16,8 @@ from torch import nn
 
 from samestep._arguments import instance
 from samestep.errors import InvalidInputError
-from samestep.torch import _seeding
-from samestep.torch._backward import NO_GRAPH, checked_loss, outsiders, outsiders_message
+from samestep.torch import _outsiders, _seeding
+from samestep.torch._backward import NO_GRAPH, checked_loss
 from samestep.torch._digest import fingerprint
 from samestep.torch._loader import Loader
 from samestep.torch._model import Statistics, beneath_ddp, fsdp_modules, refusals
@@ -137,9 +137,9 @@ class _Trial:
         return results
 
     def _backward(self, loss: torch.Tensor) -> None:
-        others = outsiders(loss, list(self._model.parameters()))
+        others = list(_outsiders.find(self._model, loss))
         if others and not self.problems:
-            self.problems.append(outsiders_message(others))
+            self.problems.append(_outsiders.describe(others))
         with _gradients_kept(others):
             loss.backward()  # type: ignore[no-untyped-call]
         self.has_graph = True

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import DataLoader, Subset, TensorDataset
 
 import samestep
 from samestep import Key
@@ -99,7 +99,11 @@ class Fetcher:
 
     def _samples(self, order: Order, rows: range) -> Any:
         indices = [self._index(order.indices[row], order.features) for row in rows]
-        if _loads_in_bulk(self.dataset):
+        source = _beneath_subsets(self.dataset)
+        # Seeding takes longer than looking up a sample, and these draw nothing.
+        if type(source) in (list, range, np.ndarray, torch.Tensor, TensorDataset):
+            return [self.dataset[index] for index in indices]
+        if getattr(source, "__getitems__", None):
             _seeding.seed(order.sample_keys[rows[0]])
             return self.dataset.__getitems__(indices)
 
@@ -201,8 +205,8 @@ def _as_it_is(item: Any) -> Any:
     return item
 
 
-def _loads_in_bulk(dataset: Any) -> bool:
-    # A subset always has the method, but mostly just loops.
+def _beneath_subsets(dataset: Any) -> Any:
+    """A subset always has `__getitems__`, but that mostly just loops."""
     while type(dataset) is Subset:
         dataset = dataset.dataset
-    return bool(getattr(dataset, "__getitems__", None))
+    return dataset

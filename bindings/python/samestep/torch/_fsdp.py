@@ -38,7 +38,7 @@ from samestep.torch._backward import (
     loss_slot,
     union_of_masks,
 )
-from samestep.torch._group import Group, told
+from samestep.torch._group import Group, RankError, told
 from samestep.torch._model import Statistics, Watch, fsdp_modules, reshard
 from samestep.torch._tree import Tree
 
@@ -109,7 +109,9 @@ def _run(step: Step, micro: Pass, function: Callable[[Any], torch.Tensor]) -> to
         loss.backward()  # type: ignore[no-untyped-call]
     except Exception as error:
         # The others are waiting in one of FSDP's collectives, where no roll call reaches them.
-        # They end when this rank does.
+        # They end when this rank does, unless this is such an end.
+        if words := step._group.last_words():
+            raise told(RankError(words)) from error
         told(error)
         raise
     return loss

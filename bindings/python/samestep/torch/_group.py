@@ -36,12 +36,21 @@ _FAREWELL = timedelta(seconds=10)
 # Free: the ports that a Slurm step chooses from. They lie below those that Linux hands out.
 _SLURM_PORTS = range(20_000, 30_000)
 
+# Where in the job's store such a rank leaves its message, for those that were too busy to hear it.
+_LAST_WORDS = "samestep/last words"
+
+# Free: the bytes that one broadcast carries, unless a single tensor has more.
+_BUCKET_BYTES = 1 << 25
+
 # The attribute that marks an exception of which the other ranks need not be told.
 _TOLD = "_samestep_told"
 
 
-class RankError(RuntimeError):
-    """Another rank has failed, has ended, or is at another place in the program."""
+class RankError(errors.Error, RuntimeError):
+    """Another rank has failed, has ended, or is at another place in the program.
+
+    Its message is such as "rank 2 failed with KeyError: 'labels'".
+    """
 
 
 class Group:
@@ -66,8 +75,9 @@ class Group:
         try:
             answers = _gather(answer, self.gloo)
         except RuntimeError as cause:
-            lost = RankError(f"another rank has ended while rank {self.rank} was {place}")
-            raise told(error or lost) from (None if error else cause)
+            if error is None:
+                ended = f"another rank has ended while rank {self.rank} was {place}"
+                raise told(RankError(self.last_words() or ended)) from cause
         if error is not None:
             raise told(error)
 
@@ -84,6 +94,13 @@ class Group:
                 )
                 raise told(RankError(message))
         return [other["value"] for other in answers]
+
+    def last_words(self) -> str | None:
+        """What the first rank to die has left in the job's store, if that has outlived it."""
+        with contextlib.suppress(RuntimeError):
+            if self.gloo is not None and self.gloo.get_group_store().check([_LAST_WORDS]):
+                return self.gloo.get_group_store().get(_LAST_WORDS).decode()
+        return None
 
     @contextlib.contextmanager
     def together(self, place: str) -> Iterator[Call]:
@@ -177,17 +194,14 @@ def _choose_device(asked: torch.device | str | None, rank: int) -> torch.device:
         return device
 
     if device.index is None:
-        local_rank = Launch.from_env().local_rank
-        if local_rank is None or dist.is_initialized() and "LOCAL_RANK" not in os.environ:
-            local_rank = rank
+        launch = Launch.from_env()
+        local_rank = launch.local_rank if launch.launcher != "alone" else None
         # A launcher may show each process one GPU only.
-        device = torch.device("cuda", local_rank % torch.cuda.device_count())
+        own = (rank if local_rank is None else local_rank) % torch.cuda.device_count()
+        # A device other than the first is current only if the program has chosen it.
+        device = torch.device("cuda", torch.cuda.current_device() or own)
     torch.cuda.set_device(device)
     return device
-
-
-# Free: the bytes that one broadcast carries, unless a single tensor has more.
-_BUCKET_BYTES = 1 << 25
 
 
 def _buckets(tensors: list[torch.Tensor]) -> Iterator[list[torch.Tensor]]:
@@ -234,10 +248,13 @@ def _tell_others_of_uncaught_exceptions() -> None:
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         show(kind, error, trace)
         gloo = _gloo_groups.get(dist.group.WORLD)
-        if gloo is None or not isinstance(error, Exception) or _TOLD in vars(error):
+        if gloo is None or not isinstance(error, Exception):
             return
         try:
-            _gather(_failure(error), gloo, _FAREWELL)
+            words = f"rank {gloo.rank()} failed with {kind.__name__}: {error}"
+            gloo.get_group_store().compare_set(_LAST_WORDS, "", words)
+            if _TOLD not in vars(error):
+                _gather(_failure(error), gloo, _FAREWELL)
         except RuntimeError:
             # The others are gone or busy. The unanswered call would hold up an orderly exit, and
             # they learn that this rank has ended when its connections close.

@@ -18,7 +18,7 @@ import torch
 from torch.utils.data import IterableDataset, default_collate
 
 import samestep
-from samestep import Cursor, Key, Sampler
+from samestep import Cursor, Key, Mixture, Sampler
 from samestep._arguments import flag, instance, integer, natural, wrong_type
 from samestep._key import as_key
 from samestep._sizing import BatchSize
@@ -116,6 +116,8 @@ class Loader:
         ends = _at_most_one({"epochs": epochs, "steps": steps}, least=0)
         self._steps = ends.get("steps")
         self._epochs = ends.get("epochs", 1)
+        if "epochs" in ends and _is_endless(self.sampler.data):
+            raise InvalidInputError("the mixture is endless; give steps=, or give it an epoch_len")
         if 0 not in ends.values() and next(self.sampler.steps(), None) is None:
             raise InvalidInputError(f"{len(dataset)} samples make no step under {self.sampler}")
 
@@ -405,6 +407,12 @@ def _sampler(
             f"the sampler is for {sampler.dataset_len} samples, but the dataset has {len(dataset)}"
         )
     return sampler
+
+
+def _is_endless(data: object) -> bool:
+    if not isinstance(data, Mixture):
+        return False
+    return data.endless or (data.repeats is None and data.epoch_len is None)
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -123,24 +123,6 @@ def beneath_ddp(model: nn.Module) -> Iterator[None]:
                 vars(wrapper)["forward"] = forward
 
 
-def outsiders(loss: torch.Tensor, parameters: list[nn.Parameter]) -> list[nn.Parameter]:
-    """The parameters that the loss depends on, other than these."""
-    known = {id(each) for each in parameters}
-    found = []
-    seen = set()
-    waiting = [loss.grad_fn]
-    while waiting:
-        node = waiting.pop()
-        if node is None or node in seen:
-            continue
-        seen.add(node)
-        waiting.extend(following for following, _ in node.next_functions)
-        leaf = getattr(node, "variable", None)
-        if isinstance(leaf, nn.Parameter) and id(leaf) not in known:
-            found.append(leaf)
-    return found
-
-
 class Statistics:
     """The running statistics of a model's BatchNorm and InstanceNorm layers."""
 

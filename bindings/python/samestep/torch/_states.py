@@ -125,7 +125,23 @@ class States:
 
             _slices.load(self._group, slices, path / _SHARDED)
         with self._group.together(f"loading {name}"):
-            target.load_state_dict(state)
+            if isinstance(target, torch.optim.Optimizer) and not _is_zero(target):
+                _load_optimizer(target, state)
+            else:
+                target.load_state_dict(state)
+
+
+def _load_optimizer(optimizer: torch.optim.Optimizer, state: Any) -> None:
+    """torch casts the state to its parameter's type, which rounds a 16-bit weight's f32 state."""
+    optimizer.load_state_dict(state)
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    numbers = [each for group in state.get("param_groups", ()) for each in group["params"]]
+    for parameter, number in zip(parameters, numbers, strict=False):
+        loaded = optimizer.state.get(parameter, {})
+        for name, saved in state["state"].get(number, {}).items():
+            cast = loaded.get(name)
+            if torch.is_tensor(saved) and torch.is_tensor(cast) and cast.dtype != saved.dtype:
+                loaded[name] = saved.to(cast.device)
 
 
 def _read(path: Path, place: Any) -> Any:
