@@ -38,7 +38,9 @@ def our_steps(run: Run, model: Any, loader: Loader) -> Iterator[float]:
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
     for step in loader:
         targets = step.targets
-        loss = step.backward(model, lambda batch, n=targets: model(**batch, num_items_in_batch=n).loss)
+        loss = step.backward(
+            model, lambda batch, n=targets: model(**batch, num_items_in_batch=n).loss
+        )
         run.clip_grad_norm(model, 1.0)
         optimizer.step()
         yield loss.item()

@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tiny
 import torch
 from launching import start, wait_for
 from tiny import Recipe, Tripwire, changed, ending, train
@@ -40,7 +39,12 @@ def crash(*_):
 def train_until(folder, number, recipe=None, **options):
     """Crashes after the step `number`, before its save."""
     with pytest.raises(Crash):
-        train(folder, recipe or Recipe(), after_step=lambda s: s.number == number and crash(), **options)
+        train(
+            folder,
+            recipe or Recipe(),
+            after_step=lambda s: s.number == number and crash(),
+            **options,
+        )
 
 
 def steps_in(folder):
@@ -100,6 +104,23 @@ def test_a_second_save_of_a_step_replaces_the_first_and_a_second_loop_is_empty(t
     holder = Holder()
     assert run.resume(holder=holder, loader=run.loader(range(2), 1, epochs=2)) == 2
     assert holder.state == "after"
+
+
+def test_a_look_at_the_first_step_and_saves_before_backward_lose_no_step(tmp_path):
+    def steps_until(end):
+        run = Run(tmp_path, shards=1)
+        model = nn.Linear(1, 1)
+        loader = run.loader(torch.ones(5, 1), 1)
+        next(iter(loader))
+        run.resume(model=model, optimizer=torch.optim.SGD(model.parameters()), loader=loader)
+        for step in loader:
+            run.save()
+            if step.number == end:
+                return
+            step.backward(model, lambda batch: model(batch).sum())
+            yield step.number
+
+    assert [list(steps_until(end)) for end in (0, 2, 2, None)] == [[], [0, 1], [], [2, 3, 4]]
 
 
 def test_two_loaders_train_one_after_the_other(tmp_path):
@@ -248,7 +269,12 @@ def test_generators_go_on_where_they_were(tmp_path):
         first, second, third, fourth = generators
         return [first.random(), second.rand(), third.random(), torch.rand(1, generator=fourth)]
 
-    saved = [np.random.default_rng(1), np.random.RandomState(2), random.Random(3), torch.Generator()]
+    saved = [
+        np.random.default_rng(1),
+        np.random.RandomState(2),
+        random.Random(3),
+        torch.Generator(),
+    ]
     draws(saved)
     save(tmp_path, holder=Holder(saved))
     loaded = Holder()
@@ -284,7 +310,10 @@ def test_torchs_schedules_resume(tmp_path):
             schedules.MultiStepLR(optimizer, [1, 3]),
             schedules.CyclicLR(optimizer, 0.1, 1, 2),
         ]
-        return {"optimizer": optimizer, "schedule": schedules.SequentialLR(optimizer, parts, [2, 6])}
+        return {
+            "optimizer": optimizer,
+            "schedule": schedules.SequentialLR(optimizer, parts, [2, 6]),
+        }
 
     def rates(optimizer, schedule, steps):
         for _ in range(steps):

@@ -95,7 +95,9 @@ def test_micro_batches_by_tokens_are_the_splitters():
     for step in Loader(rows, 6, shards=2, collate_fn=list, micro_batch_tokens=20):
         for shard in step.shards:
             plan = ss.split([LENGTHS[index] for index in shard.indices], 20)
-            assert shard.batches == [[rows[index] for index in shard.indices[part]] for part in plan]
+            assert shard.batches == [
+                [rows[index] for index in shard.indices[part]] for part in plan
+            ]
 
 
 def test_the_drawn_features_can_reach_the_dataset():
@@ -246,7 +248,6 @@ def test_other_shards_lose_no_sample(name):
         ({"batch_size": 3}, "sampler has changed"),
         ({"shuffle": False}, "sampler has changed"),
         ({"micro_batch_size": 1}, "micro_batch_size is 1 in this run but not set"),
-        ({"dataset_id": "v2"}, "dataset_id is v2"),
     ],
 )
 def test_a_state_from_other_settings_is_refused(change, message):
@@ -277,6 +278,19 @@ def test_a_dataset_is_recognised_cheaply_and_despite_its_noise():
     named = Loader(dataset, 2, shards=2, dataset_id="v1")
     named.load_state_dict(named.state_dict())
     assert dataset.loads == 64
+
+
+def test_a_name_stands_for_a_datasets_samples():
+    named = Loader(range(1, 10), 2, shards=2, dataset_id="v1")
+    named.load_state_dict(Loader(range(9), 2, shards=2).state_dict())
+    for name in ("v2", None):
+        with pytest.raises(ss.MismatchError, match="dataset_id is .* but v1 in the saved state"):
+            Loader(range(1, 10), 2, shards=2, dataset_id=name).load_state_dict(named.state_dict())
+
+
+def test_an_endless_mixture_goes_on_until_a_break():
+    loader = Loader(range(50), sampler=ss.Sampler(ENDLESS.data, 1))
+    assert numbers(itertools.islice(loader, 60)) == list(range(60))
 
 
 def test_a_state_that_is_no_loaders_or_a_later_ones_is_refused():

@@ -24,7 +24,10 @@ def first_step(data=DATA, **options):
 def pairwise(values):
     """The tree as it is defined, with None for what a shard lacks."""
     while len(values) > 1:
-        pairs = [[each for each in values[at : at + 2] if each is not None] for at in range(0, len(values), 2)]
+        pairs = [
+            [each for each in values[at : at + 2] if each is not None]
+            for at in range(0, len(values), 2)
+        ]
         values = [sum(pair[1:], pair[0]) if pair else None for pair in pairs]
     return values[0]
 
@@ -50,9 +53,15 @@ def test_the_gradient_is_the_trees_sum_of_each_shards_own(shards):
             gradients.append([copy.deepcopy(each.grad) for each in plain.parameters()])
 
         assert loss.item() == pytest.approx(sum(losses).item(), rel=1e-12)
-        for parameter, of_shards in zip(model.parameters(), zip(*gradients, strict=True), strict=True):
+        for parameter, of_shards in zip(
+            model.parameters(), zip(*gradients, strict=True), strict=True
+        ):
             expected = pairwise(list(of_shards))
-            assert parameter.grad is None if expected is None else torch.equal(parameter.grad, expected)
+            assert (
+                parameter.grad is None
+                if expected is None
+                else torch.equal(parameter.grad, expected)
+            )
         assert model.unused.bias.grad is None
 
 
@@ -165,7 +174,9 @@ def test_a_parameter_outside_the_model_is_not_trained_on_one_ranks_gradient():
     model = nn.Linear(6, 1)
     temperature = nn.Parameter(torch.ones(1))
     first_step().backward(model, lambda batch: (model(batch) * temperature).sum())
-    with pytest.raises(ss.InvalidInputError, match=r"outside the model, such as one of shape \(1,\)"):
+    with pytest.raises(
+        ss.InvalidInputError, match=r"outside the model, such as one of shape \(1,\)"
+    ):
         torch.optim.SGD([*model.parameters(), temperature]).step()
 
 

@@ -114,6 +114,11 @@ def union_of_masks(masks: Any) -> set[int]:
     return {index for index in range(union.bit_length()) if union >> index & 1}
 
 
+def _dtype(parameter: nn.Parameter) -> torch.dtype:
+    """The type of its gradient."""
+    return getattr(parameter, "grad_dtype", None) or parameter.dtype
+
+
 class _Gradients:
     """Takes each shard's gradients from the parameters, and gives back the sums."""
 
@@ -139,7 +144,7 @@ class _Gradients:
                 gradient = gradient.to_dense()
             else:
                 self._dense.add(index)
-            flat = gradient.detach().resolve_conj().contiguous().view(-1)
+            flat = gradient.detach().resolve_conj().to(_dtype(parameter)).contiguous().view(-1)
             # Autograd can give two parameters one gradient, and the tree adds in place.
             if flat.untyped_storage().data_ptr() in storages:
                 flat = flat.clone()
@@ -160,8 +165,7 @@ class _Gradients:
         slots = {}
         for index in sorted(self._dense | self._sparse_dims.keys()):
             parameter = self._parameters[index]
-            dtype = getattr(parameter, "grad_dtype", None) or parameter.dtype
-            slots[index] = Slot(parameter.numel(), dtype, parameter.device)
+            slots[index] = Slot(parameter.numel(), _dtype(parameter), parameter.device)
         return slots
 
     def set(self, sums: dict[int, torch.Tensor]) -> None:

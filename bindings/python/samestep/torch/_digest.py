@@ -33,7 +33,10 @@ def digest(model: nn.Module) -> str:
 
 
 def fingerprint(value: Any) -> str:
-    """A SHA-256 of the data in a sample or a batch. Of other objects only the type counts."""
+    """A SHA-256 of the data in a sample or a batch. Of other objects only the type counts.
+
+    Frozen: loaders save it.
+    """
     hasher = hashlib.sha256()
     _feed(hasher, value)
     return hasher.hexdigest()

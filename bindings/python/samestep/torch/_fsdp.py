@@ -76,6 +76,7 @@ def backward(step: Step, model: nn.Module, function: Callable[[Any], torch.Tenso
                     continue
                 shard = first + group.rank
                 is_real = shard in senders
+                step.is_spare = not is_real
                 micro = Pass(shards[shard], index) if is_real else spare
                 with sums.one_pass(senders), statistics.moved_by(shard if is_real else None):
                     loss = _run(step, micro, function)

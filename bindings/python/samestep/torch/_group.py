@@ -60,7 +60,15 @@ class Group:
         self.device = device
         self.rank = dist.get_rank() if dist.is_initialized() else 0
         self.size = dist.get_world_size() if dist.is_initialized() else 1
-        self.gloo = _gloo_group() if self.size > 1 else None
+        if self.size > 1:
+            _make_gloo_group()
+
+    @property
+    def gloo(self) -> dist.ProcessGroup | None:
+        """The roll calls' group. No object keeps it, so that its threads can be ended at exit."""
+        if self.size > 1 and dist.group.WORLD not in _gloo_groups:
+            raise RuntimeError("the process group has been destroyed")
+        return _gloo_groups[dist.group.WORLD] if self.size > 1 else None
 
     def transport(self, device: torch.device) -> dist.ProcessGroup | None:
         """The process group for tensors on `device`. None is torch's default group."""
@@ -72,11 +80,12 @@ class Group:
         `place` completes "this rank is ...", and must be the same on every rank.
         """
         answer = {"place": place, "value": value} if error is None else _failure(error)
+        gloo = self.gloo
         try:
-            answers = _gather(answer, self.gloo)
+            answers = _gather(answer, gloo)
         except RuntimeError as cause:
             if error is None:
-                ended = f"another rank has ended while rank {self.rank} was {place}"
+                ended = f"another rank has ended, or timed out, while rank {self.rank} was {place}"
                 raise told(RankError(self.last_words() or ended)) from cause
         if error is not None:
             raise told(error)
@@ -155,7 +164,7 @@ def start(device: torch.device, **options: Any) -> None:
     if device.type != "cpu":
         backend = f"cpu:gloo,{device.type}:{dist.get_default_backend_for_device(device)}"
     dist.init_process_group(backend, **options)
-    atexit.register(_leave, os.getpid())
+    atexit.register(_end_default_group)
 
 
 def told(error: Exception) -> Exception:
@@ -224,20 +233,25 @@ def _buckets(tensors: list[torch.Tensor]) -> Iterator[list[torch.Tensor]]:
 _gloo_groups: dict[Any, dist.ProcessGroup] = {}
 
 
-def _gloo_group() -> dist.ProcessGroup:
-    world = dist.group.WORLD
-    if world not in _gloo_groups:
-        if not _gloo_groups:
-            _tell_others_of_uncaught_exceptions()
-        _gloo_groups.clear()
-        _gloo_groups[world] = dist.new_group(backend="gloo")
-    return _gloo_groups[world]
+def _make_gloo_group() -> None:
+    if dist.group.WORLD in _gloo_groups:
+        return
+    if not _gloo_groups:
+        _tell_others_of_uncaught_exceptions()
+        atexit.register(_end_gloo_group)
+    _gloo_groups.clear()
+    _gloo_groups[dist.group.WORLD] = dist.new_group(backend="gloo")
 
 
-def _leave(owner: int) -> None:
-    # Gloo's threads can abort a process that exits with them running.
-    if os.getpid() == owner and dist.is_initialized():
-        _gloo_groups.clear()
+def _end_gloo_group() -> None:
+    # A thread of Gloo's that is still letting go of a tensor aborts an interpreter that is exiting.
+    if dist.group.WORLD in _gloo_groups:
+        dist.destroy_process_group(_gloo_groups[dist.group.WORLD])
+    _gloo_groups.clear()
+
+
+def _end_default_group() -> None:
+    if dist.is_initialized():
         dist.destroy_process_group()
 
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import itertools
 import weakref
-import zlib
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -144,7 +144,7 @@ class Loader:
         # What a saved state has to share with this loader, and what `reshard` lets change.
         self._identity = _given({"seed": seed_text(seed), "dataset_id": dataset_id})
         self._layout = {"shards": self.sampler.shards, "tail": self.sampler.tail, **cut}
-        self._fingerprints: list[list[Any]] | None = None
+        self._fingerprints: dict[int, str | None] | None = None
 
         self._group = join(device)
         self._own = own_shards(self._group, self.sampler.shards)
@@ -152,7 +152,8 @@ class Loader:
         self._total = self._steps
         # The step that the loop's body has, and the position before it.
         self._open: tuple[Step, _Position] | None = None
-        self._is_for_training = False
+        self._has_trained = False
+        self._expects_training = False
         self._is_checkpointed = False
         self._has_ended = False
         self._loop: Callable[[], Generator[Step, None, None] | None] = lambda: None
@@ -183,14 +184,14 @@ class Loader:
             last = len(self.dataset) - 1
             spread = {last * probe // (_PROBES - 1) for probe in range(_PROBES)}
             indices = [] if "dataset_id" in self._identity or last < 0 else sorted(spread)
-            self._fingerprints = [[*pair] for pair in self._probe(indices).items()]
+            self._fingerprints = self._probe(indices)
         position = self._position()
         return {
             "version": _VERSION,
             "step": position.number,
             "cursor": position.cursor.to_bytes().hex(),
             "settings": {**self._identity, **self._layout},
-            "samples": [[*pair] for pair in self._fingerprints],
+            "samples": [[*pair] for pair in self._fingerprints.items()],
         }
 
     def load_state_dict(self, state: Mapping[str, Any], *, reshard: bool = False) -> None:
@@ -207,6 +208,10 @@ class Loader:
 
         saved = dict(state["settings"])
         identity = {name: saved.pop(name) for name in ("seed", "dataset_id") if name in saved}
+        # A name vouches for a dataset that was saved without one, and whose samples now differ.
+        is_vouched_for = "dataset_id" in self._identity
+        if is_vouched_for:
+            identity.setdefault("dataset_id", self._identity["dataset_id"])
         if found := differences(self._identity, identity, "in this run", "in the saved state"):
             raise MismatchError(found)
         found = differences(self._layout, saved, "in this run", "in the saved state")
@@ -219,10 +224,11 @@ class Loader:
             self.sampler.steps(cursor)
         except MismatchError as error:
             raise MismatchError(f"the dataset or its sampler has changed: {error}") from None
-        self._check_samples(dict(state["samples"]))
+        samples = {} if is_vouched_for else dict(state["samples"])
+        self._check_samples(samples)
 
         self._move_to(_Position(natural("the saved step", state["step"]), cursor))
-        self._fingerprints = [[*pair] for pair in state["samples"]]
+        self._fingerprints = samples
 
     def __repr__(self) -> str:
         return f"Loader({self.sampler}, at step {self._position().number})"
@@ -241,7 +247,7 @@ class Loader:
         """A step that was left before its `backward` has not been done, in a loop that trains."""
         if self._open is not None:
             step, before = self._open
-            if (self._is_for_training or step._is_begun) and not step._is_trained_on:
+            if (self._expects_training or step._is_begun) and not step._is_trained_on:
                 return before
         return self._next
 
@@ -256,7 +262,8 @@ class Loader:
 
     def _close_step(self) -> None:
         if self._open is not None and self._open[0]._is_begun:
-            self._is_for_training = True
+            self._has_trained = True
+            self._expects_training = True
         self._open = None
 
     def _run(self) -> Generator[Step, None, None]:
@@ -274,6 +281,7 @@ class Loader:
                 for plan in planned:
                     yield self._open_step(plan, items)
                     self._close_step()
+                    self._expects_training = self._has_trained
                     # FSDP has dealt the shards anew, so the workers are loading the wrong ones.
                     if self._own != own:
                         break
@@ -288,7 +296,7 @@ class Loader:
             loaded = [_loaded(plan, shard, next(items)) for shard in self._own]
             counts = [count for each in loaded for count in each.targets]
             call.value = {
-                "cursor": zlib.crc32(cursor.to_bytes()),
+                "cursor": hashlib.sha256(cursor.to_bytes()).hexdigest()[:16],
                 "stop": self._wants_to_stop(),
                 "samples": sum(len(each.shard.indices) for each in loaded),
                 "targets": None if None in counts else sum(filter(None, counts)),
@@ -369,7 +377,8 @@ class Loader:
         if changed := [index for index in changed if again[index] == found[index]]:
             raise MismatchError(
                 f"the dataset has changed: {len(changed)} of the {len(saved)} samples that are "
-                f"compared differ from the saved run's, the first at index {changed[0]}"
+                f"compared differ from the saved run's, the first at index {changed[0]}; if "
+                "that is as it should be, give the loader a dataset_id"
             )
 
 

@@ -152,6 +152,7 @@ class Run:
 
         for loader in states.loaders.values():
             loader._is_checkpointed = True
+            loader._expects_training = any(map(_is_optimizer, objects.values()))
         self._states = states
         return step
 
@@ -166,9 +167,9 @@ class Run:
                 "run.resume(model=..., optimizer=..., loader=...)"
             )
         done = sum(loader._position().number for loader in self._states.loaders.values())
-        if every is not None and done % integer("every", every, 1) != 0:
-            loader = self._training or next(iter(self._states.loaders.values()))
-            if loader._position().number < len(loader):
+        if every is not None and (done % integer("every", every, 1) != 0 or done == 0):
+            loaders = self._states.loaders.values() if self._training is None else [self._training]
+            if any(loader._position().number < len(loader) for loader in loaders):
                 return None
 
         settings = {**self._settings, "shards": self.shards, "contents": _contents(self._states)}
@@ -251,6 +252,10 @@ class Run:
         self._stop.is_requested = False
         self.print(f"stopping on SIGTERM; saved {self.save()}", file=sys.stderr)
         raise SystemExit(0)
+
+
+def _is_optimizer(value: object) -> bool:
+    return isinstance(value, torch.optim.Optimizer)
 
 
 def _contents(states: States) -> str:

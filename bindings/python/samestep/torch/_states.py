@@ -7,6 +7,7 @@ those files, and every rank writes its slices of them.
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -133,7 +134,9 @@ class States:
 
 def _load_optimizer(optimizer: torch.optim.Optimizer, state: Any) -> None:
     """torch casts the state to its parameter's type, which rounds a 16-bit weight's f32 state."""
-    optimizer.load_state_dict(state)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Optimizer.load_state_dict currently casts")
+        optimizer.load_state_dict(state)
     parameters = [each for group in optimizer.param_groups for each in group["params"]]
     numbers = [each for group in state.get("param_groups", ()) for each in group["params"]]
     for parameter, number in zip(parameters, numbers, strict=False):

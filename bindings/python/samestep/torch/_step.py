@@ -61,6 +61,7 @@ class Step:
         micro_batches: Its number of micro-batches.
         shards: This rank's shards.
         shard: Inside `backward` or `for batch in step`, the one whose micro-batch is being run.
+        is_spare: Under FSDP, whether that micro-batch is only a repeat, whose result is dropped.
     """
 
     def __init__(
@@ -82,6 +83,7 @@ class Step:
         self.micro_batches = sum(sizes)
         self.shards = shards
         self.shard: Shard | None = None
+        self.is_spare = False
         self._group = group
         self._key = key
         self._targets = targets
@@ -121,6 +123,7 @@ class Step:
                 loss = backward(self, model, function, is_new=is_new)
         finally:
             self.shard = None
+            self.is_spare = False
         self._end_round()
         return loss
 

@@ -178,7 +178,26 @@ def fsdp_memory(folder):
     step.backward(model, lambda batch: model(batch).sum())
     _tree.Tree.push = push
     total = sum(each.numel() for each in model.parameters())
-    return [max(held) / total, sum(each.grad.to_local().numel() for each in model.parameters()) / total]
+    return [
+        max(held) / total,
+        sum(each.grad.to_local().numel() for each in model.parameters()) / total,
+    ]
+
+
+def fsdp_passes(folder):
+    """The samples of the passes that count, and whether there were spare ones."""
+    run = Run(folder, shards=4)
+    model = sharding(lambda model: [])(nn.Linear(1, 1), run)
+    passes = {False: [], True: []}
+    for step in run.loader(torch.arange(13.0)[:, None], batch_size=3, micro_batch_size=2):
+
+        def loss(batch, step=step):
+            passes[step.is_spare] += batch[:, 0].tolist()
+            return model(batch).sum()
+
+        step.backward(model, loss)
+        assert model.bias.grad.full_tensor().item() == step.samples
+    return [passes[False], bool(passes[True])]
 
 
 def fsdp_refusals(folder):
@@ -288,7 +307,7 @@ if __name__ == "__main__":
     cases = {name: functools.partial(train, recipe=recipe) for name, recipe in RECIPES.items()}
     others = [sums, metrics, own_ddp_loop, fsdp_memory, fsdp_refusals, dynamic_rope, sigterm]
     if RANKS > 1:
-        others += [failures, disagreements]
+        others += [failures, disagreements, fsdp_passes]
     if RANKS == 2:
         cases.update({f"resumed {name}": functools.partial(resume, name) for name in KILLED})
         others.append(unsharded_from_fsdp)
