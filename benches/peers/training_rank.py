@@ -48,7 +48,7 @@ def our_steps(run: Run, model: Any, loader: Loader) -> Iterator[float]:
 
 def ddp_steps(run: Run, model: Any, rows: list[Any]) -> Iterator[float]:
     """DDP with accumulation, on the same samples."""
-    ddp = DistributedDataParallel(model, broadcast_buffers=False)
+    ddp = DistributedDataParallel(model)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
     batches = iter(DataLoader(rows[run.rank :: run.world_size]))
     accumulated = SHARDS // run.world_size

@@ -45,8 +45,12 @@ def fingerprint(value: Any) -> str:
 def _feed(hasher: Any, value: Any) -> None:
     if isinstance(value, torch.Tensor):
         _feed_tensor(hasher, value)
-    elif isinstance(value, str | bytes | bytearray | numbers.Number):
-        hasher.update(f"{value!a};".encode() if isinstance(value, str) else f"{value};".encode())
+    elif isinstance(value, str):
+        _feed(hasher, value.encode(errors="surrogatepass"))
+    elif isinstance(value, bytes | bytearray):
+        hasher.update(f"{len(value)}:".encode() + value)
+    elif isinstance(value, numbers.Number):
+        hasher.update(f"{value};".encode())
     elif isinstance(value, Mapping):
         _feed(hasher, sorted(value.items(), key=lambda item: str(item[0])))
     elif isinstance(value, list | tuple):

@@ -99,7 +99,8 @@ class Encoder:
         except TypeError as cause:
             raise _unsaveable(value, path) from cause
         builder, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-        if type(value).__reduce__ is collections.OrderedDict.__reduce__ and _is_plain(type(value)):
+        # This one asks for its class to be called, but needs no more than any other dict.
+        if isinstance(value, collections.OrderedDict) and _is_plain(type(value)):
             builder = copyreg.__newobj__  # type: ignore[attr-defined]
             arguments = (type(value),)
 

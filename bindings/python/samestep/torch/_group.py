@@ -128,7 +128,7 @@ class Group:
         for bucket in _buckets(tensors):
             data = torch.cat([as_bytes(tensor) for tensor in bucket])
             dist.broadcast(data, 0, group=self.transport(data.device))
-            pieces = data.split([tensor.nbytes for tensor in bucket])
+            pieces = torch.split(data, [tensor.nbytes for tensor in bucket])
             for tensor, piece in zip(bucket, pieces, strict=True):
                 # An expanded tensor cannot be written to, and is the same everywhere anyway.
                 if self.rank > 0 and not torch.equal(as_bytes(tensor), piece):
@@ -230,7 +230,7 @@ def _buckets(tensors: list[torch.Tensor]) -> Iterator[list[torch.Tensor]]:
 
 
 # The roll calls' group, by the default group that it was made under. It has one entry at most.
-_gloo_groups: dict[Any, dist.ProcessGroup] = {}
+_gloo_groups: dict[Any, Any] = {}
 
 
 def _make_gloo_group() -> None:

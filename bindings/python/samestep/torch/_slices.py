@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import torch.distributed.checkpoint as dcp
 from torch.distributed import tensor as dtensor
+from torch.distributed.checkpoint import filesystem, state_dict_loader, state_dict_saver
 from torch.distributed.checkpoint.api import CheckpointException
 
 from samestep.errors import DamagedError
@@ -40,8 +40,8 @@ _INDEX_CLASSES = {
 def save(group: Group, tensors: dict[str, torch.Tensor], folder: Path) -> list[str]:
     """Returns the names of the files that this rank wrote."""
     # train-state syncs them.
-    writer = dcp.FileSystemWriter(folder, sync_files=False)
-    _call(group, dcp.save, tensors, storage_writer=writer)
+    writer = filesystem.FileSystemWriter(folder, sync_files=False)
+    _call(group, state_dict_saver.save, tensors, storage_writer=writer)
     return [path.name for path in folder.glob(f"__{group.rank}_*")]
 
 
@@ -57,7 +57,7 @@ def allocate(saved: dict[str, Any], mesh: Any) -> torch.Tensor:
 
 
 def load(group: Group, tensors: dict[str, torch.Tensor], folder: Path) -> None:
-    _call(group, dcp.load, tensors, storage_reader=_Reader(folder))
+    _call(group, state_dict_loader.load, tensors, storage_reader=_Reader(folder))
 
 
 def _call(group: Group, function: Any, tensors: dict[str, torch.Tensor], **options: Any) -> None:
@@ -71,7 +71,7 @@ def _call(group: Group, function: Any, tensors: dict[str, torch.Tensor], **optio
         raise told(RankError(f"rank {rank} failed with {type(cause).__name__}: {cause}")) from error
 
 
-class _Reader(dcp.FileSystemReader):
+class _Reader(filesystem.FileSystemReader):
     """torch's own reader would unpickle whatever the index holds."""
 
     def read_metadata(self, *_: Any, **__: Any) -> Any:

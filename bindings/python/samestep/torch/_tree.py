@@ -161,7 +161,7 @@ def _pieces(slots: dict[int, Slot]) -> Iterator[list[_Span]]:
 
 def _cut(flat: torch.Tensor, piece: list[_Span]) -> Sequence[torch.Tensor]:
     lengths = [span.end - span.start for span in piece]
-    return flat[: sum(lengths)].split(lengths)
+    return torch.split(flat[: sum(lengths)], lengths)
 
 
 def _sum_piece(
@@ -196,7 +196,7 @@ def _sum_piece(
 
     summed = _present(_finish(slices, additions)[0], kind._replace(numel=width))
     transport = group.transport(kind.device)
-    dist.all_gather(list(_bytes(buffer).split(width)), _bytes(summed), group=transport)
+    dist.all_gather(list(torch.split(_bytes(buffer), width)), _bytes(summed), group=transport)
     return buffer
 
 
