@@ -14,6 +14,7 @@ mod packed_data;
 mod rng;
 mod sampler;
 pub(crate) mod scale;
+mod training;
 
 use crate::benchmark::Benchmark;
 
@@ -29,6 +30,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Benchmark> {
         sampler::BENCHMARKS,
         corpora::BENCHMARKS,
         group::BENCHMARKS,
+        training::BENCHMARKS,
         fuzz::BENCHMARKS,
         scale::BENCHMARKS,
     ];

@@ -16,6 +16,7 @@ from samestep.torch import _seeding
 from samestep.torch._backward import Pass, backward
 from samestep.torch._group import Group
 from samestep.torch._model import admit, fsdp_modules
+from samestep.torch._settings import new_memory_unfilled
 
 if TYPE_CHECKING:
     import numpy as np
@@ -115,12 +116,13 @@ class Step:
         self._is_begun = True
         is_new = admit(self._group, model)
         try:
-            if fsdp_modules(model):
-                from samestep.torch import _fsdp  # It takes a second to import.
+            with new_memory_unfilled():
+                if fsdp_modules(model):
+                    from samestep.torch import _fsdp  # It takes a second to import.
 
-                loss = _fsdp.backward(self, model, function)
-            else:
-                loss = backward(self, model, function, is_new=is_new)
+                    loss = _fsdp.backward(self, model, function)
+                else:
+                    loss = backward(self, model, function, is_new=is_new)
         finally:
             self.shard = None
             self.is_spare = False
