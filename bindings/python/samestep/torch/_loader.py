@@ -10,6 +10,7 @@ import contextlib
 import functools
 import hashlib
 import itertools
+import sys
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
@@ -58,7 +59,8 @@ class Loader:
         batch_size: One shard's samples in a step, or a `Ramp`, `ByFeature` or `Tokens`.
         shards, seed, shuffle, tail: As for a `Sampler`. `seed` also decides dropout's values.
         sampler: In place of `batch_size`, `shuffle` and `tail`, as for files or a mixture.
-        epochs, steps: How long the run is. One epoch if neither is given.
+        epochs, steps: How long the run is. By default one epoch, or for ever in a mixture
+            that is endless.
         collate_fn: Makes a micro-batch from a list of samples. By default, torch's.
         micro_batch_size: Cuts a shard into micro-batches of at most so many samples.
         micro_batches: Or into so many even ones, and fewer if it has fewer samples.
@@ -116,8 +118,10 @@ class Loader:
         ends = _at_most_one({"epochs": epochs, "steps": steps}, least=0)
         self._steps = ends.get("steps")
         self._epochs = ends.get("epochs", 1)
-        if "epochs" in ends and _is_endless(self.sampler.data):
-            raise InvalidInputError("the mixture is endless; give steps=, or give it an epoch_len")
+        if self._steps is None and _is_endless(self.sampler.data):
+            if ends:
+                raise InvalidInputError("the mixture is endless; give steps=, or it an epoch_len")
+            self._steps = sys.maxsize
         if 0 not in ends.values() and next(self.sampler.steps(), None) is None:
             raise InvalidInputError(f"{len(dataset)} samples make no step under {self.sampler}")
 

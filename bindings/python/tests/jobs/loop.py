@@ -40,7 +40,7 @@ def layers(model):
 
 
 def with_checkpointed_activations(model, run):
-    model.gradient_checkpointing_enable()
+    model.activation_checkpointing_enable()
     return model
 
 
