@@ -16,7 +16,10 @@ pub(crate) const STAND_IN: &str = "SAMESTEP_NVCC_STAND_IN";
 
 pub(crate) fn type_check() -> Result {
     let mut command = cargo("clippy --locked --workspace --all-targets");
-    command.args(["--features", "train/cuda,samestep-tests/cuda"]);
+    command.args([
+        "--features",
+        "train/cuda,fine-tune/cuda,samestep-tests/cuda",
+    ]);
     for published in CRATES {
         command.arg(format!("--features={}/cuda", published.name));
     }

@@ -1,19 +1,47 @@
-//! `cargo xtask demo`: the trainer, built with the features that its arguments call for.
+//! `cargo xtask demo` and `cargo xtask fine-tune`: the two trainers, each built with the features
+//! that its arguments call for.
 
 use std::ffi::OsString;
 use std::ops::Range;
+use std::path::Path;
 
 use xtask::mpirun;
 
 use crate::shell::{Run, is_installed};
 use crate::{Result, programs};
 
-/// The trainer's number of logical shards. It checks `--ranks` against this too, but only after a
+/// Each trainer's number of logical shards. It checks `--ranks` against this too, but only after a
 /// long build.
 const TRAINER_SHARDS: usize = 8;
 
 pub(crate) fn run(arguments: &[OsString]) -> Result {
-    let mut cargo_options = vec!["--release", "--package", "train"];
+    run_trainer(vec!["--package", "train"], arguments)
+}
+
+pub(crate) fn fine_tune(arguments: &[OsString]) -> Result {
+    let mut cargo_options = vec!["--package", "fine-tune"];
+    if may_download(arguments) {
+        cargo_options.extend(["--features", "hub"]);
+    }
+    run_trainer(cargo_options, arguments)
+}
+
+/// The hub's client takes minutes to build, so it is left out where the model is plainly a path.
+fn may_download(arguments: &[OsString]) -> bool {
+    if arguments
+        .iter()
+        .any(|word| word == "--help" || word == "-h")
+    {
+        return false;
+    }
+    let Some(model) = find_option(arguments, "--model") else {
+        return true;
+    };
+    !Path::new(&model.value).exists() && !model.value.starts_with(['.', '/'])
+}
+
+fn run_trainer(mut cargo_options: Vec<&str>, arguments: &[OsString]) -> Result {
+    cargo_options.push("--release");
     if find_option(arguments, "--device").is_some_and(|device| device.value == "cuda") {
         check_cuda_toolkit()?;
         cargo_options.extend(["--features", "cuda"]);
@@ -111,10 +139,23 @@ fn find_option(arguments: &[OsString], name: &str) -> Option<FoundOption> {
 mod tests {
     use super::*;
 
+    fn words(line: &str) -> Vec<OsString> {
+        line.split(' ').map(OsString::from).collect()
+    }
+
     fn find_ranks(line: &str) -> Option<(String, Range<usize>)> {
-        let arguments: Vec<OsString> = line.split(' ').map(OsString::from).collect();
-        let option = find_option(&arguments, "--ranks")?;
+        let option = find_option(&words(line), "--ranks")?;
         Some((option.value, option.indices))
+    }
+
+    #[test]
+    fn only_a_model_that_is_no_path_needs_the_hub() {
+        for line in ["--steps 3", "--model owner/name", "--model=gpt2"] {
+            assert!(may_download(&words(line)), "{line}");
+        }
+        for line in ["--model src", "--model ./mistyped", "--help"] {
+            assert!(!may_download(&words(line)), "{line}");
+        }
     }
 
     #[test]

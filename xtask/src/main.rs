@@ -25,6 +25,7 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
 
   demo [--ranks N] [OPTIONS]   train a small transformer; --help lists the options
+  fine-tune [OPTIONS]          train LoRA adapters for a real model; --help lists the options
   ci [--mpi]                   format, lints, tests and docs; with --mpi, the tests over MPI too
   conformance [DIR]            replay the recorded outputs of the Python originals
   bench [PREFIX] [OPTIONS]     time the crates beside their peers; --help lists the options
@@ -66,6 +67,7 @@ fn run_command(arguments: &[OsString]) -> Option<Result> {
     let result = match command.to_str()? {
         // These hand their arguments to a program, which checks them.
         "demo" => demo::run(rest),
+        "fine-tune" => demo::fine_tune(rest),
         "bench" => programs::bench(rest),
         "hunt" => programs::run(&["--release", "--package", "hunt"], rest),
         "python" => python::run(rest),
