@@ -8,6 +8,7 @@ mod corpora;
 mod fuzz;
 mod group;
 mod kernels;
+mod lora;
 mod micro;
 mod pack;
 mod packed_data;
@@ -26,6 +27,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Benchmark> {
         packed_data::BENCHMARKS,
         micro::BENCHMARKS,
         kernels::BENCHMARKS,
+        lora::BENCHMARKS,
         rng::BENCHMARKS,
         sampler::BENCHMARKS,
         corpora::BENCHMARKS,
