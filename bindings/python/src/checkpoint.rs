@@ -76,6 +76,10 @@ impl Saver {
         Ok(reports.iter().map(ToString::to_string).collect())
     }
 
+    fn set_aside(&self, step: u64) -> Result<PathBuf> {
+        Ok(self.saver.set_aside(step)?)
+    }
+
     fn begin(&mut self, py: Python<'_>, step: u64) -> Result<PathBuf> {
         let draft = py.detach(|| self.saver.begin(step))?;
         Ok(self.draft.insert(draft).path().into())

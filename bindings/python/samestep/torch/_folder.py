@@ -55,6 +55,10 @@ class Folder:
         self._folder = _native.Folder(self.path, prefix, digits, keep)
         self._saver: _native.Saver | None = None
 
+    def steps(self) -> list[int]:
+        """The steps that have a checkpoint, whole or not, from the oldest. Any rank may ask."""
+        return self._folder.steps()
+
     def latest(self) -> Checkpoint | None:
         """The newest whole checkpoint. Damaged ones after it are set aside, with a warning."""
         with self._group.together("looking for a checkpoint") as call:
@@ -77,6 +81,15 @@ class Folder:
         with self._group.together("trying the checkpoints' folder"):
             if self._group.rank == 0:
                 self._locked().check_writable()
+
+    def set_aside_after(self, step: int) -> None:
+        """Renames the checkpoints of later steps, which a run that goes back cannot save below."""
+        with self._group.together(f"going back to step {step}"):
+            if self._group.rank == 0:
+                saver = self._locked()
+                later = [each for each in self._folder.steps() if each > step]
+                if names := ", ".join(saver.set_aside(each).name for each in later):
+                    warn(self._group, f"{self.path} had later checkpoints, which are now {names}")
 
     def compare(self, checkpoint: Checkpoint, settings: Mapping[str, object]) -> None:
         """Refuses a checkpoint that differs in one of `settings`, and warns of another machine."""
