@@ -123,15 +123,22 @@ impl Batch {
         self.picks.indices.is_empty()
     }
 
-    /// The indices as an `I64` tensor, for `index_select`.
+    /// The indices as an `I64` tensor, for `index_select`. An empty batch gives an empty one, with
+    /// which candle cannot select on a GPU: skip such a batch there.
     ///
     /// # Errors
     /// If candle cannot make the tensor.
     #[cfg(feature = "candle")]
     pub fn index_tensor(&self, device: &candle_core::Device) -> crate::Result<candle_core::Tensor> {
+        use candle_core::{DType, Tensor};
+
+        if self.is_empty() {
+            // A view of one element, so that a GPU is not asked to allocate or copy nothing.
+            return Ok(Tensor::zeros(1, DType::I64, device)?.narrow(0, 0, 0)?);
+        }
         // A dataset has at most 2^63 samples, so every index fits.
         let indices = self.picks.indices.iter().map(|&sample| sample as i64);
-        Ok(candle_core::Tensor::from_iter(indices, device)?)
+        Ok(Tensor::from_iter(indices, device)?)
     }
 }
 

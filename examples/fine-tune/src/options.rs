@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use candle_core::Device;
 use clap::{Parser, ValueEnum, value_parser};
+use replica_group::Communicator;
 
 /// Free: adapters of a higher rank would be no smaller than the matrices of most models.
 const MAX_LORA_RANK: i64 = 1024;
@@ -81,9 +82,9 @@ impl Options {
         self.output.clone().unwrap_or(parent.join("adapters"))
     }
 
-    pub(crate) fn open_device(&self) -> Result<Device> {
+    pub(crate) fn open_device(&self, world: &Communicator) -> Result<Device> {
         if self.device == Hardware::Cuda {
-            return Device::new_cuda(0).context("cannot use CUDA");
+            return world.cuda_device().context("cannot use CUDA");
         }
         Ok(Device::Cpu)
     }

@@ -44,7 +44,8 @@ pub fn run(options: &Options, world: &Communicator, out: &mut impl Write) -> Res
     ));
 
     // A resumed run starts like a fresh one, and then overwrites what its steps have changed.
-    let mut trainer = Trainer::new(&fetch(&options.model, world)?, options)?;
+    let device = options.open_device(world)?;
+    let mut trainer = Trainer::new(&fetch(&options.model, world)?, options, device)?;
     let mut saver = None;
     if let Some(path) = &options.checkpoint {
         saver = resume(&mut trainer, &Folder::new(path), world)?;

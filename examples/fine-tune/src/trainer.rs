@@ -54,8 +54,11 @@ pub(crate) struct Outcome {
 
 impl Trainer<'_> {
     /// A trainer before its first step, for the pretrained model in `folder`.
-    pub(crate) fn new<'a>(folder: &Path, options: &'a Options) -> Result<Trainer<'a>> {
-        let device = options.open_device()?;
+    pub(crate) fn new<'a>(
+        folder: &Path,
+        options: &'a Options,
+        device: Device,
+    ) -> Result<Trainer<'a>> {
         let key = Key::new(options.seed);
         let config = Config::read(folder)?;
 

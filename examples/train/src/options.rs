@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use candle_core::Device;
 use clap::{Parser, ValueEnum};
+use replica_group::Communicator;
 
 /// What to train on, for how long, and where to save.
 #[derive(Debug, Parser)]
@@ -54,12 +55,10 @@ impl Options {
         }
     }
 
-    pub(crate) fn open_device(&self) -> Result<Device> {
+    pub(crate) fn open_device(&self, world: &Communicator) -> Result<Device> {
         match self.device {
             Hardware::Cpu => Ok(Device::Cpu),
-            // Always the first GPU that the process sees. Give each process a GPU of its own with
-            // CUDA_VISIBLE_DEVICES, or with Slurm's --gpus-per-task.
-            Hardware::Cuda => Device::new_cuda(0).context("cannot use CUDA"),
+            Hardware::Cuda => world.cuda_device().context("cannot use CUDA"),
         }
     }
 }

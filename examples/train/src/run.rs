@@ -52,7 +52,7 @@ pub fn run(options: &Options, world: &Communicator, out: &mut impl Write) -> Res
     introduce(world)?;
 
     // A resumed run starts like a fresh one, and then overwrites what its steps have changed.
-    let device = options.open_device()?;
+    let device = options.open_device(world)?;
     let samples = text::samples(options.text.as_deref(), model::CONTEXT)?;
     let mut trainer = Trainer::new(samples, options.seed, options.steps, &device)?;
 

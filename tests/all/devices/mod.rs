@@ -3,6 +3,8 @@
 //! Without the `cuda` feature they are ignored; `--ignored` then rehearses them with the CPU on
 //! both sides.
 
+mod ranks;
+
 use anyhow::{Result, bail};
 use candle_core::{DType, Device, Tensor};
 use clap::Parser;
@@ -35,9 +37,11 @@ fn drawn_tensors(device: &Device) -> Result<Vec<Tensor>> {
         tensors.push(normal.tensor_slice((9, 300), 1, 7..200, dtype, device)?);
     }
 
-    let sampler = Sampler::builder(Key::new(2), 9, Sizing::fixed(4)).build()?;
-    for step in sampler.epoch(0) {
+    // The last step has one sample, so one of its two batches is empty.
+    let builder = Sampler::builder(Key::new(2), 9, Sizing::fixed(4));
+    for step in builder.shards(2).build()?.epoch(0) {
         tensors.push(step.batch(0)?.index_tensor(device)?);
+        tensors.push(step.batch(1)?.index_tensor(device)?);
     }
     Ok(tensors)
 }
@@ -49,7 +53,10 @@ fn draws_variables_and_indices_are_the_same() -> Result<()> {
     let on_cpu = drawn_tensors(&Device::Cpu)?;
     for (tensor, expected) in drawn_tensors(&device)?.iter().zip(&on_cpu) {
         assert!(tensor.device().same_device(&device));
-        assert_eq!(contents(tensor), contents(expected));
+        assert_eq!(
+            contents(&tensor.to_device(&Device::Cpu)?),
+            contents(expected)
+        );
     }
     Ok(())
 }

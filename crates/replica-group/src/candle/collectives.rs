@@ -6,7 +6,8 @@
 
 use candle_core::{DType, Device, Tensor, WithDType};
 
-use super::tensors::{dense, gathered_shape, scattered_shape, widened};
+use super::devices::{download, upload};
+use super::tensors::{gathered_shape, scattered_shape, widened};
 use crate::communicator::agreement::prepare_and_begin;
 use crate::communicator::{Member, collectives, sum};
 use crate::error::ensure;
@@ -57,7 +58,7 @@ pub(super) fn run(member: &Member, collective: Collective, tensor: &Tensor) -> R
 
     // This is the one rounding of a float that has travelled as `F32`.
     let result = flat_result.reshape(shape)?.to_dtype(dtype)?;
-    Ok(result.to_device(tensor.device())?)
+    upload(&result, tensor.device())
 }
 
 /// The tensor as it travels: one axis, on the CPU, in a dtype that is an [`Element`].
@@ -69,7 +70,7 @@ fn flat_on_host(collective: Collective, tensor: &Tensor) -> Result<Tensor> {
          detach it, or use `enter_parallel` and `leave_parallel`",
         tensor.dims()
     );
-    let on_host = dense(tensor)?.to_device(&Device::Cpu)?;
+    let on_host = download(tensor)?;
     Ok(on_host.to_dtype(widened(tensor.dtype()))?.flatten_all()?)
 }
 

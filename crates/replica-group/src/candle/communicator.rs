@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use candle_core::{Tensor, Var};
+use candle_core::{Device, Tensor, Var};
 
 use super::collectives::{self, Collective};
 use super::gradients::{self, Gradients};
-use super::parallel;
+use super::{devices, parallel};
 use crate::{Communicator, Error, Reduce, Result};
 
 /// Each `_tensor` method is the slice collective of its name, and gives what
@@ -17,6 +17,28 @@ use crate::{Communicator, Error, Reduce, Result};
 /// No gradient flows through those, so a tensor that tracks one is refused: `detach` it, or for
 /// tensor parallelism use [`Communicator::enter_parallel`] and [`Communicator::leave_parallel`].
 impl Communicator {
+    /// This rank's GPU. Where the process sees several, the ranks of a node take them in turn, by
+    /// their [local rank](crate::Launch::local_rank); so do ranks on threads. Call it on the rank's
+    /// own thread, since candle does not order the work of different threads.
+    ///
+    /// ```no_run
+    /// use replica_group::{Communicator, Error, candle_core::{DType, Tensor}};
+    ///
+    /// Communicator::run(|world| {
+    ///     let ones = Tensor::ones(4, DType::F32, &world.cuda_device()?)?;
+    ///     println!("{}", world.all_gather_tensor(&ones)?);
+    ///     Ok::<(), Error>(())
+    /// })?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If this crate's feature `cuda` is off, no GPU can be opened, or the launcher's variables
+    /// are malformed.
+    pub fn cuda_device(&self) -> Result<Device> {
+        devices::open_cuda(&self.member)
+    }
+
     /// Rank `root`'s tensor. The others pass any tensor of the same shape and dtype.
     ///
     /// # Errors

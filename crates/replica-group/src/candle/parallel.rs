@@ -15,12 +15,17 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use candle_core::{CpuStorage, CustomOp1, Device, Layout, Shape, Storage, Tensor};
+use candle_core::{
+    CpuStorage, CudaStorage, CustomOp1, Layout, MetalStorage, Shape, Storage, Tensor,
+};
 
 use super::collectives::{self, Collective};
+use super::devices::check_size;
 use crate::Result;
 use crate::communicator::Member;
 use crate::communicator::agreement::prepare_and_begin;
+
+const OTHER_DEVICE: &str = "the output of a tensor-parallel block is not on its input's device";
 
 pub(super) fn enter(member: &Member, whole: &Tensor) -> Result<Tensor> {
     if member.size == 1 {
@@ -76,9 +81,16 @@ impl Boundary {
             return Ok(self.output);
         }
 
-        // The operation has a forward pass for the CPU only.
-        let output = input.to_device(&Device::Cpu)?.apply_op1(self)?;
-        Ok(output.to_device(input.device())?)
+        check_size(input)?;
+        Ok(input.apply_op1(self)?)
+    }
+
+    /// A copy of the output on its own device, so that neither way crosses the bus for it.
+    fn copy_of_output(&self) -> candle_core::Result<(Storage, Shape)> {
+        // candle takes the storage to be exactly the result, which a view's is not.
+        let output = self.output.force_contiguous()?;
+        let (storage, layout) = output.storage_and_layout();
+        Ok((storage.try_clone(layout)?, output.shape().clone()))
     }
 }
 
@@ -88,13 +100,28 @@ impl CustomOp1 for Boundary {
     }
 
     fn cpu_fwd(&self, _: &CpuStorage, _: &Layout) -> candle_core::Result<(CpuStorage, Shape)> {
-        // candle takes the storage to be exactly the result, which a view's is not.
-        let output = self.output.force_contiguous()?.to_device(&Device::Cpu)?;
-        let (storage, _) = output.storage_and_layout();
-        let Storage::Cpu(storage) = &*storage else {
-            candle_core::bail!("a copy on the CPU is not there")
-        };
-        Ok((storage.clone(), output.shape().clone()))
+        match self.copy_of_output()? {
+            (Storage::Cpu(storage), shape) => Ok((storage, shape)),
+            _ => candle_core::bail!("{OTHER_DEVICE}"),
+        }
+    }
+
+    fn cuda_fwd(&self, _: &CudaStorage, _: &Layout) -> candle_core::Result<(CudaStorage, Shape)> {
+        match self.copy_of_output()? {
+            (Storage::Cuda(storage), shape) => Ok((storage, shape)),
+            _ => candle_core::bail!("{OTHER_DEVICE}"),
+        }
+    }
+
+    fn metal_fwd(
+        &self,
+        _: &MetalStorage,
+        _: &Layout,
+    ) -> candle_core::Result<(MetalStorage, Shape)> {
+        match self.copy_of_output()? {
+            (Storage::Metal(storage), shape) => Ok((storage, shape)),
+            _ => candle_core::bail!("{OTHER_DEVICE}"),
+        }
     }
 
     fn bwd(

@@ -165,6 +165,10 @@ fn combine_in_groups(
 
 /// The element-wise reduction of some tensors. Narrow floats are rounded once, at the end.
 fn reduce_in_tree(members: &[Tensor], reduce: Reduce) -> Result<Tensor> {
+    // A GPU refuses to launch anything for no elements.
+    if members[0].elem_count() == 0 {
+        return Ok(members[0].clone());
+    }
     let dtype = members[0].dtype();
     let wide_members = members.iter().map(|member| member.to_dtype(widened(dtype)));
     // The tree's values are `Result`s, so an error at any node is handed up to the root.

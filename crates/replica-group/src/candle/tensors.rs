@@ -2,6 +2,7 @@
 
 use candle_core::{DType, Tensor};
 
+use super::devices::check_size;
 use crate::Result;
 use crate::error::ensure;
 
@@ -19,7 +20,16 @@ pub(super) fn dense(tensor: &Tensor) -> Result<Tensor> {
     if tensor.elem_count() == 0 {
         return Ok(tensor.zeros_like()?);
     }
+    check_size(tensor)?;
     Ok(tensor.contiguous()?)
+}
+
+/// The same values in `dtype`. A GPU refuses to convert no elements.
+pub(super) fn converted(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+    if tensor.elem_count() == 0 {
+        return Ok(Tensor::zeros(tensor.shape(), dtype, tensor.device())?);
+    }
+    Ok(tensor.to_dtype(dtype)?)
 }
 
 /// The shape of `ranks` tensors of this shape joined on the first axis. Scalars become a vector.

@@ -33,6 +33,13 @@ impl Member {
         }
     }
 
+    /// This rank's number in the whole job, of which its communicator may be a part.
+    #[cfg(feature = "candle")]
+    pub(crate) fn rank_in_job(&self) -> usize {
+        let in_job = self.link.as_ref().and_then(Link::rank_in_job);
+        in_job.unwrap_or(self.rank)
+    }
+
     /// The run of `shards` logical shards that this rank holds.
     pub(super) fn own_shards(&self, shards: usize) -> Result<Range<usize>> {
         shards_of_rank(self.rank, self.size, shards)

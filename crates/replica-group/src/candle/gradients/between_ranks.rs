@@ -2,8 +2,8 @@
 //!
 //! The [reproducible sum](crate::communicator::sum) adds vectors. So each of a rank's subtrees is
 //! moved into *buckets*: a large variable is one by itself, and small neighbours share one, so that
-//! they do not each cost a message. Each tensor is freed as it goes in, and the result's tensors
-//! are views of the summed buckets. The gradients so never exist twice.
+//! they do not each cost a message. Each tensor is freed as it goes in, and each summed bucket as
+//! its tensors come out. The gradients so never exist twice.
 //!
 //! A first bucket has the loss, and a *mark* for each variable: 1 if the subtree has a gradient for
 //! it, and 0 if zeros stand in. Every rank reads the same summed marks, so all call the same
@@ -18,10 +18,10 @@
 
 use std::collections::BTreeMap;
 
-use candle_core::{Tensor, Var, WithDType};
+use candle_core::{Device, Tensor, Var, WithDType};
 
 use super::{Gradients, add_own_shards};
-use crate::candle::tensors::dense;
+use crate::candle::devices::{download, upload};
 use crate::communicator::Member;
 use crate::communicator::agreement::hash;
 use crate::communicator::sum::{Bucket, round_len, sum_subtrees};
@@ -103,7 +103,7 @@ fn take_values<T: WithDType>(subtree: &mut Gradients, sharing: &Sharing) -> Resu
     for &(name, variable) in sharing {
         let len = variable.elem_count();
         parts.push(match subtree.sums.remove(name) {
-            Some(sum) if len > 0 => sum.flatten_all()?.to_vec1()?,
+            Some(sum) if len > 0 => download(&sum)?.flatten_all()?.to_vec1()?,
             _ => vec![T::from_f64(0.0); len],
         });
     }
@@ -124,17 +124,18 @@ fn from_buckets<T: WithDType>(
     sum.loss = loss_and_marks[0].to_f64();
     let mut marks = loss_and_marks[1..].iter();
 
-    for (values, sharing) in summed.into_iter().zip(plan) {
-        let (_, first_variable) = sharing[0];
-        let len = values.len();
-        let bucket = Tensor::from_vec(values, len, first_variable.device())?;
-
+    for (mut values, sharing) in summed.into_iter().zip(plan) {
         let mut start = 0;
         for (&(name, variable), mark) in sharing.iter().zip(&mut marks) {
             let len = variable.elem_count();
             if mark.to_f64() > 0.0 {
-                let gradient = dense(&bucket.narrow(0, start, len)?)?.reshape(variable.shape())?;
-                let gradient = gradient.to_device(variable.device())?;
+                // Not a view of the bucket, all of which candle would move to read one gradient.
+                let own = match sharing.len() {
+                    1 => std::mem::take(&mut values),
+                    _ => values[start..start + len].to_vec(),
+                };
+                let on_host = Tensor::from_vec(own, variable.shape(), &Device::Cpu)?;
+                let gradient = upload(&on_host, variable.device())?;
                 sum.sums.insert(name.clone(), gradient);
             }
             start += len;
@@ -145,7 +146,7 @@ fn from_buckets<T: WithDType>(
 
 #[cfg(test)]
 mod tests {
-    use candle_core::{DType, Device};
+    use candle_core::DType;
 
     use super::*;
 

@@ -24,7 +24,8 @@ use std::sync::Arc;
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Tensor, Var};
 
-use super::tensors::dense;
+use super::devices::check_size;
+use super::tensors::{converted, dense};
 use crate::communicator::Member;
 use crate::communicator::agreement::prepare_and_begin;
 use crate::communicator::sum::add_own_subtrees;
@@ -66,7 +67,8 @@ impl Gradients {
     /// Adds a scalar loss, and its gradients.
     ///
     /// # Errors
-    /// If the loss is not one number, or candle cannot differentiate it.
+    /// If the loss is not one number, candle cannot differentiate it, or a variable on a GPU has
+    /// about 2^32 elements or more.
     pub fn backward(&mut self, loss: &Tensor) -> Result<()> {
         ensure!(
             loss.elem_count() == 1,
@@ -74,6 +76,9 @@ impl Gradients {
             "the loss has the shape {:?}, but must be one number",
             loss.dims()
         );
+        for variable in self.variables.values() {
+            check_size(variable)?;
+        }
         let store = loss.backward()?;
         self.loss += loss.to_dtype(DType::F64)?.reshape(())?.to_scalar::<f64>()?;
 
@@ -99,6 +104,7 @@ impl Gradients {
     pub fn add(&mut self, name: &str, gradient: &Tensor) -> Result<()> {
         // A first gradient is kept as it is, and the caller may go on to change its memory.
         if gradient.elem_count() > 0 && !self.sums.contains_key(name) {
+            check_size(gradient)?;
             return self.accumulate(name, &gradient.detach().force_contiguous()?);
         }
         self.accumulate(name, gradient)
@@ -116,11 +122,11 @@ impl Gradients {
         );
 
         // Detached, so that the sum does not keep the micro-batch's graph alive.
-        let gradient = dense(&gradient.detach())?.to_dtype(self.dtype)?;
+        let gradient = converted(&dense(&gradient.detach())?, self.dtype)?;
         let gradient = gradient.to_device(variable.device())?;
         let sum = match self.sums.get(name) {
-            Some(earlier) => (earlier + gradient)?,
-            None => gradient,
+            Some(earlier) if variable.elem_count() > 0 => (earlier + gradient)?,
+            _ => gradient,
         };
         self.sums.insert(name.into(), sum);
         Ok(())
@@ -142,7 +148,7 @@ impl Gradients {
     pub fn get(&self, name: &str) -> Result<Tensor> {
         let variable = self.variable(name)?;
         match self.sums.get(name) {
-            Some(sum) => Ok(sum.to_dtype(variable.dtype())?),
+            Some(sum) => converted(sum, variable.dtype()),
             None => Ok(variable.zeros_like()?),
         }
     }

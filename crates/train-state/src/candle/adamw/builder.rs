@@ -8,6 +8,9 @@ use super::{AdamW, Parameter};
 use crate::Result;
 use crate::error::ensure;
 
+/// Frozen by candle: past this, the index of one of its kernels' threads wraps round for ever.
+const MAX_KERNEL_ELEMENTS: u64 = (1 << 32) - 1024;
+
 /// The numbers by which one variable is updated.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Rule {
@@ -132,7 +135,8 @@ impl AdamWBuilder {
     ///
     /// # Errors
     /// If an option is out of range, a group names no variable or one that has a group already,
-    /// there are no variables, one has two names, or one is not a float of 16, 32 or 64 bits.
+    /// there are no variables, one has two names, one is not a float of 16, 32 or 64 bits, or one on
+    /// a GPU has about 2^32 elements or more.
     pub fn build(self) -> Result<AdamW> {
         self.check_variables()?;
         self.rule.check()?;
@@ -171,6 +175,13 @@ impl AdamWBuilder {
                 matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64),
                 InvalidInput,
                 "{name} is {dtype:?}, but must be F16, BF16, F32 or F64"
+            );
+            ensure!(
+                variable.device().is_cpu() || variable.elem_count() as u64 <= MAX_KERNEL_ELEMENTS,
+                InvalidInput,
+                "{name} has the shape {:?}, but candle's kernels count at most \
+                 {MAX_KERNEL_ELEMENTS} elements on a GPU; split it",
+                variable.dims()
             );
             let first_name = *names.entry(variable.id()).or_insert(name);
             ensure!(
