@@ -35,5 +35,13 @@ fn install_python_peers() -> Result {
     // Only one function of each is used, and their dependencies are a whole GPU stack.
     let excerpts = "uv pip install --quiet --no-deps verl==0.9.1 megatron-core==0.16.1";
     environment.command(excerpts).run()?;
+    if cfg!(all(
+        target_arch = "x86_64",
+        any(target_os = "linux", windows)
+    )) {
+        // It has wheels for no other platform, and its dependencies serve only its threads.
+        let mkl = "uv pip install --quiet --no-deps mkl==2026.2.0";
+        environment.command(mkl).run()?;
+    }
     environment.install_samestep()
 }

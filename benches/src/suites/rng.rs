@@ -9,24 +9,41 @@ use det_rng::{Fill, Key, Permutation};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
+use rand_pcg::Pcg64Mcg;
+use rip_shuffle::RipShuffleSequential;
 use serde_json::json;
 
 use crate::benchmark::{Benchmark, Setup};
 use crate::check::{digest, is_permutation};
 use crate::timing::{Times, alternate, time};
 
+// MKL has wheels only for Linux and Windows on x86-64.
 pub(super) const BENCHMARKS: &[Benchmark] = &[
     Benchmark::Timed {
         name: "uniform",
         peer: "numpy",
         target: 2.0,
-        run: |setup| race_fill(setup, "uniform", Key::new(0).uniform(0.0, 1.0), UNIFORM),
+        run: |setup| race_uniform(setup, "basics"),
+    },
+    #[cfg(all(target_arch = "x86_64", any(target_os = "linux", windows)))]
+    Benchmark::Timed {
+        name: "uniform_mkl",
+        peer: "MKL's Philox",
+        target: 1.0,
+        run: |setup| race_uniform(setup, "mkl_fills"),
     },
     Benchmark::Timed {
         name: "normal",
         peer: "torch",
         target: 2.0,
-        run: |setup| race_fill(setup, "normal", Key::new(0).normal(0.0, 1.0), NORMAL),
+        run: |setup| race_normal(setup, "basics"),
+    },
+    #[cfg(all(target_arch = "x86_64", any(target_os = "linux", windows)))]
+    Benchmark::Timed {
+        name: "normal_mkl",
+        peer: "MKL's Philox and inverse CDF",
+        target: 1.1,
+        run: |setup| race_normal(setup, "mkl_fills"),
     },
     Benchmark::Timed {
         name: "normal_threads",
@@ -50,7 +67,13 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[
         name: "permutation",
         peer: "rand's slice shuffle",
         target: 5.0,
-        run: |_| race_permutation(),
+        run: |_| race_permutation(|values| values.shuffle(&mut StdRng::seed_from_u64(0))),
+    },
+    Benchmark::Timed {
+        name: "permutation_rip",
+        peer: "rip_shuffle with PCG",
+        target: 2.5,
+        run: |_| race_permutation(|values| values.seq_shuffle(&mut Pcg64Mcg::new(PCG_STATE))),
     },
 ];
 
@@ -58,6 +81,9 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[
 const SMALL_LEN: usize = 1 << 20;
 /// Free: the values of a shuffle, and of a fill on two threads.
 const LARGE_LEN: usize = 50_000_000;
+
+/// Free: any state with many bits set, since this generator only multiplies it.
+const PCG_STATE: u128 = u128::MAX / 7;
 
 const FILL_ROUNDS: usize = 15;
 const SHUFFLE_ROUNDS: usize = 5;
@@ -109,11 +135,27 @@ impl Moments {
     }
 }
 
-/// Both sides write into a buffer of `f32` that already exists.
-fn race_fill(setup: &mut Setup, job: &str, fill: Fill, expected: Moments) -> Result<Times> {
+fn race_uniform(setup: &mut Setup, module: &str) -> Result<Times> {
+    let fill = Key::new(0).uniform(0.0, 1.0);
+    race_fill(setup, module, "uniform", fill, UNIFORM)
+}
+
+fn race_normal(setup: &mut Setup, module: &str) -> Result<Times> {
+    let fill = Key::new(0).normal(0.0, 1.0);
+    race_fill(setup, module, "normal", fill, NORMAL)
+}
+
+/// Both sides write into a buffer of `f32` that already exists. The peer is a Python module's job.
+fn race_fill(
+    setup: &mut Setup,
+    module: &str,
+    job: &str,
+    fill: Fill,
+    expected: Moments,
+) -> Result<Times> {
     const REPEATS: u32 = 20;
     let mut values = vec![1f32; SMALL_LEN];
-    let request = json!({ "job": job, "n": SMALL_LEN, "repeats": REPEATS });
+    let request = json!({ "module": module, "job": job, "n": SMALL_LEN, "repeats": REPEATS });
 
     alternate(FILL_ROUNDS, || {
         let (ours, written) = time(REPEATS, || fill.write(&mut values));
@@ -178,7 +220,7 @@ fn race_exact_shuffle(setup: &mut Setup, job: &str, shuffle: ExactShuffle) -> Re
 }
 
 /// Both sides write into a buffer of `u32` that already exists.
-fn race_permutation() -> Result<Times> {
+fn race_permutation(peer_shuffle: fn(&mut [u32])) -> Result<Times> {
     let order = Permutation::new(Key::new(0), LARGE_LEN as u64)?;
     let mut values = vec![1u32; LARGE_LEN];
 
@@ -191,7 +233,7 @@ fn race_permutation() -> Result<Times> {
         ensure!(is_whole_shuffle(&values), "ours is no permutation");
 
         // The peer shuffles what ours has just written, so it need not fill the buffer first.
-        let (peer, ()) = time(1, || values.shuffle(&mut StdRng::seed_from_u64(0)));
+        let (peer, ()) = time(1, || peer_shuffle(&mut values));
         ensure!(is_whole_shuffle(&values), "the peer's is no permutation");
         Ok(Times::both(ours, peer))
     })
