@@ -34,11 +34,13 @@ pub(crate) fn run() -> Result {
     Ok(())
 }
 
-/// The pinned values, the differential tests and the vectors, on 64-bit Arm.
+/// The pinned values, the differential tests, NEON's kernel and the vectors, on 64-bit Arm.
 pub(crate) fn test_on_arm() -> Result {
     check_arm_tools()?;
     let mut tests = arm_cargo(&format!("test --test all {}", workspace::published()));
     tests.args(["--", "pinned", "differential"]).run()?;
+    let mut kernels = arm_cargo("test --lib --package det-rng");
+    kernels.args(["--", "simd", "instruction_set"]).run()?;
     arm_cargo("run --package samestep-tests").run()
 }
 

@@ -26,7 +26,6 @@
 //! compare it with.
 
 use std::fmt;
-use std::ops::BitXor;
 
 /// The words of one block.
 pub(crate) const BLOCK_WORDS: usize = 16;
@@ -134,67 +133,130 @@ impl fmt::Debug for RawKey {
     }
 }
 
-/// Runs the eight rounds on `$state`: sixteen words, or sixteen vectors of words.
+/// Runs some quarter rounds on `$state`: sixteen words, or sixteen vectors of words. They are those
+/// of the `columns`, those of the `diagonals`, or those of the words that are listed.
 ///
-/// `$add` and `$xor` are functions, and `$rotate` is a macro that rotates left by a literal. This
-/// is a macro and not a generic function because vector instructions are safe to call only in a
-/// function that is itself compiled for them.
-macro_rules! rounds {
-    ($state:ident, $add:path, $xor:path, $rotate:ident) => {
-        macro_rules! quarter_round {
-            ($a:literal, $b:literal, $c:literal, $d:literal) => {
-                $state[$a] = $add($state[$a], $state[$b]);
-                $state[$d] = $rotate!($xor($state[$d], $state[$a]), 16);
-                $state[$c] = $add($state[$c], $state[$d]);
-                $state[$b] = $rotate!($xor($state[$b], $state[$c]), 12);
-                $state[$a] = $add($state[$a], $state[$b]);
-                $state[$d] = $rotate!($xor($state[$d], $state[$a]), 8);
-                $state[$c] = $add($state[$c], $state[$d]);
-                $state[$b] = $rotate!($xor($state[$b], $state[$c]), 7);
-            };
-        }
+/// The caller has `add` and `xor` in scope as functions, and `rotate!` as a macro that rotates left
+/// by a literal. This is a macro and not a generic function because vector instructions are safe to
+/// call only in a function that is itself compiled for them.
+macro_rules! mix {
+    ($state:expr, columns) => {
+        mix!($state, [0, 4, 8, 12], [1, 5, 9, 13], [2, 6, 10, 14], [3, 7, 11, 15])
+    };
+    ($state:expr, diagonals) => {
+        mix!($state, [0, 5, 10, 15], [1, 6, 11, 12], [2, 7, 8, 13], [3, 4, 9, 14])
+    };
+    ($state:expr, $([$a:literal, $b:literal, $c:literal, $d:literal]),+) => {{$(
+        $state[$a] = add($state[$a], $state[$b]);
+        $state[$d] = rotate!(xor($state[$d], $state[$a]), 16);
+        $state[$c] = add($state[$c], $state[$d]);
+        $state[$b] = rotate!(xor($state[$b], $state[$c]), 12);
+        $state[$a] = add($state[$a], $state[$b]);
+        $state[$d] = rotate!(xor($state[$d], $state[$a]), 8);
+        $state[$c] = add($state[$c], $state[$d]);
+        $state[$b] = rotate!(xor($state[$b], $state[$c]), 7);
+    )+}};
+}
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(crate) use mix;
 
-        for _ in 0..$crate::chacha::DOUBLE_ROUNDS {
-            // The columns.
-            quarter_round!(0, 4, 8, 12);
-            quarter_round!(1, 5, 9, 13);
-            quarter_round!(2, 6, 10, 14);
-            quarter_round!(3, 7, 11, 15);
-            // The diagonals.
-            quarter_round!(0, 5, 10, 15);
-            quarter_round!(1, 6, 11, 12);
-            quarter_round!(2, 7, 8, 13);
-            quarter_round!(3, 4, 9, 14);
-        }
+#[inline(always)]
+fn add(word: u32, other: u32) -> u32 {
+    word.wrapping_add(other)
+}
+
+#[inline(always)]
+fn xor(word: u32, other: u32) -> u32 {
+    word ^ other
+}
+
+macro_rules! rotate {
+    ($word:expr, $bits:literal) => {
+        $word.rotate_left($bits)
     };
 }
-#[cfg(target_arch = "x86_64")]
-pub(crate) use rounds;
 
 /// The block for an input.
 #[inline]
 fn scramble(input: &Block) -> Block {
-    macro_rules! rotate {
-        ($word:expr, $bits:literal) => {
-            $word.rotate_left($bits)
-        };
-    }
-
     let mut state = *input;
-    rounds!(state, u32::wrapping_add, u32::bitxor, rotate);
-    std::array::from_fn(|i| state[i].wrapping_add(input[i]))
+    for _ in 0..DOUBLE_ROUNDS {
+        mix!(state, columns);
+        mix!(state, diagonals);
+    }
+    std::array::from_fn(|i| add(state[i], input[i]))
 }
 
-/// Writes at least the first `wanted` words of the tile whose first block has this `input`.
+/// What makes one [`Tile`]. The inputs of its blocks differ only in the counter's low half.
+pub(crate) struct TileInput {
+    /// The input of each block, with 0 for that word.
+    shared: Block,
+    /// The same after the first round of the three columns that do not hold that word. The vector
+    /// kernels start from here, and so save 3 quarter rounds of 32.
+    head_start: Block,
+    /// That word in the first block. It lies apart because it changes with every tile, and a wide
+    /// load stalls on a narrow store that has just been made.
+    low_counter: u32,
+}
+
+impl TileInput {
+    /// The tile whose first block has this `input`, in which the counter is a multiple of 16.
+    #[inline]
+    pub(crate) fn new(mut input: Block) -> TileInput {
+        let low_counter = std::mem::take(&mut input[COUNTER_WORD]);
+        let mut head_start = input;
+        mix!(head_start, [1, 5, 9, 13], [2, 6, 10, 14], [3, 7, 11, 15]);
+        TileInput {
+            shared: input,
+            head_start,
+            low_counter,
+        }
+    }
+
+    /// Moves to the tile that starts at `counter`, which is a multiple of 16.
+    #[inline]
+    pub(crate) fn move_to(&mut self, counter: u64) {
+        // The head start depends on the counter's high half.
+        let high_half = (counter >> 32) as u32;
+        if self.shared[COUNTER_WORD + 1] != high_half {
+            self.shared[COUNTER_WORD + 1] = high_half;
+            *self = TileInput::new(self.shared);
+        }
+        self.low_counter = counter as u32;
+    }
+
+    /// The low half of the counter of the tile's block number `block`.
+    #[inline]
+    pub(crate) fn low_counter(&self, block: usize) -> u32 {
+        // A tile starts at a multiple of 16, so within one this never carries.
+        self.low_counter + block as u32
+    }
+
+    #[inline]
+    pub(crate) fn shared(&self) -> &Block {
+        &self.shared
+    }
+
+    #[cfg_attr(
+        not(any(target_arch = "x86_64", target_arch = "aarch64")),
+        expect(dead_code, reason = "only vector kernels use it")
+    )]
+    #[inline]
+    pub(crate) fn head_start(&self) -> &Block {
+        &self.head_start
+    }
+}
+
+/// Writes at least the first `wanted` words of a tile.
 ///
 /// This is the portable path, which the vector kernels are tested against.
-pub(crate) fn write_tile(input: &Block, tile: &mut Tile, wanted: usize) {
+pub(crate) fn write_tile(input: &TileInput, tile: &mut Tile, wanted: usize) {
     let wanted_blocks = wanted.div_ceil(BLOCK_WORDS);
-    let mut input = *input;
-    for block in tile.chunks_exact_mut(BLOCK_WORDS).take(wanted_blocks) {
-        block.copy_from_slice(&scramble(&input));
-        // A tile starts at a multiple of 16, so within one the low half never carries.
-        input[COUNTER_WORD] = input[COUNTER_WORD].wrapping_add(1);
+    let mut words = *input.shared();
+    let blocks = tile.chunks_exact_mut(BLOCK_WORDS).enumerate();
+    for (block, out) in blocks.take(wanted_blocks) {
+        words[COUNTER_WORD] = input.low_counter(block);
+        out.copy_from_slice(&scramble(&words));
     }
 }
 

@@ -19,6 +19,8 @@ pub mod compat;
 mod error;
 mod fill;
 pub mod frame;
+#[cfg(target_os = "linux")]
+mod huge_pages;
 mod key;
 mod memory;
 #[cfg(feature = "nn")]

@@ -5,10 +5,13 @@ use crate::{Error, ErrorKind, Result};
 /// An empty vector with room for `len` values.
 pub(crate) fn reserve<T>(len: u64) -> Result<Vec<T>> {
     let mut values = Vec::new();
-    match usize::try_from(len) {
-        Ok(len) if values.try_reserve_exact(len).is_ok() => Ok(values),
-        _ => Err(no_room(len, size_of::<T>())),
+    let has_room = usize::try_from(len).is_ok_and(|len| values.try_reserve_exact(len).is_ok());
+    if !has_room {
+        return Err(no_room(len, size_of::<T>()));
     }
+    #[cfg(target_os = "linux")]
+    crate::huge_pages::request(values.spare_capacity_mut());
+    Ok(values)
 }
 
 /// Checks that `count` things of about `bytes` each would fit. It goes before allocations that

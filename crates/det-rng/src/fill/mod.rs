@@ -6,13 +6,16 @@
 //! - [`definition`] says exactly what each element is. Start there.
 //! - [`distribution`] is what the user asked for.
 //! - [`formula`] checks that against an element type, and works out its constants.
-//! - [`kernel`] has the loops, and [`retries`] and [`truncated`] serve the elements that need more
-//!   than their first words.
+//! - [`kernel`] walks the tiles, and [`convert`] has the loops that make their elements. [`ladder`]
+//!   is a shortcut for some uniform fills.
+//! - [`retries`] and [`truncated`] serve the elements that need more than their first words.
 
+mod convert;
 mod definition;
 mod distribution;
 mod formula;
 pub(crate) mod kernel;
+mod ladder;
 mod retries;
 mod truncated;
 
@@ -107,7 +110,9 @@ mod tests {
     fn check_every_instruction_set<T: Element + Into<f64>>() {
         let key = Key::new(3);
         let fills = [
+            // In `f32` the first has a ladder, and the second has none.
             key.uniform(-1.0, 3.0),
+            key.uniform(1.0, 2.0),
             key.normal(1.0, 2.0),
             key.truncated_normal(0.0, 1.0, -1.0, 2.0),
             key.integers(-9..99),

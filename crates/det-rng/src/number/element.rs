@@ -3,9 +3,11 @@
 use std::convert::identity;
 use std::ops::RangeInclusive;
 
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::real::Real;
+use crate::chacha::TILE_WORDS;
 
 /// The operations behind the public [`Element`](super::Element).
 pub trait Element: Copy + Default + Send + Sync {
@@ -21,6 +23,9 @@ pub trait Element: Copy + Default + Send + Sync {
 
     /// Rounds to the nearest value of a floating-point type, with ties to even.
     fn from_real(value: Self::Real) -> Self;
+
+    /// Rounds the reals that `write` gives into `out`, which is no longer than a tile.
+    fn write_reals(out: &mut [Self], write: impl FnOnce(&mut [Self::Real]));
 
     /// Converts a value within [`Element::INTEGERS`], exactly.
     fn from_integer(value: i64) -> Self;
@@ -45,6 +50,12 @@ macro_rules! integer_elements {
                 value as $type
             }
 
+            // With no call of `write`, its long loops are never compiled for this type.
+            #[inline(always)]
+            fn write_reals(_: &mut [Self], _write: impl FnOnce(&mut [f32])) {
+                unreachable!("a fill of reals is refused for {}", Self::NAME);
+            }
+
             #[inline(always)]
             fn from_integer(value: i64) -> Self {
                 value as $type
@@ -59,7 +70,13 @@ macro_rules! integer_elements {
 integer_elements!(u8 u32 i16 i32 i64);
 
 macro_rules! float_element {
-    ($type:ident, real: $real:ty, largest: $largest:expr, from_real: $from_real:path) => {
+    (
+        $type:ident,
+        real: $real:ty,
+        largest: $largest:expr,
+        from_real: $from_real:path,
+        write_reals: $write_reals:path,
+    ) => {
         impl Element for $type {
             const NAME: &'static str = stringify!($type);
             const INTEGERS: RangeInclusive<i64> = {
@@ -74,6 +91,11 @@ macro_rules! float_element {
             #[inline(always)]
             fn from_real(value: $real) -> Self {
                 $from_real(value)
+            }
+
+            #[inline(always)]
+            fn write_reals(out: &mut [Self], write: impl FnOnce(&mut [$real])) {
+                $write_reals(out, write);
             }
 
             #[inline(always)]
@@ -103,9 +125,60 @@ macro_rules! float_element {
     };
 }
 
+/// For a type that needs no rounding.
+#[inline(always)]
+fn write_in_place<R>(out: &mut [R], write: impl FnOnce(&mut [R])) {
+    write(out);
+}
+
+/// `half` asks the processor for its instructions in every call, and has vectors only for slices.
+#[inline(always)]
+fn write_f16s(out: &mut [f16], write: impl FnOnce(&mut [f32])) {
+    let reals = &mut [0.0; TILE_WORDS][..out.len()];
+    write(reals);
+    out.convert_from_f32_slice(reals);
+}
+
+/// This rounding is a few integer operations, so a plain loop vectorises.
+#[inline(always)]
+fn write_bf16s(out: &mut [bf16], write: impl FnOnce(&mut [f32])) {
+    let reals = &mut [0.0; TILE_WORDS][..out.len()];
+    write(reals);
+    for (element, &real) in out.iter_mut().zip(&*reals) {
+        *element = bf16::from_f32(real);
+    }
+}
+
 // The 16-bit types round from `f32`: `half` rounds an `f64` once or twice, depending on the
 // processor.
-float_element!(f16, real: f32, largest: f16::MAX.to_f64_const(), from_real: f16::from_f32);
-float_element!(bf16, real: f32, largest: bf16::MAX.to_f64_const(), from_real: bf16::from_f32);
-float_element!(f32, real: f32, largest: f32::MAX as f64, from_real: identity);
-float_element!(f64, real: f64, largest: f64::MAX, from_real: identity);
+float_element! {
+    f16,
+    real: f32,
+    largest: f16::MAX.to_f64_const(),
+    from_real: f16::from_f32,
+    write_reals: write_f16s,
+}
+
+float_element! {
+    bf16,
+    real: f32,
+    largest: bf16::MAX.to_f64_const(),
+    from_real: bf16::from_f32,
+    write_reals: write_bf16s,
+}
+
+float_element! {
+    f32,
+    real: f32,
+    largest: f32::MAX as f64,
+    from_real: identity,
+    write_reals: write_in_place,
+}
+
+float_element! {
+    f64,
+    real: f64,
+    largest: f64::MAX,
+    from_real: identity,
+    write_reals: write_in_place,
+}

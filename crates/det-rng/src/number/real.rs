@@ -54,20 +54,44 @@ pub trait Real:
     /// slice.
     const WORDS: usize;
 
+    /// The gap between the values of [`Real::unit`].
+    const SPACING: Self;
+
     /// The nearest value of this type.
     fn round_from(value: f64) -> Self;
 
     /// The same value as an `f64`.
     fn widen(self) -> f64;
 
+    /// How many times [`Real::SPACING`] the uniform value is: a whole number, held exactly.
+    fn multiple(words: &[u32]) -> Self;
+
     /// Uniform in `[0, 1)`.
-    fn unit(words: &[u32]) -> Self;
+    #[inline(always)]
+    fn unit(words: &[u32]) -> Self {
+        Self::multiple(words) * Self::SPACING
+    }
+
+    /// The first step to an exponential: `h ln 2` and `s`, as the top of this file names them.
+    fn reduce(words: &[u32]) -> [Self; 2];
+
+    /// The second step.
+    fn exponential_from(reduced: [Self; 2]) -> Self;
+
+    /// The two normals whose radius comes from `exponential`.
+    fn normal_pair_from(exponential: Self, angle_words: &[u32]) -> [Self; 2];
 
     /// Exponential with mean 1.
-    fn exponential(words: &[u32]) -> Self;
+    #[inline(always)]
+    fn exponential(words: &[u32]) -> Self {
+        Self::exponential_from(Self::reduce(words))
+    }
 
     /// Two independent standard normals.
-    fn normal_pair(radius_words: &[u32], angle_words: &[u32]) -> [Self; 2];
+    #[inline(always)]
+    fn normal_pair(radius_words: &[u32], angle_words: &[u32]) -> [Self; 2] {
+        Self::normal_pair_from(Self::exponential(radius_words), angle_words)
+    }
 }
 
 /// Frozen: the terms of the logarithm's series in `f32`.
@@ -146,6 +170,8 @@ macro_rules! real {
     ) => {
         impl Real for $float {
             const WORDS: usize = size_of::<$float>() / size_of::<u32>();
+            // `EPSILON` is the gap above 1, and the gap below 1 is half of it: 2^-24 in `f32`.
+            const SPACING: Self = $float::EPSILON / 2.0;
 
             #[inline(always)]
             fn round_from(value: f64) -> Self {
@@ -158,20 +184,16 @@ macro_rules! real {
             }
 
             #[inline(always)]
-            fn unit(words: &[u32]) -> Self {
+            fn multiple(words: &[u32]) -> Self {
                 // Only as many bits as the float holds exactly, so that nothing rounds up to 1.
                 const UNUSED_BITS: u32 = $unsigned::BITS - $float::MANTISSA_DIGITS;
-                // `EPSILON` is the gap above 1, and the gap below 1 is half of it: 2^-24 in `f32`.
-                const SPACING: $float = $float::EPSILON / 2.0;
 
-                let multiple = $read_bits(words) >> UNUSED_BITS;
-                multiple as $signed as $float * SPACING
+                ($read_bits(words) >> UNUSED_BITS) as $signed as $float
             }
 
             #[inline(always)]
-            fn exponential(words: &[u32]) -> Self {
+            fn reduce(words: &[u32]) -> [Self; 2] {
                 use std::$float::consts::{FRAC_1_SQRT_2, LN_2};
-                const SERIES: [f64; $logarithm_terms] = logarithm_series();
                 const FRACTION_BITS: u32 = $float::MANTISSA_DIGITS - 1;
                 const SCALE_BITS: i32 = $unsigned::BITS as i32 - 1;
 
@@ -190,12 +212,19 @@ macro_rules! real {
                 let halvings = (SCALE_BITS - exponent as i32) as $float;
 
                 let s = (mantissa - 1.0) / (mantissa + 1.0);
-                let ln_mantissa = s * polynomial(s * s, &SERIES);
-                halvings * LN_2 - ln_mantissa
+                [halvings * LN_2, s]
             }
 
             #[inline(always)]
-            fn normal_pair(radius_words: &[u32], angle_words: &[u32]) -> [Self; 2] {
+            fn exponential_from([ln_halvings, s]: [Self; 2]) -> Self {
+                const SERIES: [f64; $logarithm_terms] = logarithm_series();
+
+                let ln_mantissa = s * polynomial(s * s, &SERIES);
+                ln_halvings - ln_mantissa
+            }
+
+            #[inline(always)]
+            fn normal_pair_from(exponential: Self, angle_words: &[u32]) -> [Self; 2] {
                 use std::$float::consts::FRAC_PI_4;
                 const SINE: [f64; $circle_terms] = sine_series();
                 const COSINE: [f64; $circle_terms] = cosine_series();
@@ -204,7 +233,7 @@ macro_rules! real {
                 // The signed type's whole range spans ±45°.
                 const RADIANS_PER_UNIT: $float = FRAC_PI_4 / -($signed::MIN as $float);
 
-                let radius = (2.0 * Self::exponential(radius_words)).sqrt();
+                let radius = (2.0 * exponential).sqrt();
 
                 // The two lowest bits choose the quarter, so the angle must not depend on them.
                 // Fixing them at binary 10 leaves the angles symmetric about zero.

@@ -123,7 +123,16 @@ mod tests {
 
     #[test]
     fn every_instruction_set_matches_single_lookups() {
-        for len in [3, 64, 65, 1000, 65_537, (1 << 32) + 1, 1 << 63] {
+        let short = [3, 64, 65, 1000, 65_537];
+        // On each side of the last length whose numbers are handled in 32 bits.
+        let long = [
+            (1 << 32) - 999,
+            (1 << 32) - 1,
+            1 << 32,
+            (1 << 32) + 1,
+            1 << 63,
+        ];
+        for len in short.into_iter().chain(long) {
             let permutation = Permutation::new(Key::new(len), len).unwrap();
             let positions = len.saturating_sub(999)..len;
             let expected: Vec<u64> = positions

@@ -135,10 +135,7 @@ impl Network {
         // their walks one by one.
         let any_spare = instructions.run(
             #[inline(always)]
-            || {
-                self.forward_lanes(start, values);
-                self.any_spare(values)
-            },
+            || self.forward_lanes(start, values),
         );
         if !any_spare {
             return;
@@ -152,52 +149,81 @@ impl Network {
         }
     }
 
-    #[inline(always)]
-    fn any_spare(&self, numbers: &[u64]) -> bool {
-        // `Iterator::any` would stop early, and that branch keeps a loop from vectorising.
-        let mut any = false;
-        for &number in numbers {
-            any |= number >= self.len;
-        }
-        any
-    }
-
     /// One pass through the network.
     fn forward(&self, number: u64) -> u64 {
-        let mut result = [0];
-        self.forward_lanes(number, &mut result);
-        result[0]
+        let mut highs = [self.high_digit(number)];
+        let mut lows = [self.low_digit(number)];
+        self.run_rounds(&mut highs, &mut lows);
+        self.join_digits(highs[0], lows[0])
     }
 
-    /// One pass through the network for each of the numbers from `start` on.
+    /// One pass through the network for each of the numbers from `start` on. Returns whether any
+    /// result is spare.
+    ///
+    /// A lane may lie beyond the length. Its digits are then meaningless, and go unused.
+    #[inline(always)]
+    fn forward_lanes<const LANES: usize>(&self, start: u64, results: &mut [u64; LANES]) -> bool {
+        // Nearly every permutation's numbers fit 32 bits, and then a vector holds twice as many.
+        let narrow_len = u32::try_from(self.len);
+
+        let mut highs = [0; LANES];
+        let mut lows = [0; LANES];
+        if narrow_len.is_ok() {
+            for lane in 0..LANES {
+                let number = (start as u32).wrapping_add(lane as u32);
+                highs[lane] = number >> self.low_bits;
+                lows[lane] = number & self.low_mask();
+            }
+        } else {
+            for lane in 0..LANES {
+                let number = start.wrapping_add(lane as u64);
+                highs[lane] = self.high_digit(number);
+                lows[lane] = self.low_digit(number);
+            }
+        }
+
+        self.run_rounds(&mut highs, &mut lows);
+
+        // Neither loop stops at a spare number, since that branch would keep it from vectorising.
+        if let Ok(len) = narrow_len {
+            let mut greatest = 0;
+            for lane in 0..LANES {
+                let number = (highs[lane] << self.low_bits) | lows[lane];
+                greatest = greatest.max(number);
+                results[lane] = number.into();
+            }
+            greatest >= len
+        } else {
+            let mut any_spare = false;
+            for lane in 0..LANES {
+                results[lane] = self.join_digits(highs[lane], lows[lane]);
+                any_spare |= results[lane] >= self.len;
+            }
+            any_spare
+        }
+    }
+
+    /// Every double round, on the digits of some numbers.
     ///
     /// Each line of a round is a loop over all the lanes. Those loops vectorise, and one lane's
     /// multiplications need not wait for another's.
     #[inline(always)]
-    fn forward_lanes<const LANES: usize>(&self, start: u64, results: &mut [u64; LANES]) {
-        let mut highs = [0; LANES];
-        let mut lows = [0; LANES];
-        for lane in 0..LANES {
-            // A lane may lie beyond the length. Its digits are then meaningless, and go unused.
-            let number = start.wrapping_add(lane as u64);
-            highs[lane] = self.high_digit(number);
-            lows[lane] = self.low_digit(number);
-        }
-
+    fn run_rounds<const LANES: usize>(&self, highs: &mut [u32; LANES], lows: &mut [u32; LANES]) {
         for keys in &self.keys[..self.double_rounds] {
+            let mut addends = [[0; 4]; LANES];
             for lane in 0..LANES {
-                let addend = self.high_addend(lows[lane], keys);
-                highs[lane] = self.add_to_high(highs[lane], addend);
+                addends[lane] = hash(lows[lane], keys.for_high).to_le_bytes();
             }
+            scale_all(&mut addends, self.high_count);
+            for lane in 0..LANES {
+                highs[lane] = self.add_to_high(highs[lane], u32::from_le_bytes(addends[lane]));
+            }
+
             for lane in 0..LANES {
                 let addend = self.low_addend(highs[lane], keys);
                 // The low digit's count is a power of two, so the mask is its remainder.
                 lows[lane] = lows[lane].wrapping_add(addend) & self.low_mask();
             }
-        }
-
-        for lane in 0..LANES {
-            results[lane] = self.join_digits(highs[lane], lows[lane]);
         }
     }
 
@@ -214,11 +240,10 @@ impl Network {
         self.join_digits(high, low)
     }
 
-    /// The hash of `low`, scaled to below `high_count` by the top half of a product.
+    /// The hash of `low`, scaled to below `high_count`.
     #[inline(always)]
     fn high_addend(&self, low: u32, keys: &RoundKeys) -> u32 {
-        let product = u64::from(hash(low, keys.for_high)) * u64::from(self.high_count);
-        (product >> u32::BITS) as u32
+        scale(hash(low, keys.for_high), self.high_count)
     }
 
     /// The top `low_bits` of the hash of `high`.
@@ -283,6 +308,36 @@ fn hash(digit: u32, [first_key, second_key]: [u32; 2]) -> u32 {
     // next factor.
     let folded = product ^ (product >> FOLD_BITS);
     (folded ^ second_key).wrapping_mul(SECOND_MULTIPLIER)
+}
+
+/// `word` scaled to below `count`: the top half of their product.
+#[inline(always)]
+fn scale(word: u32, count: u32) -> u32 {
+    ((u64::from(word) * u64::from(count)) >> u32::BITS) as u32
+}
+
+/// [`scale`] on little-endian words, in place.
+///
+/// x86 makes a whole product only of every other word of a vector. For a plain loop the compiler
+/// spreads the words out and gathers them again, which slows the network by a third. Read in pairs,
+/// they stay where they are. They are held as bytes, since those can be read in either width.
+#[inline(always)]
+fn scale_all(mut words: &mut [[u8; 4]], count: u32) {
+    if cfg!(target_arch = "x86_64") {
+        const LOW_HALF: u64 = u32::MAX as u64;
+
+        let (pairs, odd_one) = words.as_flattened_mut().as_chunks_mut::<8>();
+        for pair in pairs {
+            let both = u64::from_le_bytes(*pair);
+            let first = (both & LOW_HALF) * u64::from(count);
+            let second = (both >> u32::BITS) * u64::from(count);
+            *pair = ((first >> u32::BITS) | (second & !LOW_HALF)).to_le_bytes();
+        }
+        (words, _) = odd_one.as_chunks_mut::<4>();
+    }
+    for word in words {
+        *word = scale(u32::from_le_bytes(*word), count).to_le_bytes();
+    }
 }
 
 #[cfg(test)]

@@ -1,11 +1,20 @@
 //! ChaCha in AVX2, eight blocks at a time. The [parent module](super) explains the method.
 
-use std::arch::x86_64::*;
+use std::arch::x86_64::{_mm256_add_epi32 as add, _mm256_xor_si256 as xor, *};
+use std::hint::black_box;
 
-use crate::chacha::{BLOCK_WORDS, Block, COUNTER_WORD, Tile, rounds};
+use crate::chacha::{BLOCK_WORDS, Block, COUNTER_WORD, Tile, TileInput, mix};
 
 /// The words in a vector, and so the blocks that are computed together: half a tile.
 const LANES: usize = 8;
+
+/// Word `w` of eight blocks is in vector `w`.
+type State = [__m256i; BLOCK_WORDS];
+
+/// The order of a segment's bytes once its words are rotated left by 8 bits.
+const BYTES_BY_8: [u8; 16] = [3, 0, 1, 2, 7, 4, 5, 6, 11, 8, 9, 10, 15, 12, 13, 14];
+/// The same for 16 bits.
+const BYTES_BY_16: [u8; 16] = [2, 3, 0, 1, 6, 7, 4, 5, 10, 11, 8, 9, 14, 15, 12, 13];
 
 pub(super) fn is_detected() -> bool {
     is_x86_feature_detected!("avx2")
@@ -17,43 +26,20 @@ pub(super) fn run<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// AVX2 has no rotation, so this joins two shifts.
-macro_rules! rotate {
-    ($vector:expr, $bits:literal) => {{
-        let vector = $vector;
-        let shifted = _mm256_slli_epi32::<$bits>(vector);
-        let wrapped = _mm256_srli_epi32::<{ 32 - $bits }>(vector);
-        _mm256_or_si256(shifted, wrapped)
-    }};
-}
-
-/// Writes the first half of the tile that starts at `input`, and the second if `wanted` reaches it.
-#[target_feature(enable = "avx2")]
-pub(super) fn write_tile(input: &Block, tile: &mut Tile, wanted: usize) {
-    const HALF_WORDS: usize = LANES * BLOCK_WORDS;
-
-    // Every lane starts with the same input. The intrinsics take `i32`, and the cast keeps the
-    // bits.
-    let mut inputs = [_mm256_setzero_si256(); BLOCK_WORDS];
-    for (vector, &word) in inputs.iter_mut().zip(input) {
-        *vector = _mm256_set1_epi32(word as i32);
-    }
-    // A tile starts at a multiple of 16, so the counter's low half never carries.
-    let lane_numbers = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
-    inputs[COUNTER_WORD] = _mm256_add_epi32(inputs[COUNTER_WORD], lane_numbers);
-
-    let wanted_halves = wanted.div_ceil(HALF_WORDS);
-    for half in tile.chunks_exact_mut(HALF_WORDS).take(wanted_halves) {
-        let mut state = inputs;
-        rounds!(state, _mm256_add_epi32, _mm256_xor_si256, rotate);
+/// Writes the eight blocks whose `$inputs` have turned into `$state`.
+///
+/// A function this long may not be inlined, and then the state would leave the registers.
+macro_rules! write_blocks {
+    ($state:ident, $inputs:expr, $out:ident) => {{
         // As for a single block, the input is added back.
+        let inputs = $inputs;
         for word in 0..BLOCK_WORDS {
-            state[word] = _mm256_add_epi32(state[word], inputs[word]);
+            $state[word] = add($state[word], inputs[word]);
         }
 
         // The transpose's first stage, on four groups of four vectors. The second is done while
         // storing.
-        let (groups, _) = state.as_chunks_mut::<4>();
+        let (groups, _) = $state.as_chunks_mut::<4>();
         for group in groups.iter_mut() {
             *group = transpose_words(*group);
         }
@@ -65,15 +51,84 @@ pub(super) fn write_tile(input: &Block, tile: &mut Tile, wanted: usize) {
                 let [low, high] =
                     transpose_segments(groups[group][block], groups[group + 1][block]);
                 let first_word = 4 * group;
-                store(&mut half[block * BLOCK_WORDS + first_word..], low);
-                store(&mut half[(block + 4) * BLOCK_WORDS + first_word..], high);
+                store(&mut $out[block * BLOCK_WORDS + first_word..], low);
+                store(&mut $out[(block + 4) * BLOCK_WORDS + first_word..], high);
             }
         }
+    }};
+}
 
-        // The second half is the next eight blocks.
-        let blocks_done = _mm256_set1_epi32(LANES as i32);
-        inputs[COUNTER_WORD] = _mm256_add_epi32(inputs[COUNTER_WORD], blocks_done);
+/// Writes the first half of a tile, and the second if `wanted` reaches it.
+#[target_feature(enable = "avx2")]
+pub(super) fn write_tile(input: &TileInput, tile: &mut Tile, wanted: usize) {
+    // Where the compiler can see the orders, it rearranges the shuffles into twice as many. Hidden
+    // as vectors, they also make it align the stack, so that no spill straddles two cache lines.
+    let [by_8, by_16] = black_box([in_segments(&BYTES_BY_8), in_segments(&BYTES_BY_16)]);
+
+    // AVX2 has no rotation. Whole bytes take one shuffle, and the rest two shifts.
+    macro_rules! rotate {
+        ($vector:expr, 8) => {
+            _mm256_shuffle_epi8($vector, by_8)
+        };
+        ($vector:expr, 16) => {
+            _mm256_shuffle_epi8($vector, by_16)
+        };
+        ($vector:expr, $bits:literal) => {{
+            let vector = $vector;
+            let shifted = _mm256_slli_epi32::<$bits>(vector);
+            let wrapped = _mm256_srli_epi32::<{ 32 - $bits }>(vector);
+            _mm256_or_si256(shifted, wrapped)
+        }};
     }
+
+    let (first_half, second_half) = tile.split_at_mut(LANES * BLOCK_WORDS);
+    let mut first = in_lanes(input.head_start(), input.low_counter(0));
+    if wanted <= first_half.len() {
+        later_rounds!(first);
+        write_blocks!(
+            first,
+            in_lanes(input.shared(), input.low_counter(0)),
+            first_half
+        );
+        return;
+    }
+
+    // Two states do not fit the registers, yet they are a tenth faster together than one by one.
+    let mut second = in_lanes(input.head_start(), input.low_counter(LANES));
+    later_rounds!(first, second);
+    write_blocks!(
+        first,
+        in_lanes(input.shared(), input.low_counter(0)),
+        first_half
+    );
+    write_blocks!(
+        second,
+        in_lanes(input.shared(), input.low_counter(LANES)),
+        second_half
+    );
+}
+
+/// `words` in every lane, with counters that count up from `low_counter`.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn in_lanes(words: &Block, low_counter: u32) -> State {
+    let mut vectors = [_mm256_setzero_si256(); BLOCK_WORDS];
+    for (vector, &word) in vectors.iter_mut().zip(words) {
+        // The intrinsics take `i32`, and the cast keeps the bits.
+        *vector = _mm256_set1_epi32(word as i32);
+    }
+    // A tile starts at a multiple of 16, so the counter's low half never carries.
+    let lane_numbers = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    vectors[COUNTER_WORD] = add(_mm256_set1_epi32(low_counter as i32), lane_numbers);
+    vectors
+}
+
+/// `bytes` in both segments.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn in_segments(bytes: &[u8; 16]) -> __m256i {
+    // SAFETY: these are 16 readable bytes, and this load needs no alignment.
+    _mm256_broadcastsi128_si256(unsafe { _mm_loadu_si128(bytes.as_ptr().cast()) })
 }
 
 /// In each segment, word `i` of vector `j` becomes word `j` of vector `i`.

@@ -1,8 +1,8 @@
 //! ChaCha in AVX-512, a whole tile at a time. The [parent module](super) explains the method.
 
-use std::arch::x86_64::*;
+use std::arch::x86_64::{_mm512_add_epi32 as add, _mm512_xor_si512 as xor, *};
 
-use crate::chacha::{BLOCK_WORDS, Block, COUNTER_WORD, Tile, rounds};
+use crate::chacha::{BLOCK_WORDS, Block, COUNTER_WORD, Tile, TileInput, mix};
 
 /// Whether the processor has every extension that [`run`] enables.
 pub(super) fn is_detected() -> bool {
@@ -24,24 +24,15 @@ macro_rules! rotate {
     };
 }
 
-/// Writes the tile whose first block has this `input`.
+/// Writes a whole tile.
 #[target_feature(enable = "avx512f")]
-pub(super) fn write_tile(input: &Block, tile: &mut Tile) {
-    // Every lane starts with the same input. The intrinsics take `i32`, and the cast keeps the
-    // bits.
-    let mut inputs = [_mm512_setzero_si512(); BLOCK_WORDS];
-    for (vector, &word) in inputs.iter_mut().zip(input) {
-        *vector = _mm512_set1_epi32(word as i32);
-    }
-    // A tile starts at a multiple of 16, so the counter's low half never carries.
-    let lane_numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-    inputs[COUNTER_WORD] = _mm512_add_epi32(inputs[COUNTER_WORD], lane_numbers);
-
-    let mut state = inputs;
-    rounds!(state, _mm512_add_epi32, _mm512_xor_si512, rotate);
+pub(super) fn write_tile(input: &TileInput, tile: &mut Tile) {
+    let inputs = in_lanes(input.shared(), input.low_counter(0));
+    let mut state = in_lanes(input.head_start(), input.low_counter(0));
+    later_rounds!(state);
     // As for a single block, the input is added back.
     for word in 0..BLOCK_WORDS {
-        state[word] = _mm512_add_epi32(state[word], inputs[word]);
+        state[word] = add(state[word], inputs[word]);
     }
 
     // The transpose's first stage, on four groups of four vectors. The second is done while
@@ -60,6 +51,21 @@ pub(super) fn write_tile(input: &Block, tile: &mut Tile) {
             store(&mut blocks[4 * segment + b], vector);
         }
     }
+}
+
+/// `words` in every lane, with counters that count up from `low_counter`.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn in_lanes(words: &Block, low_counter: u32) -> [__m512i; BLOCK_WORDS] {
+    let mut vectors = [_mm512_setzero_si512(); BLOCK_WORDS];
+    for (vector, &word) in vectors.iter_mut().zip(words) {
+        // The intrinsics take `i32`, and the cast keeps the bits.
+        *vector = _mm512_set1_epi32(word as i32);
+    }
+    // A tile starts at a multiple of 16, so the counter's low half never carries.
+    let lane_numbers = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    vectors[COUNTER_WORD] = add(_mm512_set1_epi32(low_counter as i32), lane_numbers);
+    vectors
 }
 
 /// In each segment, word `i` of vector `j` becomes word `j` of vector `i`.

@@ -1,5 +1,4 @@
-//! Vector instructions, chosen at run time, and prefetch. All of the crate's `unsafe` is in this
-//! module.
+//! Vector instructions, chosen at run time, and prefetch.
 //!
 //! A plain x86-64 build may assume only SSE2, so faster code is compiled beside it and chosen by
 //! asking the processor. Only ChaCha is written with intrinsics. Other loops are safe Rust that
@@ -27,15 +26,32 @@
 //! ```
 //!
 //! The second stage joins the low segments of vectors 0 and 4 into `a0` to `a7`, and their high
-//! segments into `e0` to `e7`.
+//! segments into `e0` to `e7`. A NEON vector is one segment, and needs only the first stage.
 #![allow(unsafe_code)]
+
+/// Runs the rounds that follow the [head start](chacha::TileInput) on each of `$states`.
+///
+/// The states take turns, so that the processor has work while one waits for its results.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! later_rounds {
+    ($($state:ident),+) => {
+        $(mix!($state, [0, 4, 8, 12]);)+
+        $(mix!($state, diagonals);)+
+        for _ in 1..$crate::chacha::DOUBLE_ROUNDS {
+            $(mix!($state, columns);)+
+            $(mix!($state, diagonals);)+
+        }
+    };
+}
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 
-use crate::chacha::{self, Block, Tile};
+use crate::chacha::{self, Tile, TileInput};
 
 /// An instruction set that this processor has.
 ///
@@ -51,6 +67,8 @@ enum Level {
     Avx2,
     #[cfg(target_arch = "x86_64")]
     Avx512,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
 }
 
 impl Level {
@@ -59,6 +77,8 @@ impl Level {
         Level::Avx512,
         #[cfg(target_arch = "x86_64")]
         Level::Avx2,
+        #[cfg(target_arch = "aarch64")]
+        Level::Neon,
         Level::Portable,
     ];
 
@@ -69,6 +89,8 @@ impl Level {
             Level::Avx2 => avx2::is_detected(),
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => avx512::is_detected(),
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => neon::is_detected(),
         }
     }
 }
@@ -105,13 +127,16 @@ impl InstructionSet {
             // been detected.
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => unsafe { avx512::run(work) },
+            // A build for 64-bit Arm already assumes NEON.
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => work(),
         }
     }
 
     /// The same words as [`chacha::write_tile`]: at least the first `wanted`, and as many more as
     /// come free.
     #[inline]
-    pub(crate) fn write_tile(self, input: &Block, tile: &mut Tile, wanted: usize) {
+    pub(crate) fn write_tile(self, input: &TileInput, tile: &mut Tile, wanted: usize) {
         match self.0 {
             Level::Portable => chacha::write_tile(input, tile, wanted),
             // SAFETY: this level is only set once AVX2 has been detected.
@@ -120,6 +145,9 @@ impl InstructionSet {
             // SAFETY: this level is only set once AVX-512F has been detected.
             #[cfg(target_arch = "x86_64")]
             Level::Avx512 => unsafe { avx512::write_tile(input, tile) },
+            // SAFETY: this level is only set once NEON has been detected.
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => unsafe { neon::write_tile(input, tile, wanted) },
         }
     }
 }
@@ -136,7 +164,17 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
         // SAFETY: every x86-64 processor has SSE, and a prefetch never faults or changes memory.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) };
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    // Stable Rust has no intrinsic for this instruction.
+    // SAFETY: every 64-bit Arm processor has it, and a prefetch never faults or changes memory.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!(
+            "prfm pldl1keep, [{}]",
+            in(reg) address,
+            options(nostack, readonly, preserves_flags),
+        );
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }
 
@@ -144,13 +182,31 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
 mod tests {
     use super::*;
     use crate::Key;
-    use crate::chacha::{Domain, TILE_WORDS};
+    use crate::chacha::{BLOCK_WORDS, Domain, TILE_WORDS};
+
+    #[test]
+    fn a_moved_input_gives_the_tile_of_its_counter() {
+        let key = *Key::new(1).raw();
+        let mut input = TileInput::new(key.input(Domain::Fill, 0, 0));
+        // The counter's high half stays, rises, stays and falls.
+        for counter in [16, 1 << 32, (1 << 32) + 16, 32] {
+            input.move_to(counter);
+            for instructions in InstructionSet::available() {
+                let mut tile = [0; TILE_WORDS];
+                instructions.write_tile(&input, &mut tile, TILE_WORDS);
+                for (block, words) in (counter..).zip(tile.chunks(BLOCK_WORDS)) {
+                    let expected = key.block(Domain::Fill, block, 0);
+                    assert_eq!(words, expected, "{instructions:?} at block {block}");
+                }
+            }
+        }
+    }
 
     #[test]
     fn every_kernel_matches_the_safe_path() {
         // The first tiles, those on each side of a carry in the counter, and a stream's last.
         for counter in [0, 16, (1 << 32) - 16, 1 << 32, (1 << 60) - 16] {
-            let input = Key::new(counter).raw().input(Domain::Fill, counter, 7);
+            let input = TileInput::new(Key::new(counter).raw().input(Domain::Fill, counter, 7));
             let mut expected = [0; TILE_WORDS];
             chacha::write_tile(&input, &mut expected, TILE_WORDS);
 

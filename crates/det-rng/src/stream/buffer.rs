@@ -1,6 +1,6 @@
 //! The words around a stream's position, kept so that ChaCha runs once for many draws.
 
-use crate::chacha::{BLOCK_WORDS, Domain, RawKey, TILE_WORDS, Tile};
+use crate::chacha::{BLOCK_WORDS, Domain, RawKey, TILE_WORDS, Tile, TileInput};
 use crate::simd::InstructionSet;
 
 /// Up to this position words are made a block at a time, and from it on a tile at a time. Most
@@ -54,7 +54,7 @@ impl Buffer {
         } else {
             // A stream that goes on from its first blocks makes them again here, as part of tile 0.
             let counter = self.move_to(position, TILE_WORDS);
-            let input = key.input(Domain::Stream, counter, 0);
+            let input = TileInput::new(key.input(Domain::Stream, counter, 0));
             InstructionSet::best().write_tile(&input, &mut self.words, TILE_WORDS);
         }
     }
