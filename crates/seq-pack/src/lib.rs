@@ -31,6 +31,14 @@ mod packer;
 mod plan;
 mod splitter;
 
+// The tests of tensors run twice: as integration tests on the host's path, and from
+// `candle/tests` on the devices'. They find this crate and their helpers under these names.
+#[cfg(all(test, feature = "candle"))]
+extern crate self as seq_pack;
+#[cfg(all(test, feature = "candle"))]
+#[path = "../tests/all/tensors.rs"]
+mod tensors;
+
 #[cfg(feature = "candle")]
 pub use candle_core;
 pub use det_rng::Key;

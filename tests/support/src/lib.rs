@@ -4,7 +4,9 @@ pub mod differential;
 #[cfg(target_os = "linux")]
 mod read_only;
 
+use std::env;
 use std::fmt::{Debug, Display};
+use std::process::Command;
 
 use det_rng::Key;
 use proptest::test_runner::{Config, RngSeed};
@@ -33,6 +35,29 @@ pub fn assert_refused<T>(result: Result<T, impl Display>, expected: &str) {
         message.contains(expected),
         "{message:?} does not mention {expected:?}"
     );
+}
+
+/// Runs `test`, which is the body of the test of this full `name`, in a process of its own. A count
+/// of a process's memory then holds no other test's.
+pub fn in_own_process<E>(name: &str, test: impl FnOnce() -> Result<(), E>) -> Result<(), E> {
+    const IS_ALONE: &str = "SAMESTEP_TEST_IS_ALONE";
+    if env::var_os(IS_ALONE).is_some() {
+        return test();
+    }
+    let output = Command::new(env::current_exe().unwrap())
+        .args(["--exact", name, "--include-ignored", "--nocapture"])
+        .env(IS_ALONE, "1")
+        // Matrix products take scratch memory for each thread, which must not follow the machine.
+        .env("RAYON_NUM_THREADS", "1")
+        .output()
+        .unwrap();
+
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    print!("{stdout}");
+    // The status alone would not do: it is also 0 if the name matches no test.
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(stdout.contains("ok. 1 passed"), "{stderr}");
+    Ok(())
 }
 
 /// A line of a `pinned.txt`: the start of `values`, for a reader, and a hash of them all.

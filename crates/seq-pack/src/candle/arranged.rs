@@ -4,9 +4,13 @@
 use candle_core::{DType, Device, Tensor, WithDType};
 
 use super::Pad;
+use super::copy::Destination;
+use super::device::{self, NO_PLACE};
 use super::gather::gather;
-use super::scatter::{Destination, scatter};
-use super::tensor::{flatten, working_dtype};
+use super::operation::{Backward, attach};
+use super::scatter::scatter;
+use super::sums::sum_by_group;
+use super::tensor::{copy_as, flatten, working_dtype};
 use crate::Result;
 use crate::error::ensure;
 use crate::layout::indexing::arrangement::Arrangement;
@@ -61,14 +65,40 @@ pub(super) fn sum_by_row(values: &Tensor, arrangement: &Arrangement) -> Result<T
         return Ok(Tensor::zeros(dims, working_dtype(dtype), device)?);
     }
 
-    // Padding is added to one more row, which is then dropped with any NaN that it has got.
     let rows = arrangement.lens().len();
+    if rows == 0 {
+        let sums = Tensor::zeros(dims, working_dtype(dtype), device)?;
+        return attach(sums, [&values], Spread(Vec::new()));
+    }
+
+    // Padding belongs to the row after the last, which is left out.
     let row_of_place = arrangement.per_place(rows as i64, |row, _| row as i64)?;
-    let row_of_place = Tensor::from_vec(row_of_place, values.dim(0)?, device)?;
-    let zeros = Tensor::zeros([&[rows + 1], &dims[1..]].concat(), DType::F64, device)?;
-    // The terms are added one by one, which in `F32` would lose digits that DPO's differences need.
-    let sums = zeros.index_add(&row_of_place, &values.to_dtype(DType::F64)?, 0)?;
-    Ok(sums.narrow(0, 0, rows)?.to_dtype(working_dtype(dtype))?)
+    // In `F32` the sums would lose digits that DPO's differences need.
+    let sums = sum_by_group(&values.detach(), &row_of_place, rows, DType::F64)?;
+    let sums = copy_as(&sums, working_dtype(dtype))?;
+    attach(sums, [&values], Spread(row_of_place))
+}
+
+/// The backward pass of [`sum_by_row`]: each place gets the gradient of its row, which this holds.
+struct Spread(Vec<i64>);
+
+impl Backward<1> for Spread {
+    fn gradients(&self, [values]: &[Tensor; 1], gradient: &Tensor) -> Result<[Option<Tensor>; 1]> {
+        let Spread(row_of_place) = self;
+        let rows = gradient.dim(0)?;
+        if rows == 0 {
+            return Ok([Some(values.zeros_like()?)]);
+        }
+
+        let mut indices = Vec::with_capacity(row_of_place.len());
+        for &row in row_of_place {
+            let is_padding = row == rows as i64;
+            indices.push(if is_padding { NO_PLACE } else { row as u32 });
+        }
+        let indices = device::upload(indices, &[row_of_place.len()], values.device())?;
+        let by_row = copy_as(gradient, values.dtype())?;
+        Ok([Some(by_row.index_select(&indices, 0)?)])
+    }
 }
 
 /// A `[T]` or `[B, S]` tensor of `value(row, position)` on the tokens, and zero on the padding.
@@ -77,6 +107,7 @@ pub(super) fn per_place<T: WithDType>(
     device: &Device,
     value: impl Fn(usize, usize) -> T,
 ) -> Result<Tensor> {
+    device::check_size(arrangement.leading(), device, "the batch")?;
     let values = arrangement.per_place(T::zero(), value)?;
-    Ok(Tensor::from_vec(values, arrangement.leading(), device)?)
+    device::upload(values, arrangement.leading(), device)
 }

@@ -1,7 +1,7 @@
 //! An operation with several outputs, which candle's graph does not have, made from two that it
-//! does. It is the CPU's path of a [scatter](super::scatter).
+//! does. It is how a [scatter](super::scatter) gets its gradient.
 //!
-//! Each output is a *branch*: a gather whose values come from a detached source. In the graph it
+//! Each output is a *branch*: a copy from the source, made outside the graph. In the graph it
 //! depends on the source only through the *hub*, a single number:
 //!
 //! ```text
@@ -14,49 +14,53 @@
 //! comes to the hub only after all the branches that the loss depends on. The hub then takes their
 //! gradients out, and makes the source's with one gather on the reversed runs.
 //!
-//! **The hub takes just the gradients of its own pass.** Several threads may go back through one
-//! graph at once, so each has its own mailbox. And a pass that fails halfway leaves gradients
-//! behind, so the hub takes only the newest. Its own gradient, the sum of the 1s, says how many: a
-//! loss that uses branches 0 and 2 gives it 2.
+//! **The hub takes just the gradients of its own pass**, which are the newest in this thread's
+//! [mailbox](Mailboxes). Its own gradient, the sum of the 1s, says how many: a loss that uses
+//! branches 0 and 2 gives it 2. To read that number is the pass's one wait for a device.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, ThreadId};
+use std::sync::Arc;
 
-use candle_core::{CpuStorage, CustomOp1, CustomOp2, Layout, Shape, Tensor};
+use candle_core::{DType, Tensor};
 
-use super::Pad;
-use super::gather::{Gather, gather, trailing_axes};
-use super::tensor::flatten;
+use super::copy::Destination;
+use super::gather::gather;
+use super::mailbox::Mailboxes;
+use super::operation::{Backward, attach};
+use super::sums::sum_by_group;
+use super::tensor::{flatten, working_dtype};
+use super::{Pad, device};
 use crate::Result;
 use crate::layout::indexing::runs::{self, Run};
 
-/// Where the gathers from one source on the CPU branch off.
+/// Where the gathers from one source branch off.
 pub(super) struct Junction {
-    /// Contiguous, and detached.
-    source: Tensor,
     hub: Tensor,
-    mailboxes: Arc<Mailboxes>,
+    mailboxes: Arc<Mailboxes<Parcel>>,
 }
 
 impl Junction {
     pub(super) fn after(source: &Tensor) -> Result<Junction> {
-        let mailboxes = Arc::new(Mailboxes::default());
-        let hub = source.apply_op1(Hub {
+        // The hub's gradient has this dtype too. `F64` counts any number of branches exactly, but
+        // Metal cannot add it.
+        let is_metal = source.device().is_metal();
+        let dtype = if is_metal { DType::F32 } else { DType::F64 };
+        let unread = Tensor::zeros((), dtype, source.device())?;
+
+        let mailboxes = Arc::new(Mailboxes::new());
+        let hub = Hub {
             mailboxes: Arc::clone(&mailboxes),
-        })?;
-        Ok(Junction {
-            source: source.detach(),
-            hub,
-            mailboxes,
-        })
+        };
+        let hub = attach(unread, [source], hub)?;
+        Ok(Junction { hub, mailboxes })
     }
 
-    /// `[places, ...]`: what `gather` makes of the source.
-    pub(super) fn branch(&self, gather: Gather) -> Result<Tensor> {
-        let mailboxes = Arc::clone(&self.mailboxes);
-        let branch = Branch { gather, mailboxes };
-        Ok(self.source.apply_op2(&self.hub, branch)?)
+    /// Puts `values`, a new copy from the source to `destination`, into the graph.
+    pub(super) fn branch(&self, values: Tensor, destination: Destination) -> Result<Tensor> {
+        let branch = Branch {
+            destination,
+            mailboxes: Arc::clone(&self.mailboxes),
+        };
+        attach(values, [&self.hub], branch)
     }
 }
 
@@ -68,107 +72,49 @@ struct Parcel {
     runs: Vec<Run>,
 }
 
-/// The parcels that wait for the hub: each thread's, the oldest first.
-#[derive(Default)]
-struct Mailboxes {
-    by_thread: Mutex<HashMap<ThreadId, Vec<Parcel>>>,
-}
-
-impl Mailboxes {
-    fn leave(&self, parcel: Parcel) {
-        let thread = thread::current().id();
-        self.lock().entry(thread).or_default().push(parcel);
-    }
-
-    /// The last `count` parcels that this thread has left.
-    fn take_newest(&self, count: usize) -> Vec<Parcel> {
-        let thread = thread::current().id();
-        let mut by_thread = self.lock();
-        let parcels = by_thread.entry(thread).or_default();
-        // Any before those belong to a pass that failed, or to one that this pass runs inside.
-        parcels.split_off(parcels.len() - count)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<ThreadId, Vec<Parcel>>> {
-        // Each change is one call on the map, so a panic cannot leave it half made.
-        self.by_thread
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// From the detached source and the hub, to one output.
+/// From the hub to one output.
 struct Branch {
-    gather: Gather,
-    mailboxes: Arc<Mailboxes>,
+    destination: Destination,
+    mailboxes: Arc<Mailboxes<Parcel>>,
 }
 
-impl CustomOp2 for Branch {
-    fn name(&self) -> &'static str {
-        "seq-pack-branch"
-    }
-
-    fn cpu_fwd(
-        &self,
-        source: &CpuStorage,
-        source_layout: &Layout,
-        _hub: &CpuStorage,
-        _hub_layout: &Layout,
-    ) -> candle_core::Result<(CpuStorage, Shape)> {
-        self.gather.cpu_fwd(source, source_layout)
-    }
-
-    fn bwd(
-        &self,
-        _source: &Tensor,
-        hub: &Tensor,
-        output: &Tensor,
-        gradient: &Tensor,
-    ) -> candle_core::Result<(Option<Tensor>, Option<Tensor>)> {
+impl Backward<1> for Branch {
+    fn gradients(&self, [hub]: &[Tensor; 1], gradient: &Tensor) -> Result<[Option<Tensor>; 1]> {
         self.mailboxes.leave(Parcel {
             // The gradient may come in any layout, and a gather needs it contiguous.
-            gradient: flatten(gradient, &output.dims()[..1], "the gradient")?,
-            runs: self.gather.runs().to_vec(),
+            gradient: flatten(gradient, &self.destination.leading, "the gradient")?,
+            runs: self.destination.runs.clone(),
         });
-        Ok((None, Some(hub.ones_like()?)))
+        Ok([Some(hub.ones_like()?)])
     }
 }
 
 /// From the source to a scalar whose value is never read.
 struct Hub {
-    mailboxes: Arc<Mailboxes>,
+    mailboxes: Arc<Mailboxes<Parcel>>,
 }
 
-impl CustomOp1 for Hub {
-    fn name(&self) -> &'static str {
-        "seq-pack-hub"
-    }
-
-    fn cpu_fwd(&self, _: &CpuStorage, _: &Layout) -> candle_core::Result<(CpuStorage, Shape)> {
-        // Its gradient has this dtype too, which counts any number of branches exactly.
-        Ok((CpuStorage::F64(vec![0.0]), Shape::from(())))
-    }
-
-    fn bwd(
-        &self,
-        source: &Tensor,
-        _hub: &Tensor,
-        branch_count: &Tensor,
-    ) -> candle_core::Result<Option<Tensor>> {
-        let branch_count = branch_count.to_scalar::<f64>()? as usize;
-        let parcels = self.mailboxes.take_newest(branch_count);
-        Ok(Some(source_gradient(source, &parcels)?))
+impl Backward<1> for Hub {
+    fn gradients(&self, [source]: &[Tensor; 1], count: &Tensor) -> Result<[Option<Tensor>; 1]> {
+        let count = device::download(count)?.to_dtype(DType::F64)?;
+        let branches = count.to_scalar::<f64>()? as usize;
+        let parcels = self.mailboxes.take_newest(branches);
+        Ok([Some(source_gradient(source, &parcels)?)])
     }
 }
 
 /// Each parcel's gradient at the places that its branch read, and zeros at any that none did.
 fn source_gradient(source: &Tensor, parcels: &[Parcel]) -> Result<Tensor> {
+    if source.elem_count() == 0 {
+        return Ok(source.zeros_like()?);
+    }
+
     let mut gradients = Vec::with_capacity(parcels.len());
     let mut all_runs = Vec::new();
     for (index, parcel) in parcels.iter().enumerate() {
         gradients.push(parcel.gradient.clone());
         // Once it is reversed, a run reads from its own parcel.
-        for &run in &parcel.runs {
+        for &run in parcel.runs.iter().filter(|run| run.len > 0) {
             all_runs.push(Run {
                 source: index,
                 ..run
@@ -189,11 +135,12 @@ fn source_gradient(source: &Tensor, parcels: &[Parcel]) -> Result<Tensor> {
         let places = gradient.dims()[0];
         indices.extend(runs::source_places(runs, places, source_places)?);
     }
-    let indices = Tensor::new(indices, source.device())?;
-    let dims = [&[source_places + 1], trailing_axes(source)].concat();
-    let zeros = Tensor::zeros(dims, source.dtype(), source.device())?;
-    let sums = zeros.index_add(&indices, &Tensor::cat(&gradients, 0)?, 0)?;
-    Ok(sums.narrow(0, 0, source_places)?)
+    let dims = [&[indices.len()], &source.dims()[1..]].concat();
+    device::check_size(&dims, source.device(), "the join of the gradients")?;
+    let joined = Tensor::cat(&gradients, 0)?;
+    let dtype = source.dtype();
+    let sums = sum_by_group(&joined, &indices, source_places, working_dtype(dtype))?;
+    Ok(sums.to_dtype(dtype)?)
 }
 
 /// Whether any of `runs`, which rise in `to`, starts before the one before it ends.
@@ -205,8 +152,9 @@ fn any_overlap(runs: &[Run]) -> bool {
 #[cfg(test)]
 mod tests {
     use std::sync::Barrier;
+    use std::thread;
 
-    use candle_core::{Device, Var};
+    use candle_core::{CpuStorage, CustomOp1, Device, Layout, Shape, Var};
 
     use super::*;
 
@@ -216,8 +164,12 @@ mod tests {
         let junction = Junction::after(&source)?;
         let mut branches = Vec::new();
         for place in 0..3 {
-            let gather = Gather::new(&source, vec![Run::new(0, place, 0, 1)], &[1], Pad::ZERO)?;
-            branches.push(junction.branch(gather)?);
+            let destination = Destination {
+                runs: vec![Run::new(0, place, 0, 1)],
+                leading: vec![1],
+            };
+            let values = source.detach().narrow(0, place, 1)?.force_contiguous()?;
+            branches.push(junction.branch(values, destination)?);
         }
         Ok((source, branches))
     }

@@ -59,6 +59,11 @@ impl Pad {
         Ok(())
     }
 
+    /// Whether every bit of the value is 0, as those of -0 are not.
+    pub(super) fn is_zero(self) -> bool {
+        self.real.to_bits() == 0
+    }
+
     /// Equality, with NaN equal to itself.
     pub(super) fn same_as(self, other: Pad) -> bool {
         // A NaN is never whole, so two of them cannot differ in `whole`.

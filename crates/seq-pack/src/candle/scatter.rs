@@ -15,120 +15,35 @@
 //! No output reads a place twice, but several outputs may read the same one. Its gradient is then
 //! the sum of theirs.
 //!
-//! On the CPU each output is one copy, and a [`Junction`] collects the gradients. That takes custom
-//! operations, which have no kernels elsewhere. So other devices gather all the outputs end to end,
-//! and cut the result in halves, and those in halves again. No tensor is then read by more than two
-//! operations, and each round of halving costs as much as the outputs together.
+//! Each output is one [copy], and a [`Junction`] collects the gradients.
 
 use std::slice;
 
 use candle_core::Tensor;
 
 use super::Pad;
-use super::gather::{Gather, gather, trailing_axes};
+use super::copy::{Destination, copy};
 use super::junction::Junction;
-use super::tensor::reshape;
 use crate::Result;
-use crate::layout::indexing::element_count;
-use crate::layout::indexing::runs::Run;
 
-/// One output of a scatter.
-pub(super) struct Destination {
-    /// What is copied there, all from source 0.
-    pub(super) runs: Vec<Run>,
-    /// The axes that its places fill.
-    pub(super) leading: Vec<usize>,
-}
-
-impl Destination {
-    fn dims(&self, source: &Tensor) -> Vec<usize> {
-        [&self.leading, trailing_axes(source)].concat()
-    }
-}
-
-/// For each destination, what a [`gather`] from `source` gives.
+/// For each destination, what a gather from `source` gives. All their runs read source 0.
 pub(super) fn scatter(
     source: &Tensor,
     destinations: &[Destination],
     pad: Pad,
 ) -> Result<Vec<Tensor>> {
-    if !source.device().is_cpu() {
-        return by_halving(source, destinations, pad);
-    }
-    // A variable, or what comes from one, may need a gradient.
-    if source.track_op() {
-        return through_junction(source, destinations, pad);
+    let copies = copy(slice::from_ref(source), destinations, pad)?;
+    // Only a variable, or what comes from one, may need a gradient.
+    if !source.track_op() {
+        return Ok(copies);
     }
 
-    let sources = slice::from_ref(source);
-    let mut outputs = Vec::with_capacity(destinations.len());
-    for Destination { runs, leading } in destinations {
-        outputs.push(gather(sources, runs.clone(), leading, pad)?);
-    }
-    Ok(outputs)
-}
-
-/// On the CPU, in candle's graph.
-fn through_junction(
-    source: &Tensor,
-    destinations: &[Destination],
-    pad: Pad,
-) -> Result<Vec<Tensor>> {
     let junction = Junction::after(source)?;
     let mut outputs = Vec::with_capacity(destinations.len());
-    for destination in destinations {
-        let gather = Gather::new(source, destination.runs.clone(), &destination.leading, pad)?;
-        let flat = junction.branch(gather)?;
-        outputs.push(reshape(&flat, &destination.dims(source))?);
+    for (values, destination) in copies.into_iter().zip(destinations) {
+        outputs.push(junction.branch(values, destination.clone())?);
     }
     Ok(outputs)
-}
-
-/// On any device, with candle's own operations and their gradients.
-fn by_halving(source: &Tensor, destinations: &[Destination], pad: Pad) -> Result<Vec<Tensor>> {
-    let mut runs = Vec::new();
-    let mut places = 0;
-    for destination in destinations {
-        for &run in &destination.runs {
-            let to = places + run.to;
-            runs.push(Run { to, ..run });
-        }
-        places += element_count(&destination.leading)?;
-    }
-    // Unlike a copy, an `index_select` may read a place twice.
-    let end_to_end =
-        Gather::new(source, runs, &[places], pad)?.by_index(slice::from_ref(source))?;
-
-    let mut outputs = Vec::with_capacity(destinations.len());
-    cut(&end_to_end, destinations, &mut outputs)?;
-    Ok(outputs)
-}
-
-/// Appends an output for each of `destinations`, whose places lie end to end in `tensor`.
-fn cut(tensor: &Tensor, destinations: &[Destination], outputs: &mut Vec<Tensor>) -> Result<()> {
-    // candle panics on some empty views, so an empty output is made afresh.
-    if tensor.elem_count() == 0 {
-        for destination in destinations {
-            let dims = destination.dims(tensor);
-            outputs.push(Tensor::zeros(dims, tensor.dtype(), tensor.device())?);
-        }
-        return Ok(());
-    }
-    if let [destination] = destinations {
-        // A view would take the storage of all the outputs along when it left the device.
-        let output = tensor.force_contiguous()?;
-        outputs.push(reshape(&output, &destination.dims(tensor))?);
-        return Ok(());
-    }
-
-    let (front, back) = destinations.split_at(destinations.len() / 2);
-    let mut front_places = 0;
-    for destination in front {
-        front_places += element_count(&destination.leading)?;
-    }
-    let back_places = tensor.dims()[0] - front_places;
-    cut(&tensor.narrow(0, 0, front_places)?, front, outputs)?;
-    cut(&tensor.narrow(0, front_places, back_places)?, back, outputs)
 }
 
 #[cfg(test)]
@@ -139,6 +54,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::candle::gather::gather;
+    use crate::layout::indexing::runs::Run;
 
     /// The places of the source in the property below.
     const PLACES: usize = 6;
@@ -190,9 +107,8 @@ mod tests {
     proptest! {
         #![proptest_config(test_support::seeded())]
 
-        /// Halving is the path that CUDA takes, run on the CPU.
         #[test]
-        fn both_paths_match_a_gather_for_each_output(
+        fn a_scatter_matches_a_gather_for_each_output(
             drawn in vec(any_destination(), 0..7),
             are_used in vec(any::<bool>(), 7),
         ) {
@@ -207,18 +123,16 @@ mod tests {
                 destinations.push(Destination { runs, leading });
             }
 
-            for path in [through_junction, by_halving] {
-                let outputs = path(&source, &destinations, pad)?;
-                prop_assert_eq!(outputs.len(), expected.len());
-                for (output, expected) in outputs.iter().zip(&expected) {
-                    prop_assert_eq!(output.dims(), expected.dims());
-                    prop_assert_eq!(values(output)?, values(expected)?);
-                }
-                prop_assert_eq!(
-                    gradient(&outputs, &are_used, &source)?,
-                    gradient(&expected, &are_used, &source)?
-                );
+            let outputs = scatter(&source, &destinations, pad)?;
+            prop_assert_eq!(outputs.len(), expected.len());
+            for (output, expected) in outputs.iter().zip(&expected) {
+                prop_assert_eq!(output.dims(), expected.dims());
+                prop_assert_eq!(values(output)?, values(expected)?);
             }
+            prop_assert_eq!(
+                gradient(&outputs, &are_used, &source)?,
+                gradient(&expected, &are_used, &source)?
+            );
         }
     }
 }

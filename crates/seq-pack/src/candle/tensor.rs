@@ -2,6 +2,7 @@
 
 use candle_core::{DType, Layout, Tensor};
 
+use super::device;
 use crate::Result;
 use crate::error::ensure;
 use crate::layout::indexing::element_count;
@@ -25,6 +26,7 @@ pub(super) fn flatten(tensor: &Tensor, leading: &[usize], what: &str) -> Result<
     if element_count(&flat_dims)? == 0 {
         return Ok(Tensor::zeros(flat_dims, tensor.dtype(), tensor.device())?);
     }
+    device::check_reach(tensor, what)?;
     // candle's `contiguous` copies only if it must, so the result may still be a view that starts
     // partway through its storage.
     reshape(&tensor.contiguous()?, &flat_dims)
@@ -39,6 +41,14 @@ pub(super) fn reshape(tensor: &Tensor, dims: &[usize]) -> Result<Tensor> {
         return Ok(tensor.clone());
     }
     Ok(tensor.reshape(dims)?)
+}
+
+/// A new contiguous tensor in `dtype`, made in one pass over a `tensor` that is not empty.
+pub(super) fn copy_as(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+    if tensor.dtype() == dtype {
+        return Ok(tensor.force_contiguous()?);
+    }
+    Ok(tensor.to_dtype(dtype)?)
 }
 
 /// The dtype in which inputs of `dtype` are computed: `F32`, unless they have more bits already.

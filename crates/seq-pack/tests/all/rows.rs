@@ -226,7 +226,8 @@ fn mistakes_in_moving_rows_are_named() -> Result<()> {
         rows.pad_to(1, Side::Left),
         "row 1 has 2 tokens, over the width of 1",
     );
-    assert_refused(rows.pad_to(1 << 58, Side::Left), "do not fit in memory");
+    // So many values fit neither in memory nor in a device's kernels.
+    assert_refused(rows.pad_to(1 << 58, Side::Left), "576460752303423488");
 
     let plan_for_others = Splitter::new(9).plan(&[2, 1])?;
     assert_refused(

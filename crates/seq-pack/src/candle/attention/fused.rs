@@ -6,15 +6,30 @@ use candle_core::{Context, CpuStorage, CustomOp3, DType, Result, Shape, Tensor, 
 
 use super::Call;
 use crate::candle::host::{self, Held};
+use crate::candle::tensor::{flatten, working_dtype};
 use crate::kernel::attention::{Problem, Sizes};
 use crate::kernel::{Normaliser, Real};
 use crate::layout::indexing::visibility::Visibility;
 
 pub(super) fn attend(call: &Call) -> crate::Result<Tensor> {
-    match call.queries.dtype() {
-        DType::F64 => Ok(Fused::<f64>::apply(call)?),
-        _ => Ok(Fused::<f32>::apply(call)?),
-    }
+    let total = call.layout.total();
+    let dtype = call.queries.dtype();
+    let inputs = [
+        prepare(call.queries, total)?,
+        prepare(call.keys, total)?,
+        prepare(call.values, total)?,
+    ];
+    let output = match dtype {
+        DType::F64 => Fused::<f64>::apply(call, &inputs)?,
+        _ => Fused::<f32>::apply(call, &inputs)?,
+    };
+    Ok(output.to_dtype(dtype)?)
+}
+
+/// A `[T, ...]` input, made contiguous and converted to the working dtype.
+fn prepare(input: &Tensor, total: usize) -> crate::Result<Tensor> {
+    let contiguous = flatten(input, &[total], "an input")?;
+    Ok(contiguous.to_dtype(working_dtype(input.dtype()))?)
 }
 
 struct Fused<T> {
@@ -27,7 +42,7 @@ struct Fused<T> {
 }
 
 impl<T: Real + WithDType> Fused<T> {
-    fn apply(call: &Call) -> Result<Tensor> {
+    fn apply(call: &Call, [queries, keys, values]: &[Tensor; 3]) -> Result<Tensor> {
         let operation = Fused {
             sizes: call.sizes,
             scale: T::from_f64(call.scale),
@@ -35,7 +50,7 @@ impl<T: Real + WithDType> Fused<T> {
             layout: call.layout.clone(),
             normalisers: OnceLock::new(),
         };
-        call.queries.apply_op3(&call.keys, &call.values, operation)
+        queries.apply_op3(keys, values, operation)
     }
 
     fn problem<'a>(&'a self, queries: &'a [T], keys: &'a [T], values: &'a [T]) -> Problem<'a, T> {

@@ -5,7 +5,7 @@
 //! sequences, only to hide them. No such score is made here.
 //!
 //! This file checks the arguments. The CPU then runs the [`fused`] form, and other devices the
-//! [`composed`] one.
+//! [`blocked`] one. The tests hold both to a plain form, `composed`.
 //!
 //! If all the scores are equal, an output is the mean of the values that its query sees. For causal
 //! attention on sequences of 3 and 2 tokens, and one place of padding:
@@ -15,12 +15,15 @@
 //! outputs   2 3 4   10 15    0
 //! ```
 
+mod blocked;
+#[cfg(test)]
 mod composed;
 mod fused;
+mod stacks;
 
 use candle_core::{DType, Device, Tensor};
 
-use super::tensor::{flatten, working_dtype};
+use super::device::{self, BLOCK_ELEMENTS};
 use crate::error::ensure;
 use crate::kernel::attention::Sizes;
 use crate::layout::indexing::visibility::Visibility;
@@ -29,10 +32,10 @@ use crate::{Error, ErrorKind, Layout, Result};
 /// Differentiable attention on a packed batch that never crosses a sequence's boundary, on any
 /// device.
 ///
-/// On the CPU it needs memory only for its output and the gradients: the scores are made in small
-/// blocks, and made again in the backward pass. It uses rayon's threads and the processor's
-/// vectors, and has the same bits on any number of threads. On other devices the scores are kept,
-/// so memory follows the sum of the squared lengths.
+/// Its memory grows only in proportion to the tokens: the scores are made in blocks, and made again
+/// in the backward pass. On the CPU the blocks are small. It uses rayon's threads and the
+/// processor's vectors, and has the same bits on any number of threads. On a GPU a block holds
+/// 2^24 scores, or as many as the queries have elements if that is more, and three exist at a time.
 ///
 /// 16-bit inputs are computed in `F32`. The output and the gradients are zero on padding. What the
 /// inputs hold there changes nothing, even if it is NaN or infinite.
@@ -78,7 +81,7 @@ impl Attention {
 
     /// A sliding window: each token sees only those that are fewer than `tokens` positions away. So
     /// under causal attention it sees itself and `tokens - 1` before it, as with transformers'
-    /// `sliding_window`. On the CPU the time then grows only in proportion to the length.
+    /// `sliding_window`. The time then grows only in proportion to the length.
     ///
     /// ```
     /// use seq_pack::candle_core::Device;
@@ -109,7 +112,7 @@ impl Attention {
     ///
     /// # Errors
     /// If the shapes or dtypes do not fit each other or the layout, the scale is not finite, or the
-    /// window is 0.
+    /// window is 0. Off the CPU, also if a tensor has over 4,000,000,000 elements.
     pub fn apply(
         &self,
         queries: &Tensor,
@@ -124,12 +127,11 @@ impl Attention {
             return Ok(Tensor::zeros(shape, queries.dtype(), queries.device())?);
         }
 
-        let output = if queries.device().is_cpu() {
-            fused::attend(&call)?
+        if device::is_host(queries.device()) {
+            fused::attend(&call)
         } else {
-            composed::attend(&call)?
-        };
-        Ok(output.to_dtype(queries.dtype())?)
+            blocked::attend(&call, BLOCK_ELEMENTS)
+        }
     }
 
     /// The block-diagonal `[T, T]` mask, as `U8`: 1 at `[query, key]` where that query may see that
@@ -140,8 +142,11 @@ impl Attention {
     /// If it does not fit in memory, or the window is 0.
     pub fn mask(&self, layout: &Layout, device: &Device) -> Result<Tensor> {
         let total = layout.total();
-        let mask = self.visibility()?.mask(layout)?;
-        Ok(Tensor::from_vec(mask, (total, total), device)?)
+        let visibility = self.visibility()?;
+        if !device::is_host(device) {
+            device::check_size(&[total, total], device, "the mask")?;
+        }
+        device::upload(visibility.mask(layout)?, &[total, total], device)
     }
 
     fn visibility(&self) -> Result<Visibility> {
@@ -151,12 +156,12 @@ impl Attention {
         }
     }
 
-    /// Checks the arguments of [`Attention::apply`], and prepares them.
+    /// Checks the arguments of [`Attention::apply`].
     fn call<'a>(
         &self,
-        queries: &Tensor,
-        keys: &Tensor,
-        values: &Tensor,
+        queries: &'a Tensor,
+        keys: &'a Tensor,
+        values: &'a Tensor,
         layout: &'a Layout,
     ) -> Result<Call<'a>> {
         let total = layout.total();
@@ -171,9 +176,9 @@ impl Attention {
 
         Ok(Call {
             visibility: self.visibility()?,
-            queries: prepare(queries, total)?,
-            keys: prepare(keys, total)?,
-            values: prepare(values, total)?,
+            queries,
+            keys,
+            values,
             sizes,
             scale,
             layout,
@@ -181,14 +186,14 @@ impl Attention {
     }
 }
 
-/// One call's arguments. The tensors are contiguous, and in the working dtype.
+/// One call's arguments. The tensors have one dtype, and any layout.
 struct Call<'a> {
     /// `[T, heads, dim]`
-    queries: Tensor,
+    queries: &'a Tensor,
     /// `[T, kv_heads, dim]`
-    keys: Tensor,
+    keys: &'a Tensor,
     /// `[T, kv_heads, value_dim]`
-    values: Tensor,
+    values: &'a Tensor,
     sizes: Sizes,
     scale: f64,
     visibility: Visibility,
@@ -232,16 +237,6 @@ fn check_dtypes(dtypes: [DType; 3]) -> Result<()> {
         "queries, keys and values have the dtypes {dtypes:?}, not one of F16, BF16, F32 and F64"
     );
     Ok(())
-}
-
-/// A `[T, ...]` input, made contiguous and converted to the working dtype.
-fn prepare(input: &Tensor, total: usize) -> Result<Tensor> {
-    let contiguous = flatten(input, &[total], "an input")?;
-    // A GPU cannot convert an empty tensor, and nothing will be computed on one.
-    if total == 0 {
-        return Ok(contiguous);
-    }
-    Ok(contiguous.to_dtype(working_dtype(input.dtype()))?)
 }
 
 #[cfg(test)]

@@ -1,94 +1,74 @@
-//! Log-probabilities from candle's own operations, for devices that have no kernel. The tests hold
-//! the kernels to these.
+//! Log-probabilities from candle's own operations and their gradients, with all the logits. The
+//! tests hold the other forms to these.
 //!
 //! With the logits `z` and the target `t`, a place's log-probability is `z[t] - ln(sum(exp(z)))`.
-//! Adding one number to all of `z` leaves that as it is, so the greatest logit is subtracted first,
-//! and no exponential can overflow.
-//!
-//! A place with no target may hold anything. Neither a weight of 0 nor a mask on its result would
-//! hide a NaN or an infinity there, since the backward pass multiplies that 0 by `exp(z)`. So such
-//! places get zeros before anything is computed.
 
-use candle_core::{D, Tensor};
+use candle_core::{D, DType, Device, Tensor};
+use det_rng::Key;
+use proptest::prelude::*;
+use test_support::seeded;
 
-use super::targets::Targets;
-use super::zero_outside;
+use super::{blocked_head, blocked_logits, fused, zero_outside};
 use crate::Result;
+use crate::candle::testing::{assert_same_function, random_variable};
+use crate::kernel::logits::Targets;
 
-/// `[places]`, from `logits` `[places, vocabulary]`.
-pub(super) fn from_logits(logits: &Tensor, targets: &Targets) -> Result<Tensor> {
-    from_finite_logits(&blank_outside(&targets.mask, logits)?, targets)
-}
+/// `[places]`, from finite `logits` `[places, vocabulary]`.
+fn from_logits(logits: &Tensor, targets: &Targets) -> Result<Tensor> {
+    let mut mask = Vec::new();
+    let mut tokens = Vec::new();
+    for target in targets {
+        mask.push(u8::from(target.is_some()));
+        tokens.push(target.unwrap_or(0) as u32);
+    }
+    let mask = Tensor::new(mask, &Device::Cpu)?;
+    let tokens = Tensor::new(tokens, &Device::Cpu)?.unsqueeze(1)?;
 
-/// `[places]`, from `hidden` `[places, dim]` and `head` `[vocabulary, dim]`.
-pub(super) fn from_head(hidden: &Tensor, head: &Tensor, targets: &Targets) -> Result<Tensor> {
-    let logits = blank_outside(&targets.mask, hidden)?.matmul(&head.t()?)?;
-    from_finite_logits(&logits, targets)
-}
-
-/// `values` `[places, ...]`, with zeros at each place where `mask` is 0.
-fn blank_outside(mask: &Tensor, values: &Tensor) -> Result<Tensor> {
-    // `index_select` gives zeros for the greatest index of its type. It copies a place at a time,
-    // where `where_cond` would go element by element and make a second gradient of this size.
-    let places = mask.elem_count();
-    let own_places = Tensor::arange(0, places as i64, mask.device())?;
-    let no_place = Tensor::full(i64::MAX, places, mask.device())?;
-    let indices = mask.flatten_all()?.where_cond(&own_places, &no_place)?;
-    Ok(values.index_select(&indices, 0)?)
-}
-
-fn from_finite_logits(logits: &Tensor, targets: &Targets) -> Result<Tensor> {
     // Subtracting the greatest changes no result, so no gradient has to flow through it.
     let greatest = logits.detach().max_keepdim(D::Minus1)?;
     let shifted = logits.broadcast_sub(&greatest)?;
-
-    // candle's `gather` wants indices of the logits' rank: [places, 1].
-    let target_logits = shifted
-        .gather(&targets.tokens.unsqueeze(D::Minus1)?, D::Minus1)?
-        .squeeze(D::Minus1)?;
-    // The greatest logit gives a term of 1, so the sum is at least 1 and its logarithm is finite.
-    let log_sums = shifted.exp()?.sum(D::Minus1)?.log()?;
-    zero_outside(&targets.mask.flatten_all()?, &(target_logits - log_sums)?)
+    let target_logits = shifted.gather(&tokens, 1)?.squeeze(1)?;
+    let log_sums = shifted.exp()?.sum(1)?.log()?;
+    zero_outside(&mask, &(target_logits - log_sums)?)
 }
 
-#[cfg(test)]
-mod tests {
-    use candle_core::{DType, Device};
-    use det_rng::Key;
-    use proptest::prelude::*;
-    use test_support::seeded;
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 48, ..seeded() })]
 
-    use super::super::fused;
-    use super::*;
-    use crate::candle::testing::{assert_same_function, random_variable};
+    /// The sizes pass those of the kernels' tiles, blocks and tasks.
+    #[test]
+    fn the_fused_and_blocked_forms_match_the_composed_ones(
+        places in 1..200usize,
+        vocabulary in prop_oneof![3 => 1..200usize, 1 => 1500..1700usize],
+        dim in prop_oneof![1..20usize, 90..110usize],
+        share in prop::sample::select(&[0.0, 0.25, 1.0]),
+        dtype in prop::sample::select(&[DType::F32, DType::F64]),
+        block_elements in prop_oneof![1..2000usize, 2000..50_000usize],
+        seed: u64,
+    ) {
+        let key = Key::new(seed);
+        let tokens = key.child("tokens").integers(0..vocabulary as i64);
+        let tokens = tokens.tensor(places, DType::I64, &Device::Cpu)?.to_vec1::<i64>()?;
+        let mask = key.child("mask").bernoulli(share).tensor(places, DType::U8, &Device::Cpu)?;
+        let targets = super::targets::checked("tokens", &tokens, &mask.to_vec1()?, vocabulary)?;
 
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 24, ..seeded() })]
+        let logits = random_variable(key.child("logits"), &[places, vocabulary], dtype);
+        let expected = from_logits(&logits, &targets)?;
+        for found in [
+            fused::from_logits(&logits, targets.clone())?,
+            blocked_logits::log_probs(&logits, &targets, block_elements)?,
+        ] {
+            assert_same_function(&found, &expected, &[&logits]);
+        }
 
-        /// The sizes pass those of a tile, a block and a task.
-        #[test]
-        fn the_kernels_match_the_composed_forms(
-            places in 1..200usize,
-            vocabulary in prop_oneof![1..200usize, 1500..1700usize],
-            dim in prop_oneof![1..20usize, 90..110usize],
-            share in prop::sample::select(&[0.0, 0.25, 1.0]),
-            dtype in prop::sample::select(&[DType::F32, DType::F64]),
-            seed: u64,
-        ) {
-            let key = Key::new(seed);
-            let tokens = key.child("tokens").integers(0..vocabulary as i64);
-            let tokens = tokens.tensor(places, DType::I64, &Device::Cpu)?;
-            let mask = key.child("mask").bernoulli(share).tensor(places, DType::U8, &Device::Cpu)?;
-            let targets = Targets::new("tokens", &tokens, mask)?;
-
-            let logits = random_variable(key.child("logits"), &[places, vocabulary], dtype);
-            let found = fused::from_logits(&logits, &targets)?;
-            assert_same_function(&found, &from_logits(&logits, &targets)?, &[&logits]);
-
-            let hidden = random_variable(key.child("hidden"), &[places, dim], dtype);
-            let head = random_variable(key.child("head"), &[vocabulary, dim], dtype);
-            let found = fused::from_head(&hidden, &head, &targets)?;
-            assert_same_function(&found, &from_head(&hidden, &head, &targets)?, &[&hidden, &head]);
+        let hidden = random_variable(key.child("hidden"), &[places, dim], dtype);
+        let head = random_variable(key.child("head"), &[vocabulary, dim], dtype);
+        let expected = from_logits(&hidden.matmul(&head.t()?)?, &targets)?;
+        for found in [
+            fused::from_head(&hidden, &head, targets.clone())?,
+            blocked_head::log_probs([&hidden, &head], &targets, dtype, block_elements)?,
+        ] {
+            assert_same_function(&found, &expected, &[&hidden, &head]);
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Reading the fields that say which tokens are learnt, and how much.
-//!
-//! They may be on a GPU, so they are combined by tensor operations, and only single numbers come to
-//! the host.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use candle_core::{DType, Tensor};
 
+use crate::candle::device;
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result, Rows};
 
@@ -18,6 +18,12 @@ pub(super) enum Filter {
 }
 
 impl Filter {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Filter::Marks { name } | Filter::Labels { name, .. } => name,
+        }
+    }
+
     /// The field, if it is of the right kind.
     pub(super) fn field<'a>(&self, rows: &'a Rows) -> Result<&'a Tensor> {
         match self {
@@ -26,14 +32,25 @@ impl Filter {
         }
     }
 
-    /// `[leading...]`, as `U8`: 1 where a token passes. On padding it may be either. `is_token` has
-    /// at least one place.
-    pub(super) fn passes(&self, rows: &Rows, is_token: &Tensor) -> Result<Tensor> {
-        let field = self.field(rows)?;
-        match self {
-            Filter::Marks { name } => marks(field, name, is_token),
-            Filter::Labels { ignored, .. } => Ok(field.to_dtype(DType::I64)?.ne(*ignored)?),
+    /// Clears `is_learnt` wherever the field, which [`read`] has made into `column`, lets no token
+    /// through. Marks must be 0 or 1 wherever `is_token` is 1, but padding may hold anything.
+    pub(super) fn apply(
+        &self,
+        rows: &Rows,
+        column: &[i64],
+        is_token: &[u8],
+        is_learnt: &mut [u8],
+    ) -> Result<()> {
+        for (place, &value) in column.iter().enumerate() {
+            let passes = match self {
+                Filter::Labels { ignored, .. } => value != *ignored,
+                Filter::Marks { .. } if value == 0 || value == 1 => value == 1,
+                Filter::Marks { .. } if is_token[place] == 0 => false,
+                Filter::Marks { name } => return Err(invalid_mark(rows, name, place)?),
+            };
+            is_learnt[place] &= u8::from(passes);
         }
+        Ok(())
     }
 }
 
@@ -62,23 +79,45 @@ pub(super) fn one_integer_a_place<'a>(rows: &'a Rows, name: &str) -> Result<&'a 
     Ok(field)
 }
 
-/// `[T]` or `[B, S]`, as `U8`: where the `field` of this `name` is 1. It must be 0 or 1 wherever
-/// `is_token` is 1, but its padding may hold anything. It has at least one place, since candle
-/// refuses the maximum of none.
-fn marks(field: &Tensor, name: &str, is_token: &Tensor) -> Result<Tensor> {
+/// The fields of these names, with an integer for each place, of which there is at least one. They
+/// come in one download, so the host waits for a device once, and not at all if there are no names.
+pub(super) fn read<'a>(
+    rows: &Rows,
+    names: impl Iterator<Item = &'a str>,
+) -> Result<BTreeMap<&'a str, Vec<i64>>> {
+    let names: BTreeSet<&str> = names.collect();
+    if names.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+
+    let mut columns = Vec::with_capacity(names.len());
+    for name in &names {
+        columns.push(as_integers(rows.token_field(name)?)?);
+    }
+    let dims = [columns.len(), columns[0].elem_count()];
+    device::check_size(&dims, columns[0].device(), "the stack of the loss's fields")?;
+    let columns = device::download(&Tensor::stack(&columns, 0)?)?.to_vec2()?;
+    Ok(names.into_iter().zip(columns).collect())
+}
+
+/// `[places]`, as `I64`. Reals can only be marks, so any but 0 and 1 become 2.
+fn as_integers(field: &Tensor) -> Result<Tensor> {
+    let field = field.detach().flatten_all()?;
+    if field.dtype().is_int() {
+        return Ok(field.to_dtype(DType::I64)?);
+    }
     let is_one = field.eq(&field.ones_like()?)?;
     let is_not_zero = field.ne(&field.zeros_like()?)?;
     // A 1 is not zero, so this `U8` subtraction cannot wrap. NaN counts as neither.
-    let is_neither = (is_not_zero - &is_one)?;
-    let is_invalid = is_neither.mul(is_token)?.flatten_all()?;
-    if is_invalid.max(0)?.to_scalar::<u8>()? == 0 {
-        return Ok(is_one);
-    }
+    let is_neither = (&is_not_zero - is_one)?;
+    Ok((is_not_zero + is_neither)?.to_dtype(DType::I64)?)
+}
 
-    // The rest only finds a value for the message. The greatest of 0s and 1s is at a faulty place.
-    let invalid_place = is_invalid.argmax_keepdim(0)?;
-    let value = field.flatten_all()?.index_select(&invalid_place, 0)?;
-    let value = value.to_dtype(DType::F64)?.to_vec1::<f64>()?[0];
+/// The error for the mark at `place`, whose own value is read again for the message.
+fn invalid_mark(rows: &Rows, name: &str, place: usize) -> Result<Error> {
+    let mark = rows.token_field(name)?.flatten_all()?.get(place)?;
+    let mark = device::download(&mark)?.to_dtype(DType::F64)?;
+    let value = mark.to_scalar::<f64>()?;
     let message = format!("the loss mask {name:?} holds {value}, but must be 0 or 1");
-    Err(Error::new(ErrorKind::InvalidInput, message))
+    Ok(Error::new(ErrorKind::InvalidInput, message))
 }

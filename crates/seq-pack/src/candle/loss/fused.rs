@@ -7,15 +7,13 @@ use candle_core::{
     Context, CpuStorage, CustomOp1, CustomOp2, DType, Layout, Result, Shape, Tensor, WithDType,
 };
 
-use super::targets::Targets;
 use crate::candle::host::{self, Held};
 use crate::kernel::head::{Head, Prediction};
 use crate::kernel::logits::Logits;
 use crate::kernel::{Normaliser, Real};
 
 /// `[places]`, from `logits` `[places, vocabulary]`, which are contiguous and in a working dtype.
-pub(super) fn from_logits(logits: &Tensor, targets: &Targets) -> crate::Result<Tensor> {
-    let targets = targets.to_host()?;
+pub(super) fn from_logits(logits: &Tensor, targets: Vec<Option<usize>>) -> crate::Result<Tensor> {
     match logits.dtype() {
         DType::F64 => Ok(FromLogits::<f64>::apply(logits, targets)?),
         _ => Ok(FromLogits::<f32>::apply(logits, targets)?),
@@ -27,9 +25,8 @@ pub(super) fn from_logits(logits: &Tensor, targets: &Targets) -> crate::Result<T
 pub(super) fn from_head(
     hidden: &Tensor,
     head: &Tensor,
-    targets: &Targets,
+    targets: Vec<Option<usize>>,
 ) -> crate::Result<Tensor> {
-    let targets = targets.to_host()?;
     match hidden.dtype() {
         DType::F64 => Ok(FromHead::<f64>::apply(hidden, head, targets)?),
         _ => Ok(FromHead::<f32>::apply(hidden, head, targets)?),

@@ -20,24 +20,34 @@
 //! by sequence   1/6   1/6   1/6   0     1/2   0
 //! ```
 
+mod blocked_head;
+mod blocked_logits;
+#[cfg(test)]
 mod composed;
 mod fields;
 mod fused;
+mod selection;
 mod targets;
 
-use candle_core::{DType, Tensor};
+use candle_core::{DType, Device, Tensor};
 
+use super::device::{check_size, upload};
 use super::{Pad, Rows, arranged};
 use crate::Result;
 use crate::error::ensure;
 use fields::Filter;
-use targets::{Scores, Targets};
+use selection::Selection;
+use targets::Scores;
 
 /// Which tokens a step learns, and how their losses are averaged.
 ///
 /// [Count](Loss::count) over the whole step first, then multiply each micro-batch's losses by its
 /// [weights](Loss::weights) and add everything up, as [`Loss::cross_entropy`] does. The weights of
 /// a step sum to 1 however it is sharded and split, which a mean of micro-batch means does not.
+///
+/// The host reads the marks, labels and tokens that a call needs in one download, so a call waits
+/// for a GPU at most once. It does not wait at all if the rows are on the CPU, where they may stay
+/// while the logits or hidden states are on a GPU.
 ///
 /// ```
 /// use seq_pack::candle_core::Device;
@@ -67,6 +77,16 @@ pub struct Loss {
 enum Average {
     ByToken,
     BySequence,
+}
+
+impl Average {
+    /// What a row with so many targets adds to the count.
+    fn count_of_row(self, targets: u64) -> u64 {
+        match self {
+            Average::ByToken => targets,
+            Average::BySequence => targets.min(1),
+        }
+    }
 }
 
 impl Loss {
@@ -169,18 +189,8 @@ impl Loss {
     /// [concatenation](Rows::concat) of no batches.
     pub fn mask(&self, rows: impl AsRef<Rows>) -> Result<Tensor> {
         let rows = rows.as_ref();
-        self.check_fields(rows)?;
-        let is_token = rows.mask()?;
-        if rows.arrangement().has_no_places() {
-            return Ok(is_token);
-        }
-
-        // On 0s and 1s a product is "and". Starting from the tokens clears any marks on padding.
-        let mut is_learnt = is_token.clone();
-        for filter in &self.filters {
-            is_learnt = (is_learnt * filter.passes(rows, &is_token)?)?;
-        }
-        self.at_predicting_places(&is_learnt, rows)
+        let selection = self.select(rows, None)?;
+        upload(selection.mask, rows.arrangement().leading(), rows.device())
     }
 
     /// The targets in these rows or, by sequence, the rows that have any.
@@ -193,7 +203,7 @@ impl Loss {
         if self.filters.is_empty() {
             return Ok(self.count_unmarked(rows));
         }
-        self.count_under(&self.mask(rows)?, rows)
+        Ok(self.select(rows, None)?.count(self.average))
     }
 
     /// The weight of each place's loss, as `F32`, given the whole step's [count](Loss::count). It
@@ -207,14 +217,15 @@ impl Loss {
     /// As [`Loss::mask`], or if `total` is below the count of these rows alone.
     pub fn weights(&self, rows: impl AsRef<Rows>, total: u64) -> Result<Tensor> {
         let rows = rows.as_ref();
-        self.weights_under(&self.mask(rows)?, rows, total, DType::F32)
+        let selection = self.select(rows, None)?;
+        self.weights_under(&selection, rows, total, DType::F32, rows.device())
     }
 
     /// These rows' share of the step's loss, as a scalar: the cross-entropy of `logits` against the
     /// targets in the field `tokens`, times the [weights](Loss::weights). The logits are
     /// `[T, vocabulary]`, or `[B, S, vocabulary]` for padded rows. It is computed in `F32`, or in
-    /// `F64` if they are. On the CPU it is one fused operation, which keeps no copy of `F32` logits
-    /// and has the same bits on any number of threads.
+    /// `F64` if they are. It is one fused operation, which keeps no copy of the logits, except of
+    /// 16-bit ones on the CPU. There it has the same bits on any number of threads.
     ///
     /// Where [`Loss::mask`] is 0, as on padding and prompts, the logits get a gradient of 0 and
     /// change nothing, even if they are NaN or infinite.
@@ -248,10 +259,10 @@ impl Loss {
     /// As [`Loss::cross_entropy`] on the logits `hidden · headᵀ`, from the last hidden states
     /// `[T, dim]` or `[B, S, dim]`, and the head's weights `[vocabulary, dim]`.
     ///
-    /// On the CPU, logits are made only at places with a target, and only a small block exists at a
-    /// time. A head that comes from no variable costs no gradient. To evaluate, detach `hidden`,
-    /// which halves the work. A 16-bit head is first copied to `F32`. Other devices make all the
-    /// logits.
+    /// Logits are made only at places with a target, and only a block of them exists at a time. A
+    /// head that comes from no variable costs no gradient. To evaluate, detach `hidden`, which
+    /// halves the work. A 16-bit head is converted to `F32`: all at once on the CPU, and a block at
+    /// a time on a GPU.
     ///
     /// ```
     /// use seq_pack::candle_core::{DType, Device, Tensor, Var};
@@ -307,7 +318,7 @@ impl Loss {
     ) -> Result<Tensor> {
         let rows = rows.as_ref();
         let scores = Scores::logits(logits, rows.arrangement().leading())?;
-        scores.log_probs(&self.targets(rows, tokens)?)
+        scores.log_probs(&self.select(rows, Some(tokens))?, tokens)
     }
 
     /// As [`Loss::log_probs`], from what [`Loss::head_cross_entropy`] takes, and at its cost.
@@ -335,7 +346,7 @@ impl Loss {
     ) -> Result<Tensor> {
         let rows = rows.as_ref();
         let scores = Scores::head(hidden, head, rows.arrangement().leading())?;
-        scores.log_probs(&self.targets(rows, tokens)?)
+        scores.log_probs(&self.select(rows, Some(tokens))?, tokens)
     }
 
     /// The cross-entropy of either kind of scores.
@@ -346,29 +357,25 @@ impl Loss {
         tokens: &str,
         total: u64,
     ) -> Result<Tensor> {
-        let targets = self.targets(rows, tokens)?;
+        let selection = self.select(rows, Some(tokens))?;
+        let dtype = scores.dtype();
         if rows.arrangement().has_no_places() {
-            return Ok(Tensor::zeros((), scores.dtype(), scores.device())?);
+            return Ok(Tensor::zeros((), dtype, scores.device())?);
         }
-        let weights = self.weights_under(&targets.mask, rows, total, scores.dtype())?;
-        let weighted = (scores.log_probs(&targets)? * weights)?;
+        let weights = self.weights_under(&selection, rows, total, dtype, scores.device())?;
+        let weighted = (scores.log_probs(&selection, tokens)? * weights)?;
         // Unlike `neg`, this gives a filler a loss of 0 and not of -0.
         Ok(weighted.sum_all()?.affine(-1.0, 0.0)?)
     }
 
-    fn targets<'a>(&self, rows: &Rows, tokens: &'a str) -> Result<Targets<'a>> {
-        let field = fields::one_integer_a_place(rows, tokens)?;
-        let mask = self.mask(rows)?;
-        Targets::new(tokens, &self.at_predicting_places(field, rows)?, mask)
-    }
-
-    /// Moves each token's value to the place that predicts that token. Under the usual shift, the
-    /// value of a row's first token is dropped.
-    fn at_predicting_places(&self, values: &Tensor, rows: &Rows) -> Result<Tensor> {
-        if !self.is_shifted {
-            return Ok(values.clone());
+    /// Checks the fields, and finds the targets, with their values in the field `tokens` if named.
+    fn select(&self, rows: &Rows, tokens: Option<&str>) -> Result<Selection> {
+        if let Some(name) = tokens {
+            fields::one_integer_a_place(rows, name)?;
         }
-        arranged::next_tokens(values, rows.arrangement(), Pad::ZERO)
+        self.check_fields(rows)?;
+        check_size(rows.arrangement().leading(), rows.device(), "the batch")?;
+        Selection::new(self, rows, tokens)
     }
 
     /// A wrong name fails early, and on an empty batch as on any other.
@@ -392,83 +399,57 @@ impl Loss {
         let unpredicted = usize::from(self.is_shifted);
         let mut count = 0;
         for &len in rows.lens() {
-            let targets = len.saturating_sub(unpredicted) as u64;
-            count += match self.average {
-                Average::ByToken => targets,
-                Average::BySequence => targets.min(1),
-            };
+            count += self
+                .average
+                .count_of_row(len.saturating_sub(unpredicted) as u64);
         }
         count
     }
 
-    /// [`Loss::count`], given the [`Loss::mask`] of `rows`.
-    fn count_under(&self, mask: &Tensor, rows: &Rows) -> Result<u64> {
-        if self.filters.is_empty() || rows.arrangement().has_no_places() {
-            return Ok(self.count_unmarked(rows));
-        }
-
-        let targets = targets_by_segment(mask, &rows.segment_ids()?, rows.len())?;
-        let counts = match self.average {
-            Average::ByToken => targets,
-            // Each row that has a target counts 1. The padding's entry is 0, and adds nothing.
-            Average::BySequence => targets.minimum(1i64)?,
-        };
-        Ok(counts.sum_all()?.to_scalar::<i64>()? as u64)
-    }
-
-    /// [`Loss::weights`] in any float dtype, given the [`Loss::mask`] of `rows`.
+    /// [`Loss::weights`] in a working dtype and on any device, given the selection from `rows`.
     fn weights_under(
         &self,
-        mask: &Tensor,
+        selection: &Selection,
         rows: &Rows,
         total: u64,
         dtype: DType,
+        device: &Device,
     ) -> Result<Tensor> {
-        let count = self.count_under(mask, rows)?;
+        let count = selection.count(self.average);
         ensure!(
             count <= total,
             Mismatch,
             "the step's count is {total}, but these rows alone count {count}"
         );
 
-        // Where a count is 0 so is the mask, and dividing by 1 instead keeps NaN out.
-        let share = 1.0 / total.max(1) as f64;
-        let mut weights = mask.to_dtype(dtype)?.affine(share, 0.0)?;
-        if rows.arrangement().has_no_places() {
+        let leading = rows.arrangement().leading();
+        let mut weights = match dtype {
+            DType::F64 => upload(
+                selection.weights::<f64>(self.average, total),
+                leading,
+                device,
+            )?,
+            _ => upload(
+                selection.weights::<f32>(self.average, total),
+                leading,
+                device,
+            )?,
+        };
+        if self.token_weights.is_empty() || rows.arrangement().has_no_places() {
             return Ok(weights);
         }
 
-        if self.average == Average::BySequence {
-            // A row's targets divide its share among them.
-            weights = (weights / targets_in_own_row(mask, rows, dtype)?)?;
-        }
+        // Token weights may have gradients, so they stay tensors.
+        let mask = upload(selection.mask.clone(), leading, device)?;
         for name in &self.token_weights {
-            let factors = rows.token_field(name)?.to_dtype(dtype)?;
-            let factors = self.at_predicting_places(&factors, rows)?;
-            weights = (weights * zero_outside(mask, &factors)?)?;
+            let mut factors = rows.token_field(name)?.to_dtype(dtype)?;
+            if self.is_shifted {
+                factors = arranged::next_tokens(&factors, rows.arrangement(), Pad::ZERO)?;
+            }
+            weights = (weights * zero_outside(&mask, &factors.to_device(device)?)?)?;
         }
         Ok(weights)
     }
-}
-
-/// At each place, the targets in its row. On padding and in a row with none it is 1, so that the
-/// weights of 0 there can be divided by it.
-fn targets_in_own_row(mask: &Tensor, rows: &Rows, dtype: DType) -> Result<Tensor> {
-    let segment_ids = rows.segment_ids()?;
-    let targets = targets_by_segment(mask, &segment_ids, rows.len())?;
-    let by_segment = targets.maximum(1i64)?.to_dtype(dtype)?;
-    // Each place looks its count up by its segment id. `index_select` takes only flat indices.
-    let by_place = by_segment.index_select(&segment_ids.flatten_all()?, 0)?;
-    Ok(by_place.reshape(mask.shape())?)
-}
-
-/// `[1 + B]`, as `I64`: the sum of `mask` for each [segment id](Rows::segment_ids). The first is
-/// the padding's, which has no targets, and the rest are the rows'.
-fn targets_by_segment(mask: &Tensor, segment_ids: &Tensor, row_count: usize) -> Result<Tensor> {
-    let zeros = Tensor::zeros(1 + row_count, DType::I64, mask.device())?;
-    let segment_ids = segment_ids.flatten_all()?;
-    let is_target = mask.flatten_all()?.to_dtype(DType::I64)?;
-    Ok(zeros.index_add(&segment_ids, &is_target, 0)?)
 }
 
 /// `values` where `mask` is 1, and 0 elsewhere.

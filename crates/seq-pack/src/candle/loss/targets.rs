@@ -2,7 +2,9 @@
 
 use candle_core::{DType, Device, Tensor};
 
-use super::{composed, fused, zero_outside};
+use super::selection::Selection;
+use super::{blocked_head, blocked_logits, fused};
+use crate::candle::device::{self, BLOCK_ELEMENTS};
 use crate::candle::tensor::{flatten, reshape, working_dtype};
 use crate::error::ensure;
 use crate::{Error, ErrorKind, Result};
@@ -53,37 +55,49 @@ impl<'a> Scores<'a> {
         }
     }
 
-    /// `[leading...]`: the log-probability of each target, and 0 where there is none.
-    pub(super) fn log_probs(&self, targets: &Targets) -> Result<Tensor> {
-        let leading = targets.mask.dims();
+    /// `[leading...]`: the log-probability of each target, and 0 where there is none. The selection
+    /// has the tokens of the field `name`.
+    pub(super) fn log_probs(&self, selection: &Selection, name: &str) -> Result<Tensor> {
+        let (Scores::Logits(per_place)
+        | Scores::Head {
+            hidden: per_place, ..
+        }) = *self;
+        let leading = &per_place.dims()[..per_place.rank() - 1];
         let dtype = self.dtype();
-        // candle cannot find the least and greatest of no targets.
+        // A device cannot compute on no places.
         if leading.contains(&0) {
             return Ok(Tensor::zeros(leading, dtype, self.device())?);
         }
 
+        let targets = checked(name, &selection.tokens, &selection.mask, self.vocabulary())?;
+        let is_host = device::is_host(self.device());
         let log_probs = match *self {
             Scores::Logits(logits) => {
-                let logits = flatten(logits, leading, "the logits")?.to_dtype(dtype)?;
-                targets.check_within(logits.dim(1)?)?;
-                if logits.device().is_cpu() {
-                    fused::from_logits(&logits, targets)?
+                let logits = flatten(logits, leading, "the logits")?;
+                if is_host {
+                    fused::from_logits(&logits.to_dtype(dtype)?, targets)?
                 } else {
-                    composed::from_logits(&logits, targets)?
+                    blocked_logits::log_probs(&logits, &targets, BLOCK_ELEMENTS)?
                 }
             }
             Scores::Head { hidden, head } => {
-                let hidden = flatten(hidden, leading, "the hidden states")?.to_dtype(dtype)?;
-                let head = flatten(head, &head.dims()[..1], "the head")?.to_dtype(dtype)?;
-                targets.check_within(head.dim(0)?)?;
-                if hidden.device().is_cpu() {
-                    fused::from_head(&hidden, &head, targets)?
+                let hidden = flatten(hidden, leading, "the hidden states")?;
+                let head = flatten(head, &head.dims()[..1], "the head")?;
+                if is_host {
+                    fused::from_head(&hidden.to_dtype(dtype)?, &head.to_dtype(dtype)?, targets)?
                 } else {
-                    composed::from_head(&hidden, &head, targets)?
+                    blocked_head::log_probs([&hidden, &head], &targets, dtype, BLOCK_ELEMENTS)?
                 }
             }
         };
         reshape(&log_probs, leading)
+    }
+
+    fn vocabulary(&self) -> usize {
+        match self {
+            Scores::Logits(logits) => logits.dims()[logits.rank() - 1],
+            Scores::Head { head, .. } => head.dims()[0],
+        }
     }
 }
 
@@ -103,58 +117,30 @@ fn check_per_place(tensor: &Tensor, leading: &[usize], what: &str, last: &str) -
     Err(Error::new(ErrorKind::Mismatch, message))
 }
 
-/// The token that each place has to predict.
-pub(super) struct Targets<'a> {
-    /// The field that they come from.
-    name: &'a str,
-    /// `[leading...]`, as `U8`: 1 where there is a target.
-    pub(super) mask: Tensor,
-    /// `[places]`, as `I64`. Token 0 stands in where there is no target, since a label such as -100
-    /// has no logit.
-    pub(super) tokens: Tensor,
-}
-
-impl<'a> Targets<'a> {
-    /// `tokens` are integers in the shape of `mask`, already at the places that predict them.
-    pub(super) fn new(name: &'a str, tokens: &Tensor, mask: Tensor) -> Result<Targets<'a>> {
-        let tokens = if mask.elem_count() == 0 {
-            Tensor::zeros(0, DType::I64, mask.device())?
-        } else {
-            zero_outside(&mask, &tokens.to_dtype(DType::I64)?)?.flatten_all()?
+/// The token that each place has to predict where `mask` is 1, if all are within the vocabulary.
+/// They come from the field `name`.
+pub(super) fn checked(
+    name: &str,
+    tokens: &[i64],
+    mask: &[u8],
+    vocabulary: usize,
+) -> Result<Vec<Option<usize>>> {
+    let mut targets = vec![None; mask.len()];
+    for (place, &token) in tokens.iter().enumerate() {
+        if mask[place] == 0 {
+            continue;
+        }
+        let advice = match token {
+            ..0 => "; `Loss::ignoring` skips such labels",
+            _ => "",
         };
-        Ok(Targets { name, mask, tokens })
+        ensure!(
+            (0..vocabulary as i64).contains(&token),
+            InvalidInput,
+            "the field {name:?} has the target {token}, outside the vocabulary of \
+             {vocabulary}{advice}"
+        );
+        targets[place] = Some(token as usize);
     }
-
-    fn check_within(&self, vocabulary: usize) -> Result<()> {
-        let name = self.name;
-        // If the least and the greatest are in range then all are, and only two numbers come to the
-        // host.
-        for extreme in [self.tokens.min_all()?, self.tokens.max_all()?] {
-            let target = extreme.to_scalar::<i64>()?;
-            let advice = match target {
-                ..0 => "; `Loss::ignoring` skips such labels",
-                _ => "",
-            };
-            ensure!(
-                (0..vocabulary as i64).contains(&target),
-                InvalidInput,
-                "the field {name:?} has the target {target}, outside the vocabulary of \
-                 {vocabulary}{advice}"
-            );
-        }
-        Ok(())
-    }
-
-    /// Each place's target, as the kernels take them.
-    pub(super) fn to_host(&self) -> Result<Vec<Option<usize>>> {
-        let tokens = self.tokens.to_vec1::<i64>()?;
-        let mask = self.mask.flatten_all()?.to_vec1::<u8>()?;
-        let mut targets = vec![None; tokens.len()];
-        for (place, target) in targets.iter_mut().enumerate() {
-            if mask[place] == 1 {
-                *target = Some(tokens[place] as usize);
-            }
-        }
-        Ok(targets)
-    }
+    Ok(targets)
 }

@@ -6,6 +6,7 @@ use super::Rows;
 use super::assemble::assemble;
 use super::fields::{Field, Fields, Kind};
 use crate::Result;
+use crate::candle::device::check_reach;
 use crate::error::ensure;
 use crate::layout::indexing::arrangement::Arrangement;
 use crate::layout::indexing::picks;
@@ -73,6 +74,9 @@ fn same_values(a: &Tensor, b: &Tensor) -> Result<bool> {
         return Ok(true);
     }
 
+    for tensor in [a, b] {
+        check_reach(tensor, "a shared field")?;
+    }
     // Only NaN differs from itself. On 0s and 1s, a product is "and" and a maximum is "or".
     let both_nan = (a.ne(a)? * b.ne(b)?)?;
     let is_same = a.eq(b)?.maximum(&both_nan)?;

@@ -1,7 +1,8 @@
 //! Reading a padded batch's mask from a tensor of any dtype.
 
-use candle_core::{DType, Device, Tensor, WithDType};
+use candle_core::{DType, Tensor, WithDType};
 
+use crate::candle::device::download;
 use crate::candle::tensor::flatten;
 use crate::error::ensure;
 use crate::layout::indexing::arrangement::Arrangement;
@@ -17,18 +18,19 @@ pub(super) fn read(mask: &Tensor) -> Result<Arrangement> {
         mask.dims()
     );
     let (rows, width) = mask.dims2()?;
-    let flat = flatten(mask, &[rows, width], "the mask")?;
+    // Moved first and converted after, since candle cannot convert every dtype on CUDA.
+    let flat = download(&flatten(mask, &[rows, width], "the mask")?)?;
 
     // The usual dtypes are read as they are. `F64` holds every value of the others exactly.
     let bits = match flat.dtype() {
         DType::U8 => to_bits::<u8>(&flat)?,
         DType::I64 => to_bits::<i64>(&flat)?,
-        _ => to_bits::<f64>(&to_host_f64(&flat)?)?,
+        _ => to_bits::<f64>(&flat.to_dtype(DType::F64)?)?,
     };
 
     if let Some(place) = first_invalid(&bits) {
         // `bits` has only a 2 there, so the value is read again for the message.
-        let value = to_host_f64(&flat.get(place)?)?.to_scalar::<f64>()?;
+        let value = flat.get(place)?.to_dtype(DType::F64)?.to_scalar::<f64>()?;
         // A mask with a place has a width, so this does not divide by 0.
         let row = place / width;
         let column = place % width;
@@ -37,11 +39,6 @@ pub(super) fn read(mask: &Tensor) -> Result<Arrangement> {
         return Err(Error::new(ErrorKind::InvalidInput, message));
     }
     Arrangement::masked(&bits, rows, width)
-}
-
-fn to_host_f64(tensor: &Tensor) -> Result<Tensor> {
-    // Moved first and converted after, since candle cannot convert every dtype on CUDA.
-    Ok(tensor.to_device(&Device::Cpu)?.to_dtype(DType::F64)?)
 }
 
 /// One byte for each value of a flat mask.

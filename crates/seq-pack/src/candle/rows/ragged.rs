@@ -6,7 +6,7 @@ use super::fields::{in_field, the_field};
 use crate::Result;
 use crate::candle::gather::gather;
 use crate::candle::tensor::flatten;
-use crate::candle::{Pad, arranged};
+use crate::candle::{Pad, arranged, device};
 use crate::error::ensure;
 use crate::layout::indexing::arrangement::Arrangement;
 
@@ -61,7 +61,7 @@ pub(super) fn join_lists<T: WithDType>(
 
     // The lists are joined on the host, so that they reach the device as one tensor.
     let end_to_end = Arrangement::end_to_end(&lens)?;
-    let tensor = Tensor::from_vec(lists.concat(), end_to_end.leading(), device)?;
+    let tensor = device::upload(lists.concat(), end_to_end.leading(), device)?;
 
     // With no more places than tokens there is no padding, so every token is in its place already.
     if arrangement.leading() == end_to_end.leading() {

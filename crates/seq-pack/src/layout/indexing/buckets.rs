@@ -1,72 +1,108 @@
-//! Which sequences of a packed batch the composed form of attention runs together.
+//! Which sequences of a packed batch attention on a device takes together, and in what blocks.
 //!
-//! Attention on a sequence of `n` tokens has `n * n` scores. Padding every sequence to the longest
-//! would waste most of them, and running each alone would take many small operations. So the
-//! sequences are sorted, longest first, and cut into buckets: a bucket takes the longest sequence
-//! that is left, and all that are at least four fifths as long. Its sequences are stacked, each
-//! padded to the bucket's width.
+//! A sequence of `n` tokens has `n * n` scores for each head. Taking each alone would cost many
+//! launches, and taking all at once too much memory. So the sequences are sorted, longest first,
+//! and cut into *buckets*, whose sequences are stacked and padded to the first one's length. A
+//! bucket grows while its scores fit a limit, and while its padding costs less than another
+//! bucket's launches would.
 //!
-//! No sequence is padded to more than 5/4 of its length, so the scores take at most 25/16 of the
-//! memory that they must. And each width is under four fifths of the one before, so the number of
-//! buckets grows only with the logarithm of the longest length.
+//! A sequence whose scores alone pass the limit is a bucket of its own. Its queries are cut into
+//! *blocks*, each with just the keys that they see. Any other bucket is one block.
+//!
+//! **No block has more scores than the limit, unless it is a single query.** For causal attention
+//! and a limit of 64:
 //!
 //! ```text
-//! lengths    4, 10, 7, 8, 0
-//! bucket 0   width 10, down to 8:  the sequences of 10 and 8
-//! bucket 1   width 7, down to 6:   the sequence of 7
-//! bucket 2   width 4, down to 4:   the sequence of 4
+//! lengths    4, 10, 5, 1, 0
+//! bucket 0   the sequence of 10: queries 0..8 on keys 0..8, and queries 8..10 on keys 0..10
+//! bucket 1   the sequences of 5 and 4: 50 scores, of which 9 are padding
+//! bucket 2   the sequence of 1
 //! ```
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use super::runs::{self, Run};
+use super::visibility::Visibility;
 use crate::Layout;
 
-/// Free: a sequence's padding is at most its bucket's width divided by this. A larger number saves
-/// memory and makes more buckets. The last bits of attention may depend on it, but they are
-/// promised only within a release.
-const WIDTH_PER_PADDING: usize = 5;
+/// Free: a bucket's padding is at most the limit divided by this. That many scores take a large GPU
+/// about as long as the launches of a bucket do. The last bits of attention may depend on it.
+const LIMIT_PER_PADDING: u64 = 4;
 
-/// Sequences of similar length, to be stacked as `[sequences, width]`.
+/// What decides the buckets, for one head.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Budget {
+    /// The most scores in a block.
+    pub(crate) limit: u64,
+    /// The elements of a query or a value. For short sequences these outweigh the scores.
+    pub(crate) dim: usize,
+}
+
+impl Budget {
+    /// The elements of the largest tensor that a sequence of `len` tokens needs.
+    fn cost(self, len: usize) -> u64 {
+        len as u64 * len.max(self.dim) as u64
+    }
+
+    /// How many of `spans`, which are longest first, make a bucket: at least one.
+    fn sequences_in_bucket(self, spans: &[Range<usize>]) -> usize {
+        let padded_cost = self.cost(spans[0].len());
+        let mut cost = 0;
+        let mut padding = 0;
+        for (count, span) in spans.iter().enumerate() {
+            cost += padded_cost;
+            padding += padded_cost - self.cost(span.len());
+            if cost > self.limit || padding > self.limit / LIMIT_PER_PADDING {
+                return count.max(1);
+            }
+        }
+        spans.len()
+    }
+}
+
+/// The same positions in each sequence of a bucket.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Block {
+    pub(crate) queries: Range<usize>,
+    /// All that any of the queries sees.
+    pub(crate) keys: Range<usize>,
+    /// Whether a window hides the first of those keys from some query.
+    pub(crate) has_window: bool,
+}
+
+/// Sequences that are stacked as `[sequences, width]`.
 #[derive(Debug)]
 pub(crate) struct Bucket {
     /// Their places in the packed batch, longest first. There is at least one, and none is empty.
-    spans: Vec<Range<usize>>,
+    pub(crate) spans: Vec<Range<usize>>,
+    /// The places in the stacks of all the buckets before this one.
+    pub(crate) start: usize,
+    /// They cover the queries in order. With several sequences there is just one.
+    pub(crate) blocks: Vec<Block>,
 }
 
 impl Bucket {
     /// The buckets of a layout's sequences, widest first. Empty sequences are in none.
-    pub(crate) fn all(layout: &Layout) -> Vec<Bucket> {
+    pub(crate) fn all(layout: &Layout, visibility: Visibility, budget: Budget) -> Vec<Bucket> {
         // An empty sequence has no queries, and would make a bucket of width 0.
         let mut spans: Vec<_> = layout.spans().filter(|span| !span.is_empty()).collect();
         spans.sort_by_key(|span| Reverse(span.len()));
 
         let mut buckets = Vec::new();
+        let mut start = 0;
         let mut remaining = spans.as_slice();
-        while let Some(longest) = remaining.first() {
-            let width = longest.len();
-            // Four fifths of the width, rounded up: 7 gives 6.
-            let least_len = width - width / WIDTH_PER_PADDING;
-            // The longest always passes, so no bucket is empty and the loop ends.
-            let count = remaining.partition_point(|span| span.len() >= least_len);
-
-            let (similar, shorter) = remaining.split_at(count);
-            buckets.push(Bucket {
-                spans: similar.to_vec(),
-            });
+        while !remaining.is_empty() {
+            let (taken, shorter) = remaining.split_at(budget.sequences_in_bucket(remaining));
+            let bucket = Bucket {
+                spans: taken.to_vec(),
+                start,
+                blocks: blocks(taken[0].len(), visibility, budget.limit),
+            };
+            start += bucket.places();
+            buckets.push(bucket);
             remaining = shorter;
         }
         buckets
-    }
-
-    /// A stand-in for a batch that has places but no tokens: it treats the first place as a
-    /// sequence of one token.
-    pub(crate) fn of_first_place() -> Bucket {
-        let first_place = 0..1;
-        Bucket {
-            spans: vec![first_place],
-        }
     }
 
     /// The number of sequences.
@@ -79,69 +115,105 @@ impl Bucket {
         self.spans[0].len()
     }
 
-    /// The real length of each sequence.
-    pub(crate) fn lens(&self) -> Vec<usize> {
-        self.spans.iter().map(Range::len).collect()
-    }
-
-    /// The runs from the packed batch to this bucket's stack.
-    pub(crate) fn stacking_runs(&self) -> Vec<Run> {
-        let mut runs = Vec::with_capacity(self.sequences());
-        for (sequence, span) in self.spans.iter().enumerate() {
-            runs.push(Run {
-                source: 0,
-                from: span.start,
-                to: sequence * self.width(),
-                len: span.len(),
-            });
-        }
-        runs
+    /// The places of the stack, with its padding.
+    pub(crate) fn places(&self) -> usize {
+        self.sequences() * self.width()
     }
 }
 
-/// The runs back to the packed batch, where source `b` is the stack of `buckets[b]`.
-pub(crate) fn unstacking_runs(buckets: &[Bucket]) -> Vec<Run> {
-    let mut runs = Vec::new();
-    for (source, bucket) in buckets.iter().enumerate() {
-        for (sequence, span) in bucket.spans.iter().enumerate() {
-            runs.push(Run {
-                source,
-                from: sequence * bucket.width(),
-                to: span.start,
-                len: span.len(),
-            });
+/// The queries of a sequence of `len` tokens, in blocks that are each as large as `limit` allows.
+fn blocks(len: usize, visibility: Visibility, limit: u64) -> Vec<Block> {
+    let mut blocks: Vec<Block> = Vec::new();
+    for query in 0..len {
+        let seen = visibility.keys_seen(query, len);
+        if let Some(block) = blocks.last_mut()
+            && (block.queries.len() as u64 + 1) * (seen.end - block.keys.start) as u64 <= limit
+        {
+            // Neither end of the keys ever moves back from one query to the next.
+            block.queries.end += 1;
+            block.keys.end = seen.end;
+            block.has_window = seen.start > block.keys.start;
+            continue;
         }
+        blocks.push(Block {
+            queries: query..query + 1,
+            keys: seen,
+            has_window: false,
+        });
     }
-    // Buckets go by length, and not in the order of the batch.
-    runs::sort(&mut runs);
-    runs
+    blocks
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
     use crate::Result;
 
     #[test]
     fn the_worked_example_has_three_buckets() -> Result<()> {
-        let buckets = Bucket::all(&Layout::new(&[4, 10, 7, 8, 0])?);
-        let lens: Vec<_> = buckets.iter().map(Bucket::lens).collect();
-        assert_eq!(lens, [vec![10, 8], vec![7], vec![4]]);
+        let budget = Budget { limit: 64, dim: 1 };
+        let buckets = Bucket::all(&Layout::new(&[4, 10, 5, 1, 0])?, Visibility::CAUSAL, budget);
+        let places: Vec<_> = buckets.iter().map(Bucket::places).collect();
+        assert_eq!(places, [10, 2 * 5, 1]);
+
+        let expected = [0..8, 8..10].map(|queries| Block {
+            keys: 0..queries.end,
+            queries,
+            has_window: false,
+        });
+        assert_eq!(buckets[0].blocks, expected);
         Ok(())
     }
 
+    /// Each block costs a device some dozens of launches.
     #[test]
-    fn unstacking_undoes_stacking() -> Result<()> {
-        let packed = b"aBBBBccccc";
-        let buckets = Bucket::all(&Layout::new(&[1, 4, 5])?);
-
-        let wide = runs::copy(&buckets[0].stacking_runs(), &[packed], 10, 1, b'.')?;
-        let narrow = runs::copy(&buckets[1].stacking_runs(), &[packed], 1, 1, b'.')?;
-        assert_eq!(wide, b"cccccBBBB.");
-        assert_eq!(narrow, b"a");
-
-        let back = runs::copy(&unstacking_runs(&buckets), &[&wide, &narrow], 10, 1, b'.')?;
-        assert_eq!(back, packed);
+    fn usual_batches_have_few_blocks() -> Result<()> {
+        // Nine heads share 2^24 scores.
+        let budget = Budget {
+            limit: (1 << 24) / 9,
+            dim: 64,
+        };
+        for (lens, most_blocks) in [
+            (vec![120, 90, 70, 64, 50, 40, 30, 24, 14, 10], 1),
+            (vec![1300, 800, 600, 450, 330, 240, 160, 106, 70, 40], 4),
+            (vec![16; 1000], 1),
+            (vec![4096], 6),
+        ] {
+            let buckets = Bucket::all(&Layout::new(&lens)?, Visibility::CAUSAL, budget);
+            let blocks: usize = buckets.iter().map(|bucket| bucket.blocks.len()).sum();
+            assert!(blocks <= most_blocks, "{blocks} blocks for {lens:?}");
+        }
         Ok(())
+    }
+
+    proptest! {
+        #![proptest_config(test_support::seeded())]
+
+        #[test]
+        fn every_token_is_in_one_block_and_no_block_passes_the_limit(
+            lens in prop::collection::vec(0..50usize, 0..20),
+            limit in 1..5000u64,
+            dim in 1..20usize,
+            window in 1..60usize,
+            visibility in prop::sample::select(&[Visibility::CAUSAL, Visibility::BIDIRECTIONAL]),
+        ) {
+            let layout = Layout::new(&lens)?;
+            let mut uses = vec![0; layout.total()];
+            for bucket in Bucket::all(&layout, visibility.within(window)?, Budget { limit, dim }) {
+                prop_assert!(bucket.sequences() == 1 || bucket.blocks.len() == 1);
+                for block in &bucket.blocks {
+                    let queries = bucket.sequences() * block.queries.len();
+                    prop_assert!(queries == 1 || (queries * block.keys.len()) as u64 <= limit);
+                    for span in &bucket.spans {
+                        for position in block.queries.start..block.queries.end.min(span.len()) {
+                            uses[span.start + position] += 1;
+                        }
+                    }
+                }
+            }
+            prop_assert_eq!(uses, vec![1; layout.total()]);
+        }
     }
 }

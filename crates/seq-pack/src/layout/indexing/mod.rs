@@ -12,7 +12,7 @@
 //! | [`mask`] | the places of each row, from a mask of 0s and 1s |
 //! | [`picks`] | which row of which batch each row of a result is |
 //! | [`context`] | the runs between a packed batch and a context-parallel rank's share |
-//! | [`buckets`] | which sequences the composed attention runs together |
+//! | [`buckets`] | which sequences and queries attention on a device takes together |
 //! | [`visibility`] | which keys a query may see |
 
 pub(crate) mod arrangement;
