@@ -3,6 +3,9 @@
 //! Without the `cuda` feature they are ignored; `--ignored` then rehearses them with the CPU on
 //! both sides.
 
+mod packed;
+#[cfg(any(feature = "cuda", target_os = "linux"))]
+mod peak;
 mod ranks;
 
 use anyhow::{Result, bail};
