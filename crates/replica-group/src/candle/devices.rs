@@ -10,8 +10,9 @@ use crate::communicator::Member;
 use crate::error::ensure;
 use crate::{Launch, Result};
 
-/// Frozen by candle: past this, the index of one of its kernels' threads wraps round for ever.
-const MAX_KERNEL_ELEMENTS: u64 = (1 << 32) - 1024;
+/// candle's kernels step a 32-bit counter past a tensor's end. Just below 2^32 elements that takes
+/// millions of rounds, and from there on it never happens.
+const MAX_KERNEL_ELEMENTS: u64 = 4_000_000_000;
 
 /// The GPU of this rank, among those that its process sees.
 pub(super) fn open_cuda(member: &Member) -> Result<Device> {
@@ -147,7 +148,7 @@ mod tests {
     #[test]
     fn a_tensor_that_a_kernel_cannot_count_is_refused() -> Result<()> {
         let one = Tensor::ones((), DType::U8, &Device::Cpu)?;
-        check_fits_a_kernel(&one.broadcast_as((1 << 16, (1 << 16) - 1))?)?;
+        check_fits_a_kernel(&one.broadcast_as((40_000, 100_000))?)?;
 
         let too_large = one.broadcast_as((1 << 16, 1 << 16))?;
         let error = check_fits_a_kernel(&too_large).unwrap_err();

@@ -68,7 +68,7 @@ impl Gradients {
     ///
     /// # Errors
     /// If the loss is not one number, candle cannot differentiate it, or a variable on a GPU has
-    /// about 2^32 elements or more.
+    /// over 4 billion elements.
     pub fn backward(&mut self, loss: &Tensor) -> Result<()> {
         ensure!(
             loss.elem_count() == 1,

@@ -8,8 +8,9 @@ use super::{AdamW, Parameter};
 use crate::Result;
 use crate::error::ensure;
 
-/// Frozen by candle: past this, the index of one of its kernels' threads wraps round for ever.
-const MAX_KERNEL_ELEMENTS: u64 = (1 << 32) - 1024;
+/// candle's kernels step a 32-bit counter past a tensor's end. Just below 2^32 elements that takes
+/// millions of rounds, and from there on it never happens.
+const MAX_KERNEL_ELEMENTS: u64 = 4_000_000_000;
 
 /// The numbers by which one variable is updated.
 #[derive(Debug, Clone, Copy)]
@@ -136,7 +137,7 @@ impl AdamWBuilder {
     /// # Errors
     /// If an option is out of range, a group names no variable or one that has a group already,
     /// there are no variables, one has two names, one is not a float of 16, 32 or 64 bits, or one on
-    /// a GPU has about 2^32 elements or more.
+    /// a GPU has over 4 billion elements.
     pub fn build(self) -> Result<AdamW> {
         self.check_variables()?;
         self.rule.check()?;
