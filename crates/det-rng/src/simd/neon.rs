@@ -54,29 +54,21 @@ macro_rules! write_blocks {
 /// Writes the first half of a tile, and the second if `wanted` reaches it.
 #[target_feature(enable = "neon")]
 pub(super) fn write_tile(input: &TileInput, tile: &mut Tile, wanted: usize) {
-    const HALF_WORDS: usize = 2 * LANES * BLOCK_WORDS;
+    const STATE_WORDS: usize = LANES * BLOCK_WORDS;
 
-    let halves = tile.chunks_exact_mut(HALF_WORDS).enumerate();
-    for (half, out) in halves.take(wanted.div_ceil(HALF_WORDS)) {
-        // An operation takes two cycles, and a large core starts four in each. So it takes the
-        // eight columns of two states to keep one busy.
-        let first_block = half * 2 * LANES;
-        let second_block = first_block + LANES;
-        let mut first = in_lanes(input.head_start(), input.low_counter(first_block));
-        let mut second = in_lanes(input.head_start(), input.low_counter(second_block));
+    // An operation takes two cycles, and a large core starts four in each. So it takes the eight
+    // columns of two states to keep one busy.
+    let (quarters, _) = tile.as_chunks_mut::<STATE_WORDS>();
+    let (halves, _) = quarters.as_chunks_mut::<2>();
+    let wanted_halves = wanted.div_ceil(2 * STATE_WORDS);
+    for (half, [first_out, second_out]) in halves.iter_mut().take(wanted_halves).enumerate() {
+        let first_counter = input.low_counter(2 * half * LANES);
+        let second_counter = input.low_counter((2 * half + 1) * LANES);
+        let mut first = in_lanes(input.head_start(), first_counter);
+        let mut second = in_lanes(input.head_start(), second_counter);
         later_rounds!(first, second);
-
-        let (first_out, second_out) = out.split_at_mut(HALF_WORDS / 2);
-        write_blocks!(
-            first,
-            in_lanes(input.shared(), input.low_counter(first_block)),
-            first_out
-        );
-        write_blocks!(
-            second,
-            in_lanes(input.shared(), input.low_counter(second_block)),
-            second_out
-        );
+        write_blocks!(first, in_lanes(input.shared(), first_counter), first_out);
+        write_blocks!(second, in_lanes(input.shared(), second_counter), second_out);
     }
 }
 
