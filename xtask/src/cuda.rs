@@ -1,20 +1,49 @@
-//! `cargo xtask cuda`: type-checks the `cuda` feature on a machine with no CUDA toolkit.
+//! `cargo xtask cuda`: what can be checked of CUDA on a machine with no GPU and no toolkit.
 //!
-//! candle's build script compiles its kernels with `nvcc`. A type check never looks at them, so
-//! this program stands in for `nvcc` and writes empty files.
+//! It type-checks the `cuda` feature. candle's build script compiles its kernels with `nvcc`. A
+//! type check never looks at them, so this program stands in for `nvcc` and writes empty files.
+//!
+//! Then it tests det-rng's own kernel, which is compiled both with NVRTC and as C++ for the host.
 
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
 
 use crate::Result;
+use crate::python::Environment;
 use crate::shell::{Run, cargo};
-use crate::workspace::{CRATES, target};
+use crate::workspace::{self, CRATES, target};
 
 /// Set while this program stands in for `nvcc`.
 pub(crate) const STAND_IN: &str = "SAMESTEP_NVCC_STAND_IN";
 
-pub(crate) fn type_check() -> Result {
+/// NVIDIA's own wheel, for the oldest CUDA that the GPU tests are built with.
+const NVRTC: &str = "nvidia-cuda-nvrtc==13.0.88";
+
+pub(crate) fn run() -> Result {
+    type_check()?;
+    if cfg!(target_os = "linux") {
+        test_kernel()
+    } else {
+        eprintln!("The fill kernel was not tested: that needs Linux.");
+        Ok(())
+    }
+}
+
+fn test_kernel() -> Result {
+    let environment = Environment::at(target().join("nvrtc"))?;
+    let mut install = environment.command("pip install --quiet");
+    install.arg(NVRTC).run()?;
+    let script = "import nvidia.cu13; print(*nvidia.cu13.__path__)";
+    let folder = environment.command("python -c").arg(script).read()?;
+
+    // These packages are the last that `cargo xtask ci` tests, so nothing is built again.
+    let mut test = cargo(&format!("test --locked --lib {}", workspace::published()));
+    test.args(["--", "--ignored", "fill::device::"]);
+    test.env("SAMESTEP_NVRTC", folder.trim()).run()
+}
+
+fn type_check() -> Result {
     let mut command = cargo("clippy --locked --workspace --all-targets");
     command.args([
         "--features",

@@ -31,7 +31,7 @@ usage: cargo xtask COMMAND
   bench [PREFIX] [OPTIONS]     time the crates beside their peers; --help lists the options
   hunt [OPTIONS]               fuzz candle's results and gradients; --help lists the options
   api [--write | --exact]      check that the released API is whole; list, or require, what is new
-  cuda                         type-check the cuda feature, with no toolkit
+  cuda                         type-check the cuda feature and test the fill kernel, with no GPU
   python [OPTIONS]             build the Python wheel, lint it and test it; pytest takes the options
   release                      the slow checks before a release: the oldest Rust, arm and package
   arm                          check the promised values on Arm, under qemu
@@ -76,7 +76,7 @@ fn run_command(arguments: &[OsString]) -> Option<Result> {
         "ci" if rest.is_empty() => ci::run(false),
         "ci" if rest == ["--mpi"] => ci::run(true),
         "api" if rest.is_empty() || rest == ["--write"] || rest == ["--exact"] => api::run(rest),
-        "cuda" if rest.is_empty() => cuda::type_check(),
+        "cuda" if rest.is_empty() => cuda::run(),
         "release" if rest.is_empty() => release::run(),
         "arm" if rest.is_empty() => release::test_on_arm(),
         "package" if rest.is_empty() => package::run(),

@@ -6,7 +6,7 @@
 // - `number` turns words into integers and reals.
 // - `key` derives keys. `stream`, `fill` and `permutation` are the three ways to draw from one.
 // - `frame` and `saved` keep keys and streams as bytes.
-// - `candle`, `nn` and `compat` lie at the edge. They call inward, and nothing calls them.
+// - `candle`, `cuda`, `nn` and `compat` lie at the edge. Nothing further in calls them.
 //
 // A number or a method marked "Frozen" decides values that every release promises, and must not
 // change. One marked "Free" may be tuned.
@@ -16,6 +16,8 @@ mod candle;
 mod chacha;
 mod check;
 pub mod compat;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod error;
 mod fill;
 pub mod frame;

@@ -1,12 +1,14 @@
 //! All the GPU tests: each crate's tensors against those on the CPU, and the trainer.
 //!
 //! Without the `cuda` feature they are ignored; `--ignored` then rehearses them with the CPU on
-//! both sides.
+//! both sides. So does `SAMESTEP_REHEARSAL=1` with that feature.
 
+mod fills;
 mod packed;
 #[cfg(any(feature = "cuda", target_os = "linux"))]
 mod peak;
 mod ranks;
+mod timings;
 
 use anyhow::{Result, bail};
 use candle_core::{DType, Device, Tensor};
@@ -22,7 +24,8 @@ use crate::functions::{
 };
 
 fn device() -> Device {
-    if cfg!(feature = "cuda") {
+    let is_rehearsal = std::env::var("SAMESTEP_REHEARSAL").is_ok_and(|value| !value.is_empty());
+    if cfg!(feature = "cuda") && !is_rehearsal {
         Device::new_cuda(0).expect("these tests need a GPU")
     } else {
         Device::Cpu

@@ -73,8 +73,8 @@ pub(super) struct Mask<T> {
 /// value that the type holds exactly, as it does these two. So a value is clamped to them first.
 #[derive(Clone, Copy)]
 pub(super) struct Limits<R> {
-    least: R,
-    greatest: R,
+    pub(super) least: R,
+    pub(super) greatest: R,
 }
 
 impl<R: Real> Limits<R> {

@@ -9,14 +9,19 @@
 //! - [`kernel`] walks the tiles, and [`convert`] has the loops that make their elements. [`ladder`]
 //!   is a shortcut for some uniform fills.
 //! - [`retries`] and [`truncated`] serve the elements that need more than their first words.
+//! - `runs` is the part of a fill that a tensor holds, and `device` has the CUDA kernel.
 
 mod convert;
 mod definition;
+#[cfg(any(test, feature = "cuda"))]
+pub(crate) mod device;
 mod distribution;
 mod formula;
 pub(crate) mod kernel;
 mod ladder;
 mod retries;
+#[cfg(any(test, feature = "candle"))]
+pub(crate) mod runs;
 mod truncated;
 
 pub(crate) use self::distribution::Distribution;

@@ -74,6 +74,14 @@ fn shapes_at_the_edges() {
     }
 }
 
+#[test]
+fn the_cpu_makes_its_own_values() {
+    let fill = Key::new(3).dropout(0.1);
+    fill.check_device(DType::BF16, &Device::Cpu).unwrap();
+    assert_refused(fill.check_device(DType::U8, &Device::Cpu), "not u8");
+    assert_refused(fill.check_device(DType::F4, &Device::Cpu), "F4");
+}
+
 /// Builds a linear layer for each of `names`, and returns `a.weight`, `a.bias` and `b.weight`.
 fn build(seed: u64, names: &[&str]) -> [Vec<f64>; 3] {
     let variables = Variables::new(Key::new(seed));
