@@ -76,7 +76,9 @@ class _Runner:
         self._items = items
         self._accelerator = trainer.accelerator
         self._divisor = 1
-        is_presumed = trainer.loss_is_scaled_for_ga is None and trainer.compute_loss_func is None
+        # transformers 5.17 has no such attribute, and always presumes.
+        is_declared = getattr(trainer, "loss_is_scaled_for_ga", None) is not None
+        is_presumed = not is_declared and trainer.compute_loss_func is None
         self._watches_count = (
             items is not None
             and is_presumed

@@ -48,7 +48,9 @@ def check_trainer(trainer: Any, group: Group, mixin: type) -> None:
     check_values([trainer.args, trainer.model, trainer.train_dataset, trainer.eval_dataset])
     if trainer.is_deepspeed_enabled:
         raise refusal(_DEEPSPEED)
-    if trainer.is_fsdp_enabled or trainer.is_distributed_loading_by_transformers:
+    # transformers 5.17 has no such attribute.
+    is_loaded_sharded = getattr(trainer, "is_distributed_loading_by_transformers", False)
+    if trainer.is_fsdp_enabled or is_loaded_sharded:
         raise refusal(_FSDP)
     if trainer.accelerator.parallelism_config is not None:
         raise refusal("parallelism_config splits the model or its sequences by the ranks")
