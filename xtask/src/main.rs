@@ -8,6 +8,7 @@ mod ci;
 mod cuda;
 mod demo;
 mod features;
+mod gpu_bundle;
 mod package;
 mod programs;
 mod python;
@@ -32,6 +33,7 @@ usage: cargo xtask COMMAND
   hunt [OPTIONS]               fuzz candle's results and gradients; --help lists the options
   api [--write | --exact]      check that the released API is whole; list, or require, what is new
   cuda                         type-check the cuda feature and test the fill kernel, with no GPU
+  gpu-bundle                   pack the GPU tests for a machine with a GPU, torch and no network
   python [OPTIONS]             build the Python wheel, lint it and test it; pytest takes the options
   release                      the slow checks before a release: the oldest Rust, arm and package
   arm                          check the promised values on Arm, under qemu
@@ -77,6 +79,7 @@ fn run_command(arguments: &[OsString]) -> Option<Result> {
         "ci" if rest == ["--mpi"] => ci::run(true),
         "api" if rest.is_empty() || rest == ["--write"] || rest == ["--exact"] => api::run(rest),
         "cuda" if rest.is_empty() => cuda::run(),
+        "gpu-bundle" if rest.is_empty() => gpu_bundle::run(),
         "release" if rest.is_empty() => release::run(),
         "arm" if rest.is_empty() => release::test_on_arm(),
         "package" if rest.is_empty() => package::run(),

@@ -77,10 +77,14 @@ impl Environment {
 
     /// Builds the wheel from the working tree, and installs it in place of any earlier one.
     pub(crate) fn install_samestep(&self) -> Result {
-        let wheels = cargo_target().join("wheels");
-        let wheel = self.maturin("build --release --locked", &wheels)?;
+        let wheel = self.build_wheel()?;
         let mut install = self.command("uv pip install --quiet --reinstall --no-deps");
         install.arg(wheel).run()
+    }
+
+    /// Builds the wheel from the working tree, and returns its path.
+    pub(crate) fn build_wheel(&self) -> Result<PathBuf> {
+        self.maturin("build --release --locked", &cargo_target().join("wheels"))
     }
 
     /// Has maturin make one file, in a folder `out` that is emptied first, and returns its path.

@@ -20,6 +20,9 @@ TESTS = Path(__file__).parent
 # Far more than any job needs, even on a busy machine. It only ends one that hangs.
 TIMEOUT = 900
 
+# The user's choice of GPUs, if there is one, from before `conftest.py` hides them all.
+VISIBLE_GPUS = os.getenv("CUDA_VISIBLE_DEVICES")
+
 
 @dataclass
 class Job:
@@ -58,8 +61,8 @@ def start(command, **variables):
         CUDA_VISIBLE_DEVICES="",
         HF_HUB_OFFLINE="1",
         PYTHONPATH=os.pathsep.join(paths),
-        **variables,
     )
+    environment.update(variables)
     return subprocess.Popen(
         [sys.executable, *map(str, command)],
         env=environment,
@@ -69,11 +72,12 @@ def start(command, **variables):
     )
 
 
-def torchrun(ranks, script, *arguments):
+def torchrun(ranks, script, *arguments, **variables):
     """Starts a script under torchrun."""
     options = f"--nnodes 1 --nproc-per-node {ranks} --master-addr 127.0.0.1 --local-addr 127.0.0.1"
     port = ["--master-port", free_port()]
-    return start(["-m", "torch.distributed.run", *options.split(), *port, script, *arguments])
+    command = ["-m", "torch.distributed.run", *options.split(), *port, script, *arguments]
+    return start(command, **variables)
 
 
 def wait_for(process):
@@ -89,10 +93,10 @@ def wait_for(process):
         raise AssertionError(f"the job hung:\n{process.communicate()[0][-6000:]}") from None
 
 
-def launch(script, ranks, folder, *arguments):
+def launch(script, ranks, folder, *arguments, **variables):
     """Runs `jobs/SCRIPT FOLDER ARGUMENTS...` under torchrun."""
     folder.mkdir(parents=True, exist_ok=True)
-    process = torchrun(ranks, TESTS / "jobs" / script, folder, *arguments)
+    process = torchrun(ranks, TESTS / "jobs" / script, folder, *arguments, **variables)
     output = wait_for(process)
     files = [_outcomes_file(folder, rank) for rank in range(ranks)]
     outcomes = [json.loads(file.read_text()) if file.exists() else {} for file in files]

@@ -1,6 +1,5 @@
 """Tiny models and datasets, and the loop of the manual, for the tests of `samestep.torch`."""
 
-import os
 import random
 
 import numpy as np
@@ -9,9 +8,6 @@ from torch import nn
 from torch.nn import functional
 
 from samestep.torch import Collator, Run, digest
-
-# These models stay on the CPU, so a run must not find a GPU.
-os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 SHARDS = 7
 
