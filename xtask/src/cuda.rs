@@ -8,6 +8,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use crate::Result;
 use crate::python::Environment;
@@ -16,6 +17,10 @@ use crate::workspace::{self, CRATES, target};
 
 /// Set while this program stands in for `nvcc`.
 pub(crate) const STAND_IN: &str = "SAMESTEP_NVCC_STAND_IN";
+
+/// Its value when only candle's library of quantised kernels is to be empty. Those are most of a
+/// real build's time and size. A program that called one would fail to link.
+pub(crate) const ONLY_QUANTISED: &str = "quantised";
 
 /// NVIDIA's own wheel, for the oldest CUDA that the GPU tests are built with.
 const NVRTC: &str = "nvidia-cuda-nvrtc==13.0.88";
@@ -68,7 +73,10 @@ fn type_check() -> Result {
 pub(crate) fn stand_in_for_nvcc(arguments: &[OsString]) -> Result {
     if let Some(library) = value_after(arguments, "-o") {
         let empty_archive = "!<arch>\n";
-        fs::write(library, empty_archive)?;
+        return Ok(fs::write(library, empty_archive)?);
+    }
+    if std::env::var_os(STAND_IN).is_some_and(|value| value == ONLY_QUANTISED) {
+        return Command::new("nvcc").args(arguments).replace_process();
     }
 
     // The last argument is a kernel's source, NAME.cu, which would become NAME.ptx.

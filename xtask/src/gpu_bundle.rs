@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::Result;
+use crate::cuda::{ONLY_QUANTISED, STAND_IN};
 use crate::python::{Environment, REQUIREMENTS};
 use crate::shell::{Run, cargo, is_installed};
 use crate::workspace::{root, target};
@@ -60,7 +61,9 @@ pub(crate) fn run() -> Result {
 fn add_rust_tests(bundle: &Path) -> Result {
     let mut build = cargo("test --locked --no-run --package samestep-tests --features cuda");
     build.args(["--test", "all", "--message-format=json-render-diagnostics"]);
-    // A folder of its own, so that this build and one for the machine's own GPU keep their kernels.
+    build.env("NVCC", std::env::current_exe()?);
+    build.env(STAND_IN, ONLY_QUANTISED);
+    // A folder of its own, or another build would find the empty library cached.
     build.env("CARGO_TARGET_DIR", target().join("cuda"));
     if std::env::var_os("CUDA_COMPUTE_CAP").is_none() {
         build.env("CUDA_COMPUTE_CAP", COMPUTE_CAPABILITY);

@@ -9,7 +9,7 @@ use crate::fill::runs::Runs;
 use crate::{Error, ErrorKind, Fill, Key, Result};
 
 /// Runs past position 2^32 that start and end within tiles. The first can store whole quads, and
-/// the others cannot. Free.
+/// the second cannot. Free.
 const RUNS: Runs = Runs {
     count: 3,
     len: 5001,
