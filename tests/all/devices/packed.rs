@@ -236,6 +236,10 @@ fn empty_shards_and_fillers_work() -> Result<()> {
 fn what_candle_cannot_do_on_a_gpu_is_refused() -> Result<()> {
     use test_support::assert_refused;
 
+    // The CPU of a rehearsal can do these.
+    if device().is_cpu() {
+        return Ok(());
+    }
     let layout = Layout::new(&[1, 3])?;
     let huge = Tensor::zeros((), DType::U8, &device())?.broadcast_as((4, 1 << 30))?;
     assert_refused(layout.unpack(&huge), "the limit is 4000000000");

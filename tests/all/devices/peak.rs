@@ -1,11 +1,29 @@
 //! The most memory that this process has held on the tests' device, in bytes.
 
-pub(super) use counter::{reset, since_reset};
+use anyhow::Result;
+use candle_core::Device;
+
+/// Starts a new peak, and returns what is held now.
+pub(super) fn reset(device: &Device) -> Result<u64> {
+    #[cfg(feature = "cuda")]
+    if device.is_cuda() {
+        return on_gpu::reset(device);
+    }
+    on_cpu::reset(device)
+}
+
+pub(super) fn since_reset(device: &Device) -> Result<u64> {
+    #[cfg(feature = "cuda")]
+    if device.is_cuda() {
+        return on_gpu::since_reset(device);
+    }
+    on_cpu::since_reset(device)
+}
 
 /// candle allocates from the device's memory pool, which keeps its own high-water mark.
 #[cfg(feature = "cuda")]
 #[allow(unsafe_code)]
-mod counter {
+mod on_gpu {
     use anyhow::{Result, ensure};
     use candle_core::Device;
     use candle_core::cuda::cudarc::driver::sys::CUmemPool_attribute::{
@@ -13,8 +31,7 @@ mod counter {
     };
     use candle_core::cuda::cudarc::driver::{result, sys};
 
-    /// Starts a new peak, and returns what is held now.
-    pub(in crate::devices) fn reset(device: &Device) -> Result<u64> {
+    pub(super) fn reset(device: &Device) -> Result<u64> {
         let pool = pool(device)?;
         let mut zero = 0u64;
         let value = (&raw mut zero).cast();
@@ -23,7 +40,7 @@ mod counter {
         read(device, CU_MEMPOOL_ATTR_USED_MEM_CURRENT)
     }
 
-    pub(in crate::devices) fn since_reset(device: &Device) -> Result<u64> {
+    pub(super) fn since_reset(device: &Device) -> Result<u64> {
         read(device, CU_MEMPOOL_ATTR_USED_MEM_HIGH)
     }
 
@@ -47,21 +64,19 @@ mod counter {
 }
 
 /// For the rehearsal on the CPU, Linux's high-water mark of resident memory stands in.
-#[cfg(not(feature = "cuda"))]
-mod counter {
+mod on_cpu {
     use std::fs;
 
     use anyhow::{Context, Result};
     use candle_core::Device;
 
-    /// Starts a new peak, and returns what is held now.
-    pub(in crate::devices) fn reset(device: &Device) -> Result<u64> {
+    pub(super) fn reset(device: &Device) -> Result<u64> {
         // This is the number that asks for it.
         fs::write("/proc/self/clear_refs", "5")?;
         since_reset(device)
     }
 
-    pub(in crate::devices) fn since_reset(_: &Device) -> Result<u64> {
+    pub(super) fn since_reset(_: &Device) -> Result<u64> {
         let status = fs::read_to_string("/proc/self/status")?;
         let (_, rest) = status.split_once("VmHWM:").context("there is no peak")?;
         let kibibytes = rest.split_whitespace().next().context("it has no value")?;
