@@ -266,4 +266,23 @@ mod tests {
         assert_eq!(log_probs, [-2f32.ln()]);
         assert_eq!(inputs.hidden_gradient(&predictions, &[1.0]), [-1.0]);
     }
+
+    #[test]
+    fn a_long_tail_of_unlikely_tokens_counts() {
+        // Each token of the tail has less than half the last bit of the first one's weight.
+        let mut head = vec![-34f32; 49_152];
+        head[0] = -17.0;
+        let tail = 49_151.0 * (-17f32).exp();
+        let inputs = Head {
+            hidden: &[1f32],
+            head: &head,
+            dim: 1,
+            targets: &[Some(0)],
+        };
+
+        let (log_probs, predictions) = inputs.forward(true);
+        assert!((log_probs[0] + tail.ln_1p()).abs() < 0.02 * tail);
+        let gradient = inputs.hidden_gradient(&predictions, &[1.0])[0];
+        assert!((gradient / 17.0 - tail / (1.0 + tail)).abs() < 0.04 * tail);
+    }
 }

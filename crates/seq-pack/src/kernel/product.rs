@@ -5,8 +5,9 @@
 //! left. That is twelve multiplications for eight loads, which keeps the processor's multipliers
 //! busy, and it fits AVX2's sixteen registers.
 //!
-//! Each value of the result is one chain of fused multiply-adds, in the order of the shared axis.
-//! So neither the patches' shape nor the vectors' width changes a bit.
+//! The shared axis is taken in runs. A run is one chain of fused multiply-adds from zero, and is
+//! then added to the result: one by one, thousands of small terms would each be rounded away. So
+//! neither the patches' shape nor the vectors' width changes a bit.
 //!
 //! A general library would first copy both factors into a form of its own, which for blocks this
 //! small costs a good part of the product. Here the kernels keep their blocks in the right form.
@@ -26,7 +27,7 @@ const PATCH_LINES: usize = 6;
 const PATCH_VECTORS: usize = 2;
 
 /// Free: how much of the shared axis is taken at once, so that the right factor's part stays in the
-/// nearest cache.
+/// nearest cache. It decides the order of sums, and so last bits.
 const DEPTH: usize = 96;
 
 /// One line of a patch.
@@ -134,9 +135,6 @@ impl<T: Real> Patch<'_, T> {
     #[inline(always)]
     fn add_to<S: Simd, const LINES: usize>(&self, simd: S, sums: &mut Matrix<T>, first: usize) {
         let mut patch = [PatchLine::<T, S>::zeroed(); LINES];
-        for (line, held) in patch.iter_mut().enumerate() {
-            *held = load::<T, S>(&sums.line(first + line)[self.column..]);
-        }
 
         // These loops are written so that every check of bounds can move out of them.
         let right = self.right.some_lines(self.first_step, self.steps);
@@ -163,9 +161,11 @@ impl<T: Real> Patch<'_, T> {
             }
         }
 
-        for (line, held) in patch.iter().enumerate() {
+        for (line, &held) in patch.iter().enumerate() {
             let values = &mut sums.line_mut(first + line)[self.column..][..patch_width::<T, S>()];
-            cast_slice_mut::<T, u8>(values).copy_from_slice(bytes_of(held));
+            let mut total = load::<T, S>(values);
+            add_multiple(simd, &mut total, T::one(), held);
+            cast_slice_mut::<T, u8>(values).copy_from_slice(bytes_of(&total));
         }
     }
 }

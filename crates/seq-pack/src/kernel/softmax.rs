@@ -54,6 +54,8 @@ impl<T: Real> Normaliser<T> {
 pub(super) struct RunningSoftmax<T> {
     greatest: Vec<T>,
     sums: Vec<T>,
+    /// The last block's share of the sums.
+    block_sums: Vec<T>,
     /// By how much the last block shrank what came before it.
     shrinkage: Vec<T>,
     /// `[value_dim, columns]`: the values, weighted by `exp(score - greatest)`.
@@ -65,6 +67,7 @@ impl<T: Real> RunningSoftmax<T> {
         RunningSoftmax {
             greatest: Vec::new(),
             sums: Vec::new(),
+            block_sums: Vec::new(),
             shrinkage: Vec::new(),
             weighted: Matrix::new(),
         }
@@ -91,12 +94,19 @@ impl<T: Real> RunningSoftmax<T> {
     ) {
         self.raise_greatest(scores);
 
+        // Most of a vocabulary is so unlikely that each token alone would be rounded away beside
+        // the likeliest. So a block is added up by itself first.
+        self.block_sums.clear();
+        self.block_sums.resize(self.sums.len(), T::zero());
         for key in 0..scores.lines() {
-            let columns = self.greatest.iter().zip(&mut self.sums);
+            let columns = self.greatest.iter().zip(&mut self.block_sums);
             for (score, (&greatest, sum)) in scores.line_mut(key).iter_mut().zip(columns) {
                 *score = (*score - greatest).exp_of_negative();
                 *sum += *score;
             }
+        }
+        for (sum, &block_sum) in self.sums.iter_mut().zip(&self.block_sums) {
+            *sum += block_sum;
         }
 
         let lines = 0..self.weighted.lines();
