@@ -13,11 +13,12 @@ import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-import samestep
 import trl
 from job import Job, Request, digest
-from samestep.torch import Collator
 from trl.trainer.sft_trainer import DataCollatorForLanguageModeling
+
+import samestep
+from samestep.torch import Collator
 
 datasets.disable_progress_bars()
 

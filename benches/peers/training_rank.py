@@ -11,10 +11,11 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from samestep.torch import Loader, Run
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 from transformers import LlamaConfig, LlamaForCausalLM
+
+from samestep.torch import Loader, Run
 
 SHARDS = 8
 TOKENS = 256

@@ -24,7 +24,10 @@ const STOPPED: &str = "stopped process ";
 /// Stops this process with SIGSTOP, if it is rank 1. It asks the launcher, which knows before MPI.
 fn stop_rank_1() -> Result<()> {
     if replica_group::Launch::from_env()?.rank() == 1 {
-        let script = format!("kill -STOP $PPID; echo {STOPPED}$PPID >&2");
+        // The signal takes hold only when the main thread next runs. Were the shell to end before
+        // that, this thread would go on, and be stopped somewhere else.
+        let wait = "while grep -qs '^State:.[RSD]' /proc/$PPID/status; do sleep 0.01; done";
+        let script = format!("kill -STOP $PPID; {wait}; echo {STOPPED}$PPID >&2");
         Command::new("sh").args(["-c", &script]).status()?;
     }
     Ok(())
