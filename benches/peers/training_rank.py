@@ -7,6 +7,7 @@ import copy
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -35,19 +36,20 @@ def make_model() -> Any:
     return LlamaForCausalLM(config)
 
 
+def loss_share(model: Any, targets: int, batch: Any) -> Any:
+    return model(**batch, num_items_in_batch=targets).loss
+
+
 def our_steps(run: Run, model: Any, loader: Loader) -> Iterator[float]:
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
     for step in loader:
-        targets = step.targets
-        loss = step.backward(
-            model, lambda batch, n=targets: model(**batch, num_items_in_batch=n).loss
-        )
+        loss = step.backward(model, partial(loss_share, model, step.targets))
         run.clip_grad_norm(model, 1.0)
         optimizer.step()
         yield loss.item()
 
 
-def ddp_steps(run: Run, model: Any, rows: list[Any]) -> Iterator[float]:
+def ddp_steps(run: Run, model: Any, rows: Any) -> Iterator[float]:
     """DDP with accumulation, on the same samples."""
     ddp = DistributedDataParallel(model)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)

@@ -240,7 +240,7 @@ class _SliceSums:
         while self._totals:
             bucket, total = self._totals.popitem()
             weights = self._buckets[bucket]
-            slices = total.split([weight.width for weight in weights])
+            slices = torch.split(total, [weight.width for weight in weights])
             for weight, flat in zip(weights, slices, strict=True):
                 if weight.index in used:
                     weight.set_gradient(flat)
@@ -267,7 +267,7 @@ class _SliceSums:
 
         sent = _tree.blank(is_sending * group.size * width, weights[0].dtype, group.device)
         rows = sent.view(is_sending * group.size, width)
-        for weight, columns in zip(weights, rows.split(widths, dim=1), strict=True):
+        for weight, columns in zip(weights, torch.split(rows, widths, dim=1), strict=True):
             gradient = weight.take_gradient()
             if gradient is not None and is_sending:
                 self.used.add(weight.index)

@@ -111,7 +111,8 @@ class Run:
         """All the ranks, for `fully_shard`. A run that is alone gets a process group for it."""
         if self._mesh is None:
             if not dist.is_initialized():
-                _group.start(self.device, store=dist.HashStore(), rank=0, world_size=1)
+                store = dist.HashStore()  # type: ignore[attr-defined]
+                _group.start(self.device, store=store, rank=0, world_size=1)
             self._mesh = dist.device_mesh.init_device_mesh(self.device.type, (self.world_size,))
         return self._mesh
 

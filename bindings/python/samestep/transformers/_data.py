@@ -10,6 +10,7 @@ from typing import Any
 
 import transformers
 from torch.utils.data import ConcatDataset, RandomSampler, SequentialSampler, Subset
+from transformers.utils.import_utils import is_datasets_available
 
 from samestep import Sampler
 from samestep.errors import InvalidInputError
@@ -151,7 +152,7 @@ def uncounted(_batch: object) -> None:
 
 
 def _is_arrow(dataset: object) -> bool:
-    if not transformers.utils.is_datasets_available():
+    if not is_datasets_available():
         return False
     import datasets
 
