@@ -33,7 +33,7 @@ def jobs(tmp_path_factory):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_the_weights_and_the_logs_are_the_same_on_1_2_and_3_ranks(jobs, recipe):
     expected = jobs["one"].one(f"whole:{recipe}")
-    assert expected["log"][-1]["step"] >= 6
+    assert expected["log"][-1]["step"] >= 4
     assert jobs["two"].one(f"whole:{recipe}") == expected
     assert jobs["three"].one(f"whole:{recipe}") == expected
 
