@@ -40,7 +40,9 @@ def layers(model):
 
 
 def with_checkpointed_activations(model, run):
-    model.activation_checkpointing_enable()
+    # The second is the method's name in the transformers that goes with older releases of torch.
+    enable = getattr(model, "activation_checkpointing_enable", None)
+    (enable or model.gradient_checkpointing_enable)()
     return model
 
 
