@@ -1,6 +1,8 @@
 """The peers of the fills, samplers, plans, meshes and the fuzzer."""
 
+import gc
 import importlib.metadata
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -58,6 +60,35 @@ def torch_randperm(request: Request) -> Job:
     return Job(work=lambda: torch.randperm(request["n"], generator=generator), summarise=digest)
 
 
+def lightbinpack(request: Request) -> Job:
+    """lightbinpack's best fit. The result is the number of packs, and whether they are valid."""
+    from lightbinpack import obfd
+
+    lens = np.fromfile(request["path"], dtype="<u4")
+    # It reads a list faster than an array.
+    listed = lens.tolist()
+    capacity = request["capacity"]
+
+    def pack() -> Any:
+        # The collector would search the millions of new lists again and again.
+        gc.disable()
+        packs = obfd(listed, capacity, item_max_length=capacity)
+        # Frozen, they are not searched when it starts again either.
+        gc.freeze()
+        gc.enable()
+        return packs
+
+    def check(packs: Any) -> list[Any]:
+        gc.unfreeze()
+        rows = np.fromiter(itertools.chain.from_iterable(packs), dtype=np.int64)
+        sizes = np.fromiter(map(len, packs), dtype=np.int64)
+        has_each_row = np.array_equal(np.sort(rows), np.arange(len(lens)))
+        loads = np.add.reduceat(lens[rows], np.cumsum(sizes) - sizes)
+        return [len(packs), bool(has_each_row and loads.max() <= capacity)]
+
+    return Job(work=pack, summarise=check)
+
+
 def balance(request: Request) -> Job:
     """verl's Karmarkar-Karp. The result is the rows of each part."""
     verl = load_excerpt(
@@ -97,6 +128,16 @@ def sampler_epoch(request: Request) -> Job:
         return sum(map(len, batches))
 
     return Job(work=count_samples, summarise=int)
+
+
+def sampler_numpy(request: Request) -> Job:
+    """One rank's slice of numpy's shuffle. The result is its number of different samples."""
+
+    def take_shard() -> Any:
+        # The slice is a view, and is not even cut into batches.
+        return np.random.default_rng(0).permutation(request["n"])[:: request["shards"]]
+
+    return Job(work=take_shard, summarise=lambda shard: int(np.count_nonzero(np.bincount(shard))))
 
 
 def mixture(request: Request) -> Job:
@@ -170,9 +211,11 @@ JOBS: dict[str, Callable[[Request], Job]] = {
     "normal": normal,
     "numpy_permutation": numpy_permutation,
     "torch_randperm": torch_randperm,
+    "lightbinpack": lightbinpack,
     "balance": balance,
     "parquet_lengths": parquet_lengths,
     "sampler_epoch": sampler_epoch,
+    "sampler_numpy": sampler_numpy,
     "mixture": mixture,
     "mesh_groups": mesh_groups,
     "fuzz": fuzz,

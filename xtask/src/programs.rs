@@ -32,6 +32,9 @@ pub(crate) fn bench(arguments: &[OsString]) -> Result {
 /// The package itself goes in too, since some rows time it.
 fn install_python_peers() -> Result {
     let environment = Environment::with_requirements_at(root().join(".venv"))?;
+    // It has no wheels, and takes a C++ compiler with OpenMP.
+    let lightbinpack = "uv pip install --quiet lightbinpack==0.1.1";
+    environment.command(lightbinpack).run()?;
     // Only one function of each is used, and their dependencies are a whole GPU stack.
     let excerpts = "uv pip install --quiet --no-deps verl==0.9.1 megatron-core==0.16.1";
     environment.command(excerpts).run()?;

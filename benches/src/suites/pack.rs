@@ -1,4 +1,4 @@
-//! seq-pack: packing whole datasets, beside the `seqpacker` crate.
+//! seq-pack: packing whole datasets, beside the `seqpacker` crate and Python's `lightbinpack`.
 
 use std::ops::Range;
 
@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use det_rng::Key;
 use seq_pack::{Packer, Packing, Strategy};
 use seqpacker::PackStrategy::{self, FirstFitDecreasing, OptimizedBestFitDecreasing};
+use serde_json::json;
 
 use crate::benchmark::{Benchmark, Setup};
 use crate::check::is_permutation;
@@ -18,6 +19,12 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[
         peer: "seqpacker OBFD",
         target: 15.0,
         run: |setup| race_on_wikipedia(setup, None, Strategy::BestFit),
+    },
+    Benchmark::Timed {
+        name: "pack_light",
+        peer: "lightbinpack OBFD",
+        target: 20.0,
+        run: race_lightbinpack,
     },
     Benchmark::Timed {
         name: "pack_1m",
@@ -182,6 +189,36 @@ fn race(problem: Problem<'_>, strategy: Strategy, peers: &[PackStrategy]) -> Res
             }
         }
         Ok(Times::both(ours, fastest_peer))
+    })
+}
+
+/// Races on all of Wikipedia, which the peer reads from a file before it is timed.
+fn race_lightbinpack(setup: &mut Setup) -> Result<Times> {
+    const ROUNDS: usize = 3;
+    let problem = Problem {
+        lens: &setup.data.lens(&WIKIPEDIA)?,
+        capacity: WIKIPEDIA.capacity,
+    };
+    let file = tempfile::NamedTempFile::new()?;
+    let words = problem.lens.iter().map(|&len| (len as u32).to_le_bytes());
+    std::fs::write(&file, Vec::from_iter(words).as_flattened())?;
+    let request = json!({
+        "job": "lightbinpack",
+        "path": file.path(),
+        "capacity": problem.capacity,
+    });
+
+    alternate(ROUNDS, || {
+        let (ours, packing) = problem.solve(Strategy::BestFit, 1)?;
+        let Some(answer) = setup.python.ask(&request)? else {
+            return Ok(Times::without_peer(ours));
+        };
+
+        let (peer_packs, is_valid): (usize, bool) = serde_json::from_value(answer.result)?;
+        ensure!(is_valid, "the peer lost a row, or passed the capacity");
+        let packs = packing.len();
+        ensure!(packs <= peer_packs, "{packs} packs against {peer_packs}");
+        Ok(Times::both(ours, answer.seconds))
     })
 }
 

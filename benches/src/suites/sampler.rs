@@ -16,7 +16,13 @@ pub(super) const BENCHMARKS: &[Benchmark] = &[
         name: "sampler_epoch",
         peer: "torch's DistributedSampler",
         target: 50.0,
-        run: race_epoch,
+        run: |setup| race_epoch(setup, "sampler_epoch"),
+    },
+    Benchmark::Timed {
+        name: "sampler_numpy",
+        peer: "a slice of numpy's permutation",
+        target: 35.0,
+        run: |setup| race_epoch(setup, "sampler_numpy"),
     },
     Benchmark::Timed {
         name: "sampler_resume",
@@ -71,7 +77,8 @@ fn check_share(samples: Option<u64>) -> Result<()> {
     Ok(())
 }
 
-fn race_epoch(setup: &mut Setup) -> Result<Times> {
+/// Races one rank's epoch against the Python peer's `job`.
+fn race_epoch(setup: &mut Setup, job: &str) -> Result<Times> {
     const ROUNDS: usize = 5;
     const REPEATS: u32 = 5;
     ensure!(
@@ -79,7 +86,7 @@ fn race_epoch(setup: &mut Setup) -> Result<Times> {
         "a sample is missing or repeated"
     );
     let request = json!({
-        "job": "sampler_epoch",
+        "job": job,
         "n": EPOCH_SAMPLES,
         "batch": EPOCH_BATCH_SIZE,
         "shards": EPOCH_SHARDS,
