@@ -4,7 +4,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::binpack::even;
+use crate::binpack::even::{self, Ranking};
 use crate::error::ensure;
 use crate::length::{self, check_setting};
 use crate::plan::Padding;
@@ -99,9 +99,13 @@ impl Balancer {
             "the costs sum to {total}, which is over 64 bits"
         );
 
+        let ranking = Ranking::new(&costs)?;
+        // Trading takes the most memory, and can have theirs.
+        drop(costs);
+
         // Fillers are left to the plan, where they take no memory.
         let filled = self.parts.min(rows);
-        let parts = even::share(&costs, filled, self.part_sizes(rows))?;
+        let parts = even::share(&ranking, filled, self.part_sizes(rows))?;
         Ok(Plan::new(lens, parts, self.parts, Padding::NONE)?)
     }
 

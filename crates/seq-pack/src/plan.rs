@@ -85,30 +85,37 @@ impl Plan {
     /// `parts` holds each row once, in any order. Fillers are added up to `count`.
     pub(crate) fn new(
         lens: Vec<usize>,
-        mut parts: Vec<Vec<usize>>,
+        parts: Vec<Vec<usize>>,
         count: usize,
         padding: Padding,
     ) -> Result<Plan, NoRoom> {
-        // A plan shows only which rows go together, and not the order that an algorithm left.
-        // Once the empty parts are dropped, each has a first row to be sorted by.
-        parts.retain(|part| !part.is_empty());
-        for part in &mut parts {
-            part.sort_unstable();
+        // Until a row has its position, its entry holds its part.
+        let mut backward = memory::filled(0, lens.len())?;
+        for (part, rows) in parts.iter().enumerate() {
+            for &row in rows {
+                backward[row] = part;
+            }
         }
-        parts.sort_unstable_by_key(|part| part[0]);
 
-        let mut forward = memory::with_capacity(lens.len())?;
+        // A plan shows only which rows go together, and not the order that an algorithm left. To
+        // place the rows in their own order sorts each part, and the parts by their first rows.
+        let mut forward = memory::filled(0, lens.len())?;
+        let mut next_positions = memory::filled(None, parts.len())?;
         let mut offsets = memory::with_capacity(parts.len() + 1)?;
-        offsets.push(0);
-        for part in &parts {
-            forward.extend_from_slice(part);
-            offsets.push(forward.len());
+        let mut end = 0;
+        for (row, entry) in backward.iter_mut().enumerate() {
+            let part = *entry;
+            let position = next_positions[part].unwrap_or(end);
+            if position == end {
+                // This is the part's first row, so the part goes after those met so far.
+                offsets.push(end);
+                end += parts[part].len();
+            }
+            next_positions[part] = Some(position + 1);
+            forward[position] = row;
+            *entry = position;
         }
-
-        let mut backward = memory::filled(0, forward.len())?;
-        for (position, &row) in forward.iter().enumerate() {
-            backward[row] = position;
-        }
+        offsets.push(end);
 
         Ok(Plan {
             lens,

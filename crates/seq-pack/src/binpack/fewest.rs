@@ -14,7 +14,8 @@
 //! `[5, 5, 3]` and `[3]`, but the bound is 2. An even sharing into two parts gives `[6, 3, 3, 3]`
 //! and `[5, 5, 5]`, and both fit.
 
-use super::{Assignment, Class, Limits, PartLimits, best_fit, bound, even, search};
+use super::even::{self, Ranking};
+use super::{Assignment, Class, Limits, PartLimits, best_fit, bound, search};
 use crate::memory::{self, NoRoom};
 
 /// The fewest parts that it finds. It looks for no fewer than `enough`.
@@ -23,15 +24,15 @@ pub(crate) fn parts(
     limits: PartLimits,
     enough: usize,
 ) -> Result<Vec<Vec<usize>>, NoRoom> {
-    let order = even::descending(costs)?;
-    let classes = classes_of(costs, &order)?;
+    let ranking = Ranking::new(costs)?;
+    let classes = classes_of(&ranking)?;
     let pack_limits = Limits {
         // The capacity is within the budget, and so below 2^31. No cost is above it.
         capacity: limits.capacity as u32,
         max_sequences: limits.max_items as u64,
     };
 
-    let mut best = by_best_fit(&order, &classes, pack_limits)?;
+    let mut best = by_best_fit(&ranking.items, &classes, pack_limits)?;
     let lower_bound = bound::lower(&classes, pack_limits) as usize;
 
     // The counts from `lowest` up to the best so far are those still worth trying.
@@ -40,9 +41,9 @@ pub(crate) fn parts(
         // A sharing needs enough items to leave no part empty, and enough parts to keep the limit
         // on items. This count has both, since it is below the best and no lower than the bound.
         let count = lowest.midpoint(best.len());
-        if let Some(parts) = share_within(costs, limits, count)? {
+        if let Some(parts) = share_within(costs, &ranking, limits, count)? {
             best = parts;
-        } else if let Some(parts) = search::fit(costs, &order, limits, count)? {
+        } else if let Some(parts) = search::fit(costs, &ranking.items, limits, count)? {
             // The search drops its empty parts, so this can be fewer than `count`.
             best = parts;
         } else {
@@ -61,7 +62,7 @@ pub(crate) fn even(
     count: usize,
     mut fitting: Vec<Vec<usize>>,
 ) -> Result<Vec<Vec<usize>>, NoRoom> {
-    if let Some(parts) = share_within(costs, limits, count)? {
+    if let Some(parts) = share_within(costs, &Ranking::new(costs)?, limits, count)? {
         return Ok(parts);
     }
 
@@ -71,14 +72,13 @@ pub(crate) fn even(
     even::improve(costs, fitting, 1..=limits.max_items)
 }
 
-/// The classes of the items, given their `order` with the costliest first.
-fn classes_of(costs: &[u64], order: &[usize]) -> Result<Vec<Class>, NoRoom> {
+fn classes_of(ranking: &Ranking) -> Result<Vec<Class>, NoRoom> {
     let mut classes = Vec::new();
-    for same in order.chunk_by(|&a, &b| costs[a] == costs[b]) {
+    for same in ranking.costs.chunk_by(u64::eq) {
         memory::push(
             &mut classes,
             Class {
-                len: costs[same[0]] as u32,
+                len: same[0] as u32,
                 count: same.len() as u64,
             },
         )?;
@@ -114,10 +114,11 @@ fn by_best_fit(
 /// An even sharing into `count` parts, if every one of them is within the capacity.
 fn share_within(
     costs: &[u64],
+    ranking: &Ranking,
     limits: PartLimits,
     count: usize,
 ) -> Result<Option<Vec<Vec<usize>>>, NoRoom> {
-    let parts = even::share(costs, count, 1..=limits.max_items)?;
+    let parts = even::share(ranking, count, 1..=limits.max_items)?;
     for part in &parts {
         let load: u64 = part.iter().map(|&item| costs[item]).sum();
         if load > limits.capacity {
@@ -153,16 +154,16 @@ mod tests {
     #[test]
     fn the_worked_example() {
         let costs = [6, 5, 5, 5, 3, 3, 3];
-        let order = even::descending(&costs).unwrap();
-        let classes = classes_of(&costs, &order).unwrap();
-        let first = by_best_fit(&order, &classes, fixtures::limits(15)).unwrap();
+        let ranking = Ranking::new(&costs).unwrap();
+        let classes = classes_of(&ranking).unwrap();
+        let first = by_best_fit(&ranking.items, &classes, fixtures::limits(15)).unwrap();
         assert_eq!(first, [vec![0, 1, 4], vec![2, 3, 5], vec![6]]);
 
         let limits = PartLimits {
             capacity: 15,
             max_items: 7,
         };
-        let shared = share_within(&costs, limits, 2).unwrap().unwrap();
+        let shared = share_within(&costs, &ranking, limits, 2).unwrap().unwrap();
         assert_eq!(shared, [vec![4, 5, 6, 0], vec![1, 2, 3]]);
         assert_eq!(parts(&costs, limits, 0).unwrap(), shared);
     }

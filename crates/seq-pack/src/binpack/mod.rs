@@ -18,6 +18,7 @@ pub(crate) mod bound;
 pub(crate) mod even;
 pub(crate) mod fewest;
 pub(crate) mod one_by_one;
+mod queue;
 mod rooms;
 mod search;
 pub(crate) mod tight;

@@ -2,15 +2,15 @@
 //!
 //! [`best_fit`](super::best_fit) takes some 60 bytes for each class, which is next to nothing until
 //! most pieces have a length of their own. This makes the very same packs, bundle for bundle, in at
-//! most 11 bytes for each piece beside its length:
+//! most 11.5 bytes for each piece beside its length:
 //!
 //! - Each length is overwritten with the number of its pack.
 //! - The lengths fall, so a room that is enough stays enough, and one that becomes enough is less
 //!   than all of those. They therefore form a stack, with the best fit on top. Every turn takes a
 //!   piece, so the stack need be no deeper than the pieces that are left.
 //! - A *long* piece, of over half the capacity, opens a pack. Those packs are in the order of their
-//!   rooms already, so they wait for the stack where they are. Other packs wait in a heap. All but
-//!   one of those have two pieces or more, so there are only half as many as pieces.
+//!   rooms already, so they wait for the stack where they are. Other packs wait in a [`Queue`].
+//!   All but one of those have two pieces or more, so there are only half as many as pieces.
 //! - A bundle is known by its first pack, which has the size of each. The others have a size of 0.
 //!
 //! # Example
@@ -20,14 +20,14 @@
 //! | Piece | Rooms on the stack | Goes to |
 //! |---|---|---|
 //! | 4 | 4 | pack 1, which is then full |
-//! | 2 | 3 | pack 0, whose room of 1 then waits in the heap |
+//! | 2 | 3 | pack 0, whose room of 1 then waits in the queue |
 //! | 1 | 1 | pack 0 |
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 use super::Limits;
 use super::best_fit::copies_that_fit;
+use super::queue::Queue;
 use crate::memory::{self, NoRoom};
 
 /// Replaces each of `lens` with the number of its pack, and returns the number of pieces in each
@@ -64,7 +64,8 @@ struct OneByOne<'a> {
     stack: VecDeque<Bundle>,
     /// The packs below this have one long piece each, and wait for the stack.
     long_waiting: usize,
-    waiting: BinaryHeap<Waiting>,
+    /// The key of each other bundle that is [`Waiting`].
+    waiting: Queue,
 }
 
 #[derive(Clone, Copy)]
@@ -73,13 +74,26 @@ struct Bundle {
     room: u32,
 }
 
-/// A bundle in the heap. The greatest goes on the stack first, so the order of the fields matters.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// A bundle in the queue.
 struct Waiting {
     room: u32,
     /// The index of a piece that its first pack took in its latest turn. That names the pack, and
     /// also says which of two bundles was served later.
-    piece: Reverse<u32>,
+    piece: u32,
+}
+
+impl Waiting {
+    /// The greatest key goes on the stack first: the roomiest, and of those the earliest served.
+    fn key(self) -> u64 {
+        u64::from(self.room) << u32::BITS | u64::from(!self.piece)
+    }
+
+    fn from_key(key: u64) -> Waiting {
+        Waiting {
+            room: (key >> u32::BITS) as u32,
+            piece: !(key as u32),
+        }
+    }
 }
 
 impl OneByOne<'_> {
@@ -109,7 +123,7 @@ impl OneByOne<'_> {
             sizes,
             stack: VecDeque::from(memory::with_capacity(most_bundles)?),
             long_waiting,
-            waiting: BinaryHeap::from(memory::with_capacity(most_bundles)?),
+            waiting: Queue::with_capacity(most_bundles)?,
         })
     }
 
@@ -129,23 +143,23 @@ impl OneByOne<'_> {
 
     /// Ends the wait of the roomiest bundle, if its room is enough for `len`.
     fn next_waiting(&mut self, len: u32) -> Option<Bundle> {
-        let in_heap = self.waiting.peek().map(|waiting| waiting.room);
+        let in_queue = self.waiting.peek().map(|key| Waiting::from_key(key).room);
 
         // A long piece's pack goes first among equal rooms, since it was served earlier.
         if let Some(last) = self.long_waiting.checked_sub(1) {
             let room = self.limits.capacity - self.pieces[last];
-            if room >= len && Some(room) >= in_heap {
+            if room >= len && Some(room) >= in_queue {
                 self.long_waiting = self.sizes[..=last].iter().rposition(|&size| size > 0)?;
                 let first_pack = self.long_waiting as u32;
                 return Some(Bundle { first_pack, room });
             }
         }
 
-        if in_heap? < len {
+        if in_queue? < len {
             return None;
         }
-        let Waiting { room, piece } = self.waiting.pop()?;
-        let first_pack = self.pieces[piece.0 as usize];
+        let Waiting { room, piece } = Waiting::from_key(self.waiting.pop()?);
+        let first_pack = self.pieces[piece as usize];
         Some(Bundle { first_pack, room })
     }
 
@@ -179,7 +193,7 @@ impl OneByOne<'_> {
         }
         self.sizes[first] = size + copies as u32;
 
-        let piece = Reverse(self.placed as u32);
+        let piece = self.placed as u32;
         for pack in first..end {
             self.pieces[self.placed..][..copies].fill(pack as u32);
             self.placed += copies;
@@ -192,7 +206,7 @@ impl OneByOne<'_> {
         if room >= len {
             self.push_on_stack(Bundle { first_pack, room });
         } else {
-            self.waiting.push(Waiting { room, piece });
+            self.waiting.push(Waiting { room, piece }.key());
         }
     }
 
@@ -219,6 +233,8 @@ impl OneByOne<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::cmp::Reverse;
+
     use proptest::prelude::{ProptestConfig, prop, prop_assert_eq, proptest};
 
     use super::*;

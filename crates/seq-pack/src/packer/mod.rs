@@ -13,6 +13,7 @@
 //! 3. [`sort`] lists the rows class by class, the longest first.
 //! 4. [`deal`] reads the log, and hands the sorted rows out to the packs.
 //!
+//! Where there are very many rows for each length, [`direct`] does the last two in one pass.
 //! Where many of the lengths differ, a histogram saves nothing, and [`scattered`] makes best fit's
 //! packs without one.
 //!
@@ -35,6 +36,7 @@
 mod arrays;
 mod count;
 mod deal;
+mod direct;
 mod directory;
 mod log;
 mod packing;
@@ -262,18 +264,33 @@ impl Packer {
         settings: &Settings,
         mut summary: Summary,
     ) -> Result<Packing> {
-        // Dealing needs the size of every pack before it can start, so the assignments are kept
-        // until the last one is known.
-        let mut log = Log::new(summary.pieces)?;
-        self.pack_classes(&classes, settings.limits, &mut summary, |assignment| {
-            log.push(assignment);
-            Ok(())
-        })?;
+        let log = self.log_assignments(&classes, settings, &mut summary)?;
+
+        let most_runs = (summary.pieces / direct::PIECES_PER_RUN) as usize;
+        if let Some(packing) = direct::pack(lens, &classes, &log, settings, &summary, most_runs)? {
+            return Ok(packing);
+        }
 
         let sorted = sort::by_length(lens, &classes, settings, &summary)?;
         // Dealing takes the most memory, and can have theirs.
         drop(classes);
         deal::into_packs(sorted, &log, summary)
+    }
+
+    /// Runs the strategy, and keeps its assignments. Dealing needs the size of every pack before it
+    /// can start.
+    fn log_assignments(
+        &self,
+        classes: &[Class],
+        settings: &Settings,
+        summary: &mut Summary,
+    ) -> Result<Log> {
+        let mut log = Log::new(summary.pieces)?;
+        self.pack_classes(classes, settings.limits, summary, |assignment| {
+            log.push(assignment);
+            Ok(())
+        })?;
+        Ok(log)
     }
 
     /// Runs the strategy, and enters the number of packs and its lower bound in `summary`. `assign`

@@ -5,7 +5,7 @@
 //!
 //! | Stage | Holds for each piece | Bytes |
 //! |---|---|---|
-//! | pack | its length and then its pack, and what the packs have room for | up to 15 |
+//! | pack | its length and then its pack, and what the packs have room for | up to 15.5 |
 //! | place | its index among the packs' rows, and where each pack's next goes | up to 8 |
 //! | sort | that index, and its length and row | 12 |
 //! | deal | its row, and where each pack starts | up to 8 |

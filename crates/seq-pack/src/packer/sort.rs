@@ -5,8 +5,7 @@
 //! where it belongs. Pieces of one length stay in the order of their rows. That is frozen: it
 //! decides which rows share a pack.
 //!
-//! To deal the rows straight into their packs would save the sorted list. But it is twice as slow,
-//! since it chases three streams of memory for each length instead of one.
+//! The pass takes its indices from any [`Places`], so [`direct`](super::direct) makes it too.
 //!
 //! # Example
 //!
@@ -23,7 +22,20 @@ use crate::binpack::{Class, is_dense};
 use crate::memory::{self, NoRoom, reserve};
 use crate::{Length, Result};
 
-/// All the pieces, class by class.
+/// Free: the rows that take their indices before any is written.
+///
+/// A processor lets no counter be read until it knows where all earlier writes go, and where a row
+/// goes depends on its counter. So one row at a time, each waits for the last, at a third of the
+/// speed.
+const ROWS_PER_GROUP: usize = 8;
+
+/// Says where each piece goes in a list of them all.
+pub(super) trait Places {
+    /// The index for the next piece of `len` units.
+    fn take(&mut self, len: u32) -> u32;
+}
+
+/// All the pieces, each in its place.
 pub(super) struct Sorted {
     /// The row of each piece.
     pub(super) rows: Vec<u32>,
@@ -40,52 +52,84 @@ pub(super) fn by_length(
 ) -> Result<Sorted> {
     // Each way of finding a counter gets a copy of the loop, so that no row pays for the choice.
     if is_dense(settings.limits.capacity, lens.len() as u64) {
-        let counters = Counters::new(classes, |len| len as usize)?;
-        sort_with(counters, lens, settings, summary)
+        let mut counters = Counters::new(classes, |len| len as usize)?;
+        into_places(&mut counters, lens, settings, summary)
     } else {
         let directory = Directory::new(classes)?;
-        let counters = Counters::new(classes, |len| directory.index_of(len))?;
-        sort_with(counters, lens, settings, summary)
+        let mut counters = Counters::new(classes, |len| directory.index_of(len))?;
+        into_places(&mut counters, lens, settings, summary)
     }
 }
 
-fn sort_with(
-    mut counters: Counters<impl Fn(u32) -> usize>,
+/// Puts each piece of `lens` where `places` says, in the order of the rows.
+pub(super) fn into_places(
+    places: &mut impl Places,
     lens: &[impl Length],
     settings: &Settings,
     summary: &Summary,
 ) -> Result<Sorted> {
-    let mut rows = zeros(summary.pieces)?;
+    let mut sorted = Sorted {
+        rows: zeros(summary.pieces)?,
+        // Every piece that is not a whole row has a cut.
+        cuts: reserve(summary.pieces - summary.whole_rows())?,
+    };
 
-    // Every piece that is not a whole row has a cut.
-    let mut cuts = reserve(summary.pieces - summary.whole_rows())?;
-
-    let longest = settings.longest;
-    for (row, len) in lens.iter().enumerate() {
-        // Counting has checked that every length, and the number of rows, fits in 32 bits.
-        let row = row as u32;
-        let len = len.wrapped() as usize;
-        if len <= longest {
-            let index = counters.take(settings.units(len));
-            rows[index as usize] = row;
-            continue;
+    // Counting has checked that every length, and the number of rows, fits in 32 bits.
+    let mut first_row = 0;
+    let longest = settings.longest as u64;
+    let (groups, last_few) = lens.as_chunks::<ROWS_PER_GROUP>();
+    for group in groups {
+        if group.iter().all(|len| len.wrapped() <= longest) {
+            let mut indices = [0; ROWS_PER_GROUP];
+            for (index, len) in indices.iter_mut().zip(group) {
+                *index = places.take(settings.units(len.wrapped() as usize));
+            }
+            for (index, row) in indices.into_iter().zip(first_row..) {
+                sorted.rows[index as usize] = row;
+            }
+        } else {
+            sorted.add_rows(first_row, group, places, settings)?;
         }
-
-        // Counting has divided this row already, so it cannot fail now. A dropped row has no
-        // ranges.
-        for range in settings.divide(row.into(), len)?.ranges() {
-            let index = counters.take(settings.units(range.len()));
-            rows[index as usize] = row;
-            cuts.push(Cut {
-                index,
-                end: range.end as u32,
-            });
-        }
+        first_row += ROWS_PER_GROUP as u32;
     }
+    sorted.add_rows(first_row, last_few, places, settings)?;
 
-    // The cuts were found in the order of their rows, and dealing meets them in sorted order.
-    cuts.sort_unstable_by_key(|cut| cut.index);
-    Ok(Sorted { rows, cuts })
+    // The cuts were found in the order of their rows, and are wanted in that of the list.
+    sorted.cuts.sort_unstable_by_key(|cut| cut.index);
+    Ok(sorted)
+}
+
+impl Sorted {
+    /// Puts the pieces of some consecutive rows in their places, one by one. Any may be oversize.
+    fn add_rows(
+        &mut self,
+        first_row: u32,
+        lens: &[impl Length],
+        places: &mut impl Places,
+        settings: &Settings,
+    ) -> Result<()> {
+        for (offset, len) in lens.iter().enumerate() {
+            let row = first_row + offset as u32;
+            let len = len.wrapped() as usize;
+            if len <= settings.longest {
+                let index = places.take(settings.units(len));
+                self.rows[index as usize] = row;
+                continue;
+            }
+
+            // Counting has divided this row already, so it cannot fail now. A dropped row has no
+            // ranges.
+            for range in settings.divide(row.into(), len)?.ranges() {
+                let index = places.take(settings.units(range.len()));
+                self.rows[index as usize] = row;
+                self.cuts.push(Cut {
+                    index,
+                    end: range.end as u32,
+                });
+            }
+        }
+        Ok(())
+    }
 }
 
 /// For each class, the index in the sorted list for its next piece.
@@ -113,8 +157,9 @@ impl<F: Fn(u32) -> usize> Counters<F> {
         }
         Ok(Counters { next, entry_of })
     }
+}
 
-    /// The index for the next piece of `len` units.
+impl<F: Fn(u32) -> usize> Places for Counters<F> {
     #[inline]
     fn take(&mut self, len: u32) -> u32 {
         let counter = &mut self.next[(self.entry_of)(len)];

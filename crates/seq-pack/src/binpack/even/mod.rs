@@ -22,10 +22,13 @@
 //! | sharing 4 | 8, 5, 4 | 7, 6 | 17 and 13 |
 //! | trading 8 for 6 | 6, 5, 4 | 8, 7 | 15 and 15 |
 
+mod memo;
+mod pairing;
 mod part;
 mod piles;
 #[cfg(test)]
 mod plain;
+mod ranking;
 mod trade;
 
 use std::cmp::Reverse;
@@ -35,28 +38,26 @@ use std::ops::RangeInclusive;
 
 use crate::memory::{self, NoRoom};
 
+pub(crate) use ranking::{Ranking, descending};
 pub(crate) use trade::improve;
-
-/// The indices of `costs`, the costliest first and equal ones in order.
-pub(crate) fn descending(costs: &[u64]) -> Result<Vec<usize>, NoRoom> {
-    // With each cost beside its index, a comparison looks nothing up.
-    let indexed = costs.iter().enumerate();
-    let mut order = memory::collect(indexed.map(|(item, &cost)| (Reverse(cost), item)))?;
-    order.sort_unstable();
-    memory::collect(order.into_iter().map(|(_, item)| item))
-}
 
 /// Shares the items among `count` parts with even loads.
 ///
 /// Every part gets a number of items in `sizes`, which must be possible. The sum of the costs must
 /// fit in 64 bits.
 pub(crate) fn share(
-    costs: &[u64],
+    ranking: &Ranking,
     count: usize,
     sizes: RangeInclusive<usize>,
 ) -> Result<Vec<Vec<usize>>, NoRoom> {
-    let parts = share_greedily(costs, count, &sizes)?;
-    improve(costs, parts, sizes)
+    let shared = share_greedily(&ranking.costs, count, &sizes)?;
+    let mut parts = improve(&ranking.costs, shared, sizes)?;
+
+    // So far each item has gone by its rank.
+    for item in parts.iter_mut().flatten() {
+        *item = ranking.items[*item];
+    }
+    Ok(parts)
 }
 
 /// A part that may take the next item. The least takes it, so the order of the fields matters.
@@ -67,6 +68,7 @@ struct Candidate {
     part: usize,
 }
 
+/// The first stage, for `costs` that fall.
 fn share_greedily(
     costs: &[u64],
     count: usize,
@@ -86,7 +88,7 @@ fn share_greedily(
     // the parts that are still short may take any, however heavy they are.
     let mut spare_items = costs.len() - count * sizes.start();
 
-    for item in descending(costs)? {
+    for (item, cost) in costs.iter().enumerate() {
         // The sizes are possible, so some part takes the item before the heap runs empty.
         while let Some(mut top) = lightest_first.peek_mut() {
             let Reverse(lightest) = &mut *top;
@@ -101,7 +103,7 @@ fn share_greedily(
 
             // The part sinks to where its new load belongs in the heap when `top` is dropped.
             memory::push(&mut parts[lightest.part], item)?;
-            lightest.load += costs[item];
+            lightest.load += cost;
             lightest.size += 1;
             break;
         }
@@ -119,7 +121,7 @@ mod tests {
         let shared = share_greedily(&costs, 2, &(1..=5)).unwrap();
         assert_eq!(shared, [vec![0, 3, 4], vec![1, 2]]);
         assert_eq!(
-            share(&costs, 2, 1..=5).unwrap(),
+            share(&Ranking::new(&costs).unwrap(), 2, 1..=5).unwrap(),
             [vec![1, 0], vec![4, 3, 2]]
         );
     }
@@ -128,10 +130,5 @@ mod tests {
     fn a_heavy_part_still_gets_its_least_size() {
         let shared = share_greedily(&[9, 1, 1, 1], 2, &(2..=3)).unwrap();
         assert_eq!(shared, [[0, 3], [1, 2]]);
-    }
-
-    #[test]
-    fn equal_costs_keep_their_order() {
-        assert_eq!(descending(&[2, 5, 2, 5]).unwrap(), [1, 3, 0, 2]);
     }
 }

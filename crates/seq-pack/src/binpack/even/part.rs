@@ -35,6 +35,7 @@ pub(super) struct Offer {
 /// The items of an [`Offer`], on their way from one part to another.
 pub(super) type Goods = [Option<Item>; MAX_OFFERED];
 
+#[derive(Default)]
 pub(super) struct Part {
     load: u64,
     /// The number of its items.
@@ -91,10 +92,11 @@ impl Part {
         self.size
     }
 
-    /// The indices of its items, the cheapest first and equal ones in order.
-    pub(super) fn into_indices(self, piles: &mut Piles) -> Result<Vec<usize>, NoRoom> {
-        let mut indices = memory::with_capacity(self.size)?;
-        for whole_pile in self.piles {
+    /// Empties it, and gives the indices of its items, the cheapest first and equal ones in order.
+    pub(super) fn take_indices(&mut self, piles: &mut Piles) -> Result<Vec<usize>, NoRoom> {
+        let emptied = std::mem::take(self);
+        let mut indices = memory::with_capacity(emptied.size)?;
+        for whole_pile in emptied.piles {
             let mut rest = Some(whole_pile);
             while let Some(pile) = rest {
                 indices.push(pile.top);

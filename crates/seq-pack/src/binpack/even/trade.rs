@@ -29,6 +29,8 @@
 
 use std::ops::RangeInclusive;
 
+use super::memo::{Memo, Outcome};
+use super::pairing::closest_to_half;
 use super::part::{Offer, Part};
 use super::piles::Piles;
 use crate::memory::{self, NoRoom};
@@ -46,11 +48,8 @@ const PARTS_PER_UNIT_OF_WORK: u64 = 4;
 /// this. They are slow to search, and not worth it for the last thousandth.
 const PAIRING_RATIO: u64 = 1024;
 
-/// Free: a list of offers that is this many times as long as the other is bisected, and not walked.
-const BISECTING_RATIO: usize = 32;
-
 /// How many items the heavier part gives and takes in a trade.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Terms {
     gives: usize,
     takes: usize,
@@ -73,58 +72,58 @@ pub(crate) fn improve(
     mut parts: Vec<Vec<usize>>,
     sizes: RangeInclusive<usize>,
 ) -> Result<Vec<Vec<usize>>, NoRoom> {
-    let mut market = Market {
-        parts: memory::with_capacity(parts.len())?,
-        sizes,
-        piles: Piles::new(costs.len())?,
-        work_left: BASE_WORK + WORK_PER_ITEM * costs.len() as u64,
-    };
-    for part in lightest_first(&parts, costs)? {
-        let indices = std::mem::take(&mut parts[part]);
-        market
-            .parts
-            .push(Part::new(indices, costs, &mut market.piles)?);
+    let mut piles = Piles::new(costs.len())?;
+    let mut traders = memory::with_capacity(parts.len())?;
+    for indices in &mut parts {
+        traders.push(Part::new(std::mem::take(indices), costs, &mut piles)?);
     }
 
+    let mut market = Market {
+        order: lightest_first(&traders)?,
+        parts: traders,
+        sizes,
+        piles,
+        of_heaviest: Memo::new(parts.len())?,
+        of_lightest: Memo::new(parts.len())?,
+        work_left: BASE_WORK + WORK_PER_ITEM * costs.len() as u64,
+    };
     while let Some(trade) = market.next_trade()? {
         market.make(trade)?;
     }
 
-    for (indices, part) in parts.iter_mut().zip(market.parts) {
-        *indices = part.into_indices(&mut market.piles)?;
+    for (indices, &part) in parts.iter_mut().zip(&market.order) {
+        *indices = market.parts[part].take_indices(&mut market.piles)?;
     }
     Ok(parts)
 }
 
 /// The indices of `parts` by their loads. Equal loads keep the caller's order, which decides ties
 /// between trades, and is frozen.
-fn lightest_first(
-    parts: &[Vec<usize>],
-    costs: &[u64],
-) -> Result<impl Iterator<Item = usize> + use<>, NoRoom> {
-    let mut order = memory::with_capacity(parts.len())?;
-    for (index, part) in parts.iter().enumerate() {
-        let load: u64 = part.iter().map(|&item| costs[item]).sum();
-        order.push((load, index));
-    }
-    order.sort_unstable();
-    Ok(order.into_iter().map(|(_, index)| index))
+fn lightest_first(parts: &[Part]) -> Result<Vec<usize>, NoRoom> {
+    let mut order = memory::collect(0..parts.len())?;
+    order.sort_unstable_by_key(|&part| (parts[part].load(), part));
+    Ok(order)
 }
 
 /// The parts that trade with each other.
 struct Market {
-    /// Always sorted by load, the lightest first.
+    /// These never move, since a trade can shift thousands of them along the order.
     parts: Vec<Part>,
+    /// The indices of the parts, always the lightest first. A part's *place* is its index here.
+    order: Vec<usize>,
     /// How many items a part may hold.
     sizes: RangeInclusive<usize>,
     piles: Piles,
+    /// What is known of the heaviest part's trades on the simple terms.
+    of_heaviest: Memo,
+    of_lightest: Memo,
     work_left: u64,
 }
 
 struct Trade {
-    /// The index of the heavier part.
+    /// The place of the heavier part.
     heavy: usize,
-    /// The index of the lighter part.
+    /// The place of the lighter part.
     light: usize,
     /// What the heavier part gives.
     give: Offer,
@@ -155,7 +154,7 @@ impl Market {
         // Single items are stuck. Pairs offer finer differences in cost, if those are still worth
         // having.
         let heaviest = self.parts.len() - 1;
-        if self.gap(heaviest, 0) <= self.parts[heaviest].load() / PAIRING_RATIO {
+        if self.gap(heaviest, 0) <= self.part(heaviest).load() / PAIRING_RATIO {
             return Ok(None);
         }
         self.best_trade(PAIRED_TERMS)
@@ -173,7 +172,7 @@ impl Market {
             if greatest_gain(self.gap(heaviest, light)) <= best.gain {
                 break;
             }
-            self.search_between(heaviest, light, terms, &mut best)?;
+            self.consider(heaviest, light, terms, &mut best)?;
         }
 
         // The heaviest is left out here, since the loop above began with that pair.
@@ -181,12 +180,64 @@ impl Market {
             if greatest_gain(self.gap(heavy, lightest)) <= best.gain {
                 break;
             }
-            self.search_between(heavy, lightest, terms, &mut best)?;
+            self.consider(heavy, lightest, terms, &mut best)?;
         }
         Ok(best.trade)
     }
 
-    /// Updates `best` with the trades between two parts.
+    /// Updates `best` with the trades between the parts at two places, of which one is the last or
+    /// the first, and counts the work.
+    #[inline]
+    fn consider(
+        &mut self,
+        heavy: usize,
+        light: usize,
+        terms: &[Terms],
+        best: &mut Best,
+    ) -> Result<(), NoRoom> {
+        let outcome = if terms == SIMPLE_TERMS {
+            self.recall_or_search(heavy, light, best)?
+        } else {
+            self.search_between(heavy, light, terms, best)?
+        };
+        self.work_left = self.work_left.saturating_sub(outcome.work);
+        Ok(())
+    }
+
+    /// As [`Market::search_between`] on the simple terms, unless it is known not to beat `best`.
+    #[inline]
+    fn recall_or_search(
+        &mut self,
+        heavy: usize,
+        light: usize,
+        best: &mut Best,
+    ) -> Result<Outcome, NoRoom> {
+        let is_heaviest = heavy == self.order.len() - 1;
+        let [subject, other] = if is_heaviest {
+            [self.order[heavy], self.order[light]]
+        } else {
+            [self.order[light], self.order[heavy]]
+        };
+        if let Some(known) = self.memo(is_heaviest).recall(subject, other)
+            && known.gain <= best.gain
+        {
+            return Ok(known);
+        }
+
+        let outcome = self.search_between(heavy, light, SIMPLE_TERMS, best)?;
+        self.memo(is_heaviest).record(subject, other, outcome);
+        Ok(outcome)
+    }
+
+    fn memo(&mut self, is_heaviest: bool) -> &mut Memo {
+        if is_heaviest {
+            &mut self.of_heaviest
+        } else {
+            &mut self.of_lightest
+        }
+    }
+
+    /// Updates `best` with the trades between the parts at two places.
     #[inline]
     fn search_between(
         &mut self,
@@ -194,26 +245,27 @@ impl Market {
         light: usize,
         terms: &[Terms],
         best: &mut Best,
-    ) -> Result<(), NoRoom> {
+    ) -> Result<Outcome, NoRoom> {
         let gap = self.gap(heavy, light);
+        let mut outcome = Outcome::default();
         for &Terms { gives, takes } in terms {
             if !self.may_trade(heavy, gives, takes) || !self.may_trade(light, takes, gives) {
                 continue;
             }
 
             if gives == 2 {
-                self.parts[heavy].list_pairs(&self.piles)?;
+                self.parts[self.order[heavy]].list_pairs(&self.piles)?;
             }
             if takes == 2 {
-                self.parts[light].list_pairs(&self.piles)?;
+                self.parts[self.order[light]].list_pairs(&self.piles)?;
             }
-            let to_give = self.parts[heavy].offers(gives);
-            let to_take = self.parts[light].offers(takes);
-            let work = (to_give.len() + to_take.len()) as u64;
-            self.work_left = self.work_left.saturating_sub(work);
+            let to_give = self.part(heavy).offers(gives);
+            let to_take = self.part(light).offers(takes);
+            outcome.work += (to_give.len() + to_take.len()) as u64;
 
             let closest = closest_to_half(to_give, to_take, gap);
             let gain = gain(closest.shift, gap);
+            outcome.gain = outcome.gain.max(gain);
 
             // If no exchange helps, the gain is 0 and beats nothing. So the indices are read only
             // when they mean something, even if a list is empty.
@@ -233,31 +285,41 @@ impl Market {
                 });
             }
         }
-        Ok(())
+        Ok(outcome)
     }
 
-    /// Whether `part` has an allowed size once it has lost `loses` items and gained `gains`.
-    fn may_trade(&self, part: usize, loses: usize, gains: usize) -> bool {
+    /// Whether the part at `place` has an allowed size once it loses `loses` and gains `gains`.
+    fn may_trade(&self, place: usize, loses: usize, gains: usize) -> bool {
         // A part may hold fewer than `loses` items. It then has no such offer, so no trade follows.
-        let size = (self.parts[part].size() + gains).saturating_sub(loses);
+        let size = (self.part(place).size() + gains).saturating_sub(loses);
         self.sizes.contains(&size)
     }
 
+    fn part(&self, place: usize) -> &Part {
+        &self.parts[self.order[place]]
+    }
+
     fn gap(&self, heavy: usize, light: usize) -> u64 {
-        self.parts[heavy].load() - self.parts[light].load()
+        self.part(heavy).load() - self.part(light).load()
     }
 
     fn make(&mut self, trade: Trade) -> Result<(), NoRoom> {
         let Trade { heavy, light, .. } = trade;
+        let giver = self.order[heavy];
+        let taker = self.order[light];
 
         // Both come out before any go in, or an item that has just come could go straight back.
-        let given = self.parts[heavy].remove(trade.give, &mut self.piles);
-        let taken = self.parts[light].remove(trade.take, &mut self.piles);
-        self.parts[heavy].insert(taken, &mut self.piles)?;
-        self.parts[light].insert(given, &mut self.piles)?;
+        let given = self.parts[giver].remove(trade.give, &mut self.piles);
+        let taken = self.parts[taker].remove(trade.take, &mut self.piles);
+        self.parts[giver].insert(taken, &mut self.piles)?;
+        self.parts[taker].insert(given, &mut self.piles)?;
+        for part in [giver, taker] {
+            self.of_heaviest.forget(part);
+            self.of_lightest.forget(part);
+        }
 
         // Both new loads lie between the old ones, so only this stretch can be out of order.
-        restore_order(&mut self.parts[light..=heavy]);
+        restore_order(&mut self.order[light..=heavy], &self.parts);
 
         // Every trade uses up at least one unit of work, so the rounds have to end.
         let work = (heavy - light) as u64 / PARTS_PER_UNIT_OF_WORK + 1;
@@ -276,89 +338,22 @@ fn greatest_gain(gap: u64) -> u128 {
     gain(gap / 2, gap)
 }
 
-/// Two offers, by their indices, and how much it helps to exchange them.
-#[derive(Debug, Default, PartialEq, Eq)]
-struct Pairing {
-    give: usize,
-    take: usize,
-    /// The shift or the rest of the gap, whichever is less, since the two gain the same. It is 0
-    /// if no exchange helps, and the indices then mean nothing.
-    shift: u64,
-}
-
-/// The offers, one from each rising list, whose difference in cost is closest to half of `gap`.
-fn closest_to_half(to_give: &[u64], to_take: &[u64], gap: u64) -> Pairing {
-    // One round can set a part of many costs against each of many small parts. To walk along its
-    // list every time would take quadratic time.
-    let shorter = to_give.len().min(to_take.len());
-    let longer = to_give.len().max(to_take.len());
-    if longer / BISECTING_RATIO > shorter {
-        walk::<true>(to_give, to_take, gap)
-    } else {
-        walk::<false>(to_give, to_take, gap)
-    }
-}
-
-/// Finds [`closest_to_half`], which takes only one walk along both lists.
-///
-/// If a shift is too large, every costlier offer to give would be further off, so the offer to take
-/// is done with. If not, the same holds the other way round. For as long as one list moves on, each
-/// step is closer than the last, so a walk that `LEAPS` to the end of that run finds the same.
-fn walk<const LEAPS: bool>(to_give: &[u64], to_take: &[u64], gap: u64) -> Pairing {
-    let mut closest = Pairing::default();
-    let mut give = 0;
-    let mut take = 0;
-    while give < to_give.len() && take < to_take.len() {
-        if LEAPS {
-            if is_too_large(to_give[give], to_take[take], gap) {
-                let later = &to_take[take + 1..];
-                take += later.partition_point(|&taken| is_too_large(to_give[give], taken, gap));
-            } else {
-                let later = &to_give[give + 1..];
-                give += later.partition_point(|&given| !is_too_large(given, to_take[take], gap));
-            }
-        }
-
-        // A trade that would load the heavier part further counts as shifting nothing. So does one
-        // that overshoots the whole gap.
-        let difference = to_give[give].saturating_sub(to_take[take]);
-
-        // Across a gap of 10, a difference of 7 leaves the loads 4 apart, just as one of 3 does.
-        let shift = difference.min(gap.saturating_sub(difference));
-        if shift > closest.shift {
-            closest = Pairing { give, take, shift };
-        }
-
-        // Which list moves on is hard to predict, so it is added in and not branched on.
-        let too_large = is_too_large(to_give[give], to_take[take], gap);
-        take += usize::from(too_large);
-        give += usize::from(!too_large);
-    }
-    closest
-}
-
-/// Whether to exchange offers of these costs shifts more than half of `gap`.
-#[inline]
-fn is_too_large(given: u64, taken: u64, gap: u64) -> bool {
-    given.saturating_sub(taken) > gap / 2
-}
-
-/// Sorts two or more parts by load, where all but the first and the last are in order already.
+/// Sorts the `order` of two or more `parts` by load, where all but its ends are in order.
 ///
 /// Each of those two moves inwards no further than it must, which decides the order of equal loads.
-fn restore_order(parts: &mut [Part]) {
-    let last = parts.len() - 1;
+fn restore_order(order: &mut [usize], parts: &[Part]) {
+    let last = order.len() - 1;
 
     // The first part moves up past the lighter ones. The last is left out of the search, since it
     // may be out of order itself.
-    let first_load = parts[0].load();
-    let lighter = parts[1..last].partition_point(|part| part.load() < first_load);
-    parts[..=lighter].rotate_left(1);
+    let first_load = parts[order[0]].load();
+    let lighter = order[1..last].partition_point(|&part| parts[part].load() < first_load);
+    order[..=lighter].rotate_left(1);
 
     // All before the last part are in order now, and it moves down past the heavier ones.
-    let last_load = parts[last].load();
-    let no_heavier = parts[..last].partition_point(|part| part.load() <= last_load);
-    parts[no_heavier..].rotate_right(1);
+    let last_load = parts[order[last]].load();
+    let no_heavier = order[..last].partition_point(|&part| parts[part].load() <= last_load);
+    order[no_heavier..].rotate_right(1);
 }
 
 #[cfg(test)]
@@ -372,19 +367,6 @@ mod tests {
         let costs = [4, 5, 8, 6, 7];
         let parts = improve(&costs, vec![vec![0, 1, 2], vec![3, 4]], 1..=5).unwrap();
         assert_eq!(parts, [vec![4, 2], vec![0, 1, 3]]);
-    }
-
-    #[test]
-    fn leaping_finds_what_walking_does() {
-        let long: Vec<u64> = (0..200).map(|step| step * 3 + step % 2).collect();
-        for short in [&[0][..], &[301], &[5, 6, 250, 599, 900]] {
-            for gap in 0..700 {
-                let given = walk::<false>(&long, short, gap);
-                assert_eq!(walk::<true>(&long, short, gap), given);
-                let taken = walk::<false>(short, &long, gap);
-                assert_eq!(walk::<true>(short, &long, gap), taken);
-            }
-        }
     }
 
     #[test]
