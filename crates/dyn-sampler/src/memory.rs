@@ -3,6 +3,7 @@
 use crate::{Error, ErrorKind, Result};
 
 /// An empty vector with room for `len` values.
+#[inline(always)]
 pub(crate) fn reserve<T>(len: u64) -> Result<Vec<T>> {
     let mut values = Vec::new();
     match usize::try_from(len) {
@@ -23,6 +24,7 @@ pub(crate) fn check_room(count: u64, bytes: usize) -> Result<()> {
     }
 }
 
+#[cold]
 fn no_room(count: u64, bytes: usize) -> Error {
     let message = format!("{count} values of {bytes} bytes each do not fit in memory");
     Error::new(ErrorKind::TooLarge, message)

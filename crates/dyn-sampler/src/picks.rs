@@ -23,7 +23,7 @@ pub(crate) struct Origin {
 
 impl Picks {
     /// An empty list with room for so many indices and origins.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reserve(indices: u64, origins: u64) -> Result<Picks> {
         Ok(Picks {
             indices: reserve(indices)?,

@@ -198,6 +198,7 @@ impl Step {
     }
 
     /// A batch of a size that all the shards have.
+    #[inline(always)]
     fn even_hand(&self, turn: u64, order: &Order, size: u64) -> Result<Hand> {
         let settings = &self.plan.settings;
         let deal = Deal {

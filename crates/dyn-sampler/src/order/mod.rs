@@ -46,6 +46,7 @@ impl Order {
     }
 
     /// An empty list with room for `count` of this order's samples.
+    #[inline(always)]
     pub(crate) fn reserve(&self, count: u64) -> Result<Picks> {
         match self {
             Order::Pass(_) => Picks::reserve(count, 0),

@@ -19,6 +19,7 @@ use det_rng::{Key, Permutation};
 
 use super::sources::Sources;
 use crate::order::fork::{Branch, Ticket};
+use crate::order::shuffle::Shuffle;
 
 /// Frozen: the fewest sources in a team. Most batches hold all of a smaller group anyway, and a
 /// shuffle for every few samples would be slow.
@@ -145,11 +146,10 @@ impl Team {
             let arrival = arrivals.first + dealt.len() as u64;
             let left = (arrivals.tickets.len() - dealt.len()) as u64;
             let turn = arrival % self.len();
-            let order = self.order_of(arrival / self.len());
-            let members = order.range(turn..self.len().min(turn + left));
-            for member in members.expect("the turns exist") {
+            let order = Shuffle::On(self.order_of(arrival / self.len()));
+            order.visit(turn..self.len().min(turn + left), |member| {
                 dealt.push((member as u32, dealt.len() as u32));
-            }
+            });
         }
 
         // A member's arrivals are one from each of consecutive rounds, so they make one run.
