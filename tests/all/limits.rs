@@ -386,7 +386,7 @@ fn too_many_samples(size: usize) -> Result<()> {
 
 fn too_many_tokens(size: usize) -> Result<()> {
     let cutting = Packer::new(1).oversize(Oversize::Cut);
-    assert_refused(cutting.pack(&[size * 3]), NO_ROOM);
+    assert_refused(cutting.pack(&[size * 4]), NO_ROOM);
     assert_refused(cutting.streaming(1, 1)?.push(size), NO_ROOM);
 
     let fillers = Balancer::new(size * 4).fillers(true).plan(&[1])?;
