@@ -19,8 +19,8 @@
 //! That sum could come from the output, but a 16-bit output has lost the digits that it needs. The
 //! blocks' shares of the gradients of `K` and `V` are added in the order of the blocks.
 //!
-//! Scores are handled as `[lines, keys]` between the products: candle's kernels divide once for each
-//! axis and element. A variable that holds them is overwritten, not shadowed, which frees them.
+//! Scores are handled as `[lines, keys]` between the products: candle's kernels divide once for
+//! each axis and element. A variable that holds them is overwritten, not shadowed, to free them.
 
 use std::ops::Range;
 

@@ -2,10 +2,10 @@
 //! device.
 //!
 //! A matrix product there wants each head's lines side by side. So an input is first laid out *by
-//! head*, as `[kv_heads, T, group * dim]`, where `group` query heads share each key head. A bucket's
-//! *stack* is looked up in that, as `[kv_heads * sequences, width * group, dim]`. A token's query
-//! heads thus become more lines of one matrix, and the keys and values are never repeated. Their
-//! own `group` is 1.
+//! head*, as `[kv_heads, T, group * dim]`, where `group` query heads share each key head. A
+//! bucket's *stack* is looked up in that, as `[kv_heads * sequences, width * group, dim]`. A
+//! token's query heads thus become more lines of one matrix, and the keys and values are never
+//! repeated. Their own `group` is 1.
 
 use candle_core::{DType, Tensor};
 
