@@ -120,7 +120,11 @@ def integers(name: str, values: Any) -> Int64s:
 
     if not hasattr(values, "__array__"):
         return _from_list(name, listed(name, values))
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except (TypeError, RuntimeError) as cause:
+        # torch refuses a tensor on a GPU, of bfloat16, or with a gradient.
+        raise WrongTypeError(f"{name} must hold integers on the CPU: {cause}") from cause
     if array.ndim != 1:
         raise InvalidInputError(f"{name} has the shape {array.shape}, but must have one axis")
     if array.dtype.kind == "O" or array.size == 0:

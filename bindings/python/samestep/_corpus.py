@@ -22,7 +22,7 @@ from samestep._arguments import (
     wrong_type,
 )
 from samestep._recipe import Recipe
-from samestep.errors import InvalidInputError
+from samestep.errors import InvalidInputError, WrongTypeError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,6 +154,9 @@ def as_dataset(name: str, data: Any) -> int | Files:
         return data
     if isinstance(data, numbers.Integral):
         return natural(name, data)
+    # It is what `load_dataset` gives by default, and its length is that of its splits.
+    if isinstance(data, Mapping) and type(data).__name__.endswith("DatasetDict"):
+        raise WrongTypeError(f"{name} is a {type(data).__name__}: give one of its splits {[*data]}")
     try:
         return len(data)
     except TypeError as cause:

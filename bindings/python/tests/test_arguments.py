@@ -101,6 +101,14 @@ def test_bad_lengths_are_refused(lengths, exception, message):
         assert isinstance(caught.value, ss.Error)
 
 
+def test_a_tensor_that_numpy_cannot_read_is_refused():
+    import torch
+
+    for options in [{"device": "meta"}, {"dtype": torch.bfloat16}, {"requires_grad": True}]:
+        with pytest.raises(ss.WrongTypeError, match="lengths must hold integers on the CPU"):
+            ss.pack_lengths(torch.ones(2, **options), 8)
+
+
 @pytest.mark.parametrize("oversize", ["truncate", "drop"])
 def test_a_length_over_32_bits_is_refused_even_where_it_would_be_lost(oversize):
     with pytest.raises(ss.TooLargeError, match="row 1 has 4294967297 tokens"):

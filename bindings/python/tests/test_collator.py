@@ -302,6 +302,28 @@ def test_any_module_can_be_checked():
         check_isolation(model)
 
 
+@pytest.mark.parametrize(("share", "dtype"), [(1e-5, torch.float32), (0.005, torch.bfloat16)])
+def test_a_leak_as_slight_as_rounding_is_found(share, dtype):
+    torch.manual_seed(0)
+    model = Mixer(share).to(dtype)
+    with torch.inference_mode():
+        assert not check_isolation(model)
+    assert all(parameter.grad is None for parameter in model.parameters())
+
+
+def test_a_layer_that_merges_for_evaluation_is_told_to_train_again():
+    class Merging(Mixer):
+        is_merged = False
+
+        def train(self, mode=True):
+            self.is_merged = not mode
+            return super().train(mode)
+
+    model = Merging(0.0)
+    assert check_isolation(model)
+    assert not model.is_merged
+
+
 @pytest.mark.parametrize("entry", [Collator, check_isolation])
 def test_the_docstrings_are_true(entry):
     results = doctest.testmod(inspect.getmodule(entry))

@@ -137,6 +137,13 @@ def test_empty_rows_give_no_packs_and_keep_the_schema(rows, kind):
         ]
 
 
+def test_no_rows_of_no_type_give_no_packs():
+    columns = {"input_ids": [], "attention_mask": [], "position_ids": [], "name": []}
+    for dataset in (pa.table(columns), Dataset.from_dict(columns)):
+        assert packs_of(dataset, 8) == []
+        assert ss.pack(dataset, 8).column_names == [*columns, "seq_lengths"]
+
+
 @pytest.mark.parametrize("strategy", ["best-fit", "tight"])
 @pytest.mark.parametrize("max_sequences", [None, 1, 2])
 def test_an_empty_row_takes_no_vacancy(strategy, max_sequences):
@@ -281,6 +288,10 @@ def test_a_list_that_matches_only_some_rows():
     nearly = pa.table({"input_ids": tokens, "weights": [[1], [2, 3], [4, 5]]})
     with pytest.warns(UserWarning, match="row 2 has 3 tokens, but 2 values in 'weights'"):
         assert ss.pack(nearly, 8)[0]["weights"].tolist() == [[4, 5], [2, 3], [1]]
+
+    sparse = pa.table({"input_ids": tokens, "weights": [[1], None, None]})
+    with pytest.warns(UserWarning, match="row 1 has 2 tokens, but a null in 'weights'"):
+        ss.pack(sparse, 8)
 
     labelled = nearly.rename_columns(["input_ids", "labels"])
     with pytest.raises(ValueError, match=r"row 2 has 3 tokens.*per_sequence=\['labels'\]"):
@@ -449,6 +460,28 @@ def test_a_file_is_cached_beside_the_dataset_by_what_it_holds(mapped, tmp_path):
         assert list(written) == as_lists(packed)
         fingerprints.add(written._fingerprint)
     assert len(fingerprints) == 1 + len(others)
+
+
+def test_masks_that_differ_only_within_a_row_share_no_file(tmp_path):
+    columns = {"input_ids": [[1, 2, 3, 4]], "a": [[1, 0, 1, 1]], "b": [[1, 1, 0, 1]]}
+    Dataset.from_dict(columns).save_to_disk(tmp_path)
+    dataset = datasets.load_from_disk(tmp_path)
+    assert packs_of(dataset, 8, mask="a")[0]["input_ids"] == [1, 3, 4]
+    assert packs_of(dataset, 8, mask="b")[0]["input_ids"] == [1, 2, 4]
+
+
+def test_a_column_that_datasets_cannot_hold_is_named():
+    notes = pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8()))
+    packed = ss.pack(pa.table({"input_ids": [[1, 2]], "notes": notes}), 8)
+    with pytest.raises(ss.WrongTypeError, match="map<string, int8> of 'notes'"):
+        packed.to_dataset()
+
+
+def test_a_sampler_does_not_take_splits_for_samples():
+    splits = datasets.DatasetDict(train=Dataset.from_dict(numbered([2, 3])))
+    with pytest.raises(ss.WrongTypeError, match=r"one of its splits \['train'\]"):
+        ss.Sampler(splits, 1)
+    assert ss.Sampler(splits["train"], 1).dataset_len == 2
 
 
 def test_a_named_file_is_replaced_whole_or_not_at_all(mapped, tmp_path, monkeypatch):

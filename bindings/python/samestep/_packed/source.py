@@ -29,7 +29,7 @@ BATCH_ROWS = 1024
 class Source:
     """What a view keeps of its dataset. A memory-mapped one pickles as the names of its files."""
 
-    # A table of pyarrow's, or of `datasets`'. Only the latter has the other fields.
+    # A table of pyarrow's, or of `datasets`'. Only a `Dataset` has the other fields.
     data: Any
     features: Mapping[str, Any] = field(default_factory=dict)
     fingerprint: str | None = None
@@ -44,7 +44,7 @@ class Source:
 def open_source(dataset: Any) -> tuple[Source, Integers]:
     """The dataset's storage, and the stored row behind each row that the user sees."""
     if isinstance(dataset, pa.Table):
-        return Source(data=dataset), np.arange(len(dataset))
+        return Source(data=_with_lists(dataset)), np.arange(len(dataset))
 
     datasets = sys.modules.get("datasets")
     if datasets is None or not isinstance(dataset, datasets.Dataset):
@@ -60,7 +60,7 @@ def open_source(dataset: Any) -> tuple[Source, Integers]:
 
     files = dataset.cache_files
     source = Source(
-        data=dataset.data,
+        data=_with_lists(dataset.data),
         features=dataset.features.copy(),
         fingerprint=dataset._fingerprint,
         folder=os.path.dirname(files[0]["filename"]) if files else None,
@@ -69,6 +69,17 @@ def open_source(dataset: Any) -> tuple[Source, Integers]:
     if dataset._indices is None:
         return source, np.arange(len(dataset))
     return source, dataset._indices.column(0).to_numpy().astype(np.int64)
+
+
+def _with_lists(data: Any) -> Any:
+    """A table made from no rows has columns of no type, which are taken for lists."""
+    if len(data) > 0:
+        return data
+    fields = []
+    for column in data.schema:
+        is_untyped = pa.types.is_null(column.type)
+        fields.append(column.with_type(pa.list_(pa.null())) if is_untyped else column)
+    return pa.Table.from_batches([], pa.schema(fields))
 
 
 def _advice(dataset: object) -> str:

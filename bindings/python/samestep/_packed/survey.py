@@ -90,11 +90,13 @@ class Survey:
                 f"{fault}: mend the row, or pass per_sequence=[{name!r}] if the column does not "
                 "have a value for each token"
             )
-        # A short list, of tags say, matches a few rows by chance. Most rows are no chance.
-        if 2 * np.count_nonzero(differs) < np.count_nonzero(self.widths):
+        # A short list, of tags say, matches a few rows by chance. Most rows are no chance. Nulls
+        # have no say: joining a dataset that lacks the column may give any number of them.
+        is_list = lengths >= 0
+        if 2 * np.count_nonzero(differs[is_list]) < np.count_nonzero(self.widths[is_list]):
             warnings.warn(
-                f"{fault}, though most rows match. So the column is not joined, and gets an entry "
-                f"for each sequence: mend the row, or pass per_sequence=[{name!r}]",
+                f"{fault}, though most of its lists match. So the column is not joined, and gets "
+                f"an entry for each sequence: mend the row, or pass per_sequence=[{name!r}]",
                 stacklevel=4,
             )
         return False

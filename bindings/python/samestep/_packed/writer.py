@@ -24,7 +24,7 @@ from datasets.table import MemoryMappedTable, list_table_cache_files, table_cast
 from samestep._packed.plan import Plan
 from samestep._packed.reader import Reader
 from samestep._packed.source import Source, item_type, list_lengths
-from samestep.errors import InvalidInputError
+from samestep.errors import InvalidInputError, WrongTypeError
 
 # Free: about so many bytes are gathered at once, which the processor's cache can still hold.
 BATCH_BYTES = 4 << 20
@@ -56,7 +56,7 @@ def to_dataset(
     per_token: Collection[str],
     path: str | os.PathLike[str] | None,
 ) -> datasets.Dataset:
-    fingerprint = _fingerprint(source, plan, per_token)
+    fingerprint = _fingerprint(source, plan, per_token, reader.gaps)
     features = _features(source, per_token)
 
     file = _cache_file(source, fingerprint) if path is None else Path(path)
@@ -69,14 +69,15 @@ def to_dataset(
     return Packs(table, info=datasets.DatasetInfo(features=features), fingerprint=fingerprint)
 
 
-def _fingerprint(source: Source, plan: Plan, per_token: Collection[str]) -> str:
+def _fingerprint(source: Source, plan: Plan, per_token: Collection[str], mask: str | None) -> str:
     """The name under which `datasets` caches whatever is made from these packs."""
     # A bare table has nothing that stands for its contents.
     if source.fingerprint is None:
         return str(generate_random_fingerprint())
 
     sizes = [len(plan.rows), len(plan.offsets)]
-    digest = hashlib.sha256(repr([FILE_VERSION, source.fingerprint, per_token, sizes]).encode())
+    settings = [FILE_VERSION, source.fingerprint, per_token, mask, sizes]
+    digest = hashlib.sha256(repr(settings).encode())
     for array in (plan.rows, plan.starts, plan.stops, plan.lengths, plan.offsets):
         digest.update(array.data)
     return digest.hexdigest()[:16]
@@ -88,14 +89,23 @@ def _features(source: Source, per_token: Collection[str]) -> datasets.Features:
     for field in source.table.schema:
         stored = source.features.get(field.name)
         if field.name not in per_token:
-            features[field.name] = datasets.List(stored or generate_from_arrow_type(field.type))
+            features[field.name] = datasets.List(stored or _feature(field.name, field.type))
             continue
         # An `Array2D` or the like has no feature for its items.
         items = getattr(stored, "feature", None)
         lists = datasets.LargeList if pa.types.is_large_list(field.type) else datasets.List
-        features[field.name] = lists(items or generate_from_arrow_type(item_type(field.type)))
+        features[field.name] = lists(items or _feature(field.name, item_type(field.type)))
     features["seq_lengths"] = datasets.List(datasets.Value("int32"))
     return features
+
+
+def _feature(name: str, kind: pa.DataType) -> Any:
+    try:
+        return generate_from_arrow_type(kind)
+    except ValueError as cause:
+        raise WrongTypeError(
+            f"a datasets.Dataset cannot hold the {kind} of {name!r}: drop or cast that column"
+        ) from cause
 
 
 def _cache_file(source: Source, fingerprint: str) -> Path:

@@ -101,7 +101,7 @@ class Collator:
         return self._batch(parts, (height, width))
 
     def _read(self, examples: Iterable[Mapping[str, Any]]) -> list[Row]:
-        if isinstance(examples, dict):
+        if isinstance(examples, Mapping):
             raise WrongTypeError("a collator takes a list of rows, not one mapping")
         rows = []
         for number, example in enumerate(examples):

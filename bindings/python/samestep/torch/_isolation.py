@@ -1,7 +1,9 @@
 """Finds out by experiment whether a model keeps the sequences of a batch apart.
 
 Each sequence of a small batch is replaced in turn. Its own outputs then change, and those of the
-others must not.
+others must not. A slight change proves nothing either way: a mixture of experts rounds differently
+when its experts' batches change size, and a small untrained model leaks hardly more than that. A
+gradient tells the two apart, since that of rounding is exactly 0.
 """
 
 from __future__ import annotations
@@ -21,8 +23,7 @@ from samestep.torch._collator import Collator
 PACKS = ([5, 3, 4], [4, 5])
 # Free: the tokens that are tried are below this, unless the vocabulary is smaller.
 VOCABULARY = 100
-# Free: a change elsewhere that is under this share of the replaced sequence's own is rounding. A
-# mixture of experts causes some, since its experts' batches change size.
+# Free: a change elsewhere that is under this share of the replaced sequence's own may be rounding.
 LEAST_LEAK = 1e-4
 
 Collate = Callable[[list[dict[str, Any]]], Mapping[str, Any]]
@@ -33,7 +34,7 @@ def check_isolation(model: torch.nn.Module, collator: Collate | None = None) -> 
 
     Models with recurrent or convolutional layers often do not, nor does one that makes its own
     causal mask. Call it on the model as it will be trained: on its device, and with its attention.
-    It runs six small batches in eval mode, and leaves the model as it was.
+    It runs a few small batches in eval mode, and leaves the model as it was.
 
     >>> from transformers import GPT2Config, GPT2LMHeadModel
     >>> model = GPT2LMHeadModel(GPT2Config(n_layer=1, n_embd=16, n_head=2))
@@ -49,11 +50,14 @@ def check_isolation(model: torch.nn.Module, collator: Collate | None = None) -> 
     # Dropout would change every output.
     model.eval()
     try:
-        with torch.no_grad():
+        with torch.inference_mode(False), torch.no_grad():
             return _is_isolated(model, collate)
     finally:
+        # Parents come first. Setting the flag is not enough for a layer that changes its weights
+        # with its mode, as some adapters do.
         for module, training in modes:
-            module.training = training
+            if module.training != training:
+                module.train(training)
 
 
 def _is_isolated(model: torch.nn.Module, collate: Collate) -> bool:
@@ -80,9 +84,36 @@ def _is_isolated(model: torch.nn.Module, collate: Collate) -> bool:
                 f"replacing a sequence changes the model's outputs for it by {own_change.item()}, "
                 "so they cannot show a leak"
             )
-        if not change[is_other].max() <= tolerance * own_change:
+        other_change = change[is_other].max()
+        if not other_change <= tolerance * own_change:
+            return False
+        if other_change > 0 and _has_gradient(model, batch, of=is_other, by=is_replaced):
             return False
     return True
+
+
+def _has_gradient(
+    model: torch.nn.Module, batch: Mapping[str, Any], *, of: torch.Tensor, by: torch.Tensor
+) -> bool:
+    """Whether the outputs at some places have a gradient by the embeddings at others."""
+    embedding = _embedding(model)
+    if embedding is None:
+        return False
+    probes = []
+
+    def add_probe(_module: object, _inputs: object, output: torch.Tensor) -> torch.Tensor:
+        probes.append(torch.zeros_like(output, requires_grad=True))
+        return output + probes[-1]
+
+    with embedding.register_forward_hook(add_probe), torch.enable_grad():
+        outputs = _outputs(model, batch)[of]
+    if not probes or probes[0].shape[:2] != by.shape or not outputs.requires_grad:
+        return False
+
+    # Not a plain sum, which is constant after a layer norm.
+    weights = torch.randn(outputs.shape, generator=torch.Generator().manual_seed(0))
+    [gradient] = torch.autograd.grad(outputs, probes[0], weights.to(outputs), allow_unused=True)
+    return gradient is not None and bool((gradient.cpu()[by].abs() > 0).any())
 
 
 def _rows(tokens: NDArray[Any]) -> list[dict[str, Any]]:
@@ -126,11 +157,17 @@ def _outputs(model: torch.nn.Module, batch: Mapping[str, Any]) -> torch.Tensor:
     )
 
 
-def _vocabulary(model: torch.nn.Module) -> int:
+def _embedding(model: torch.nn.Module) -> torch.nn.Embedding | None:
+    """The first embedding, which is taken for that of the tokens."""
     for module in model.modules():
         if isinstance(module, torch.nn.Embedding):
-            return min(module.num_embeddings, VOCABULARY)
-    return VOCABULARY
+            return module
+    return None
+
+
+def _vocabulary(model: torch.nn.Module) -> int:
+    embedding = _embedding(model)
+    return VOCABULARY if embedding is None else min(embedding.num_embeddings, VOCABULARY)
 
 
 def _precision(model: torch.nn.Module, outputs: torch.Tensor) -> float:

@@ -123,7 +123,7 @@ def _values(
         raise InvalidInputError(f"there is no {name!r} among {list(row)}")
     try:
         values = np.asarray(row[name])
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InvalidInputError(f"{name!r} is no array of numbers: {error}") from error
     if values.dtype.kind not in "iubf":
         raise WrongTypeError(f"{name!r} must hold numbers and no nulls, not {values.dtype}")
