@@ -206,6 +206,15 @@ def test_an_optimisers_state_keeps_its_types(tmp_path):
     assert ending(train(tmp_path / "out", recipe)) == ending(train(tmp_path / "whole", recipe))
 
 
+def test_a_gradient_scaler_works_on_a_rank_that_has_scaled_no_loss(tmp_path):
+    scaler = torch.amp.GradScaler("cpu", init_scale=4.0)
+    Run(tmp_path).resume(scaler=scaler)
+    weight = torch.nn.Parameter(torch.ones(()))
+    weight.grad = torch.tensor(8.0)
+    scaler.step(torch.optim.SGD([weight], lr=1.0))
+    assert weight.item() == -1.0
+
+
 def test_the_model_alone_loads_from_a_checkpoint_and_by_plain_torch(tmp_path, whole):
     train(tmp_path, Recipe())
     model = Recipe().model(None)

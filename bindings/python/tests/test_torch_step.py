@@ -170,9 +170,10 @@ def test_a_bad_loss_is_explained(function, message):
         first_step().backward(model, lambda batch: function(model(batch)))
 
 
-def test_a_parameter_outside_the_model_is_not_trained_on_one_ranks_gradient():
+@pytest.mark.parametrize("trainable", [nn.Parameter, torch.Tensor.requires_grad_])
+def test_a_parameter_outside_the_model_is_not_trained_on_one_ranks_gradient(trainable):
     model = nn.Linear(6, 1)
-    temperature = nn.Parameter(torch.ones(1))
+    temperature = trainable(torch.ones(1))
     first_step().backward(model, lambda batch: (model(batch) * temperature).sum())
     with pytest.raises(
         ss.InvalidInputError, match=r"outside the model, such as one of shape \(1,\)"
@@ -196,6 +197,23 @@ def test_two_models_train_in_turn_with_other_noise_each_time():
         torch.optim.SGD(model.parameters()).step()
         assert digest(model) != before
     assert len({tuple(each.tolist()) for each in noise}) == 6
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_batch_norm_moves_only_in_its_own_models_backward(is_compiled):
+    generator = nn.Sequential(nn.Linear(6, 6), nn.BatchNorm1d(6))
+    critic = nn.Sequential(nn.BatchNorm1d(6), nn.Linear(6, 1))
+    # The function may also call them through a module that holds both.
+    both = nn.Sequential(generator, critic)
+    if is_compiled:
+        both = torch.compile(both, backend="eager", fullgraph=True)
+
+    step = first_step()
+    for model, other in [(generator, critic), (critic, generator)] * 2:
+        before = digest(other)
+        step.backward(model, lambda batch: both(batch).square().sum())
+        assert digest(other) == before
+    assert generator[1].num_batches_tracked == critic[0].num_batches_tracked == 2
 
 
 def test_a_compiled_model_trains_and_resumes_as_the_plain_one(tmp_path):
@@ -279,7 +297,10 @@ def test_a_run_sets_threads_and_kernels_and_keeps_them_set(tmp_path):
 
     for _ in Run(tmp_path, threads=2).loader(DATA, batch_size=1):
         assert torch.get_num_threads() == 2
+        assert not torch.backends.cudnn.benchmark
         torch.set_num_threads(1)
+        torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = False
     assert torch.are_deterministic_algorithms_enabled()
 
 

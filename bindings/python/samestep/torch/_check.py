@@ -137,7 +137,8 @@ class _Trial:
         return results
 
     def _backward(self, loss: torch.Tensor) -> None:
-        others = list(_outsiders.find(self._model, loss))
+        leaves = _outsiders.find(self._model, loss)
+        others = [each for each in leaves if isinstance(each, nn.Parameter)]
         if others and not self.problems:
             self.problems.append(_outsiders.describe(others))
         with _gradients_kept(others):

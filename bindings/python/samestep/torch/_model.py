@@ -145,7 +145,10 @@ class Statistics:
             if shard == 0:
                 self._of_shard_0 = [buffer.clone() for buffer in self._buffers]
         finally:
-            self._set(self._at_start)
+            self.restore()
+
+    def restore(self) -> None:
+        self._set(self._at_start)
 
     def keep_shard_0(self, group: Group) -> None:
         """Gives every rank shard 0's statistics. That shard is always rank 0's."""

@@ -154,6 +154,10 @@ class Run:
         for loader in states.loaders.values():
             loader._is_checkpointed = True
             loader._expects_training = any(map(_is_optimizer, objects.values()))
+        for each in objects.values():
+            # It starts when it first scales a loss, but a rank may have no samples in this step.
+            if isinstance(each, torch.amp.GradScaler):
+                each.scale(torch.zeros((), device=self.device))
         self._states = states
         return step
 
@@ -277,6 +281,9 @@ class _RunLoader(Loader):
                 # Libraries change it: accelerate does, by the number of ranks.
                 if torch.get_num_threads() != run._threads:
                     torch.set_num_threads(run._threads)
+                # Many scripts turn it on, and the kernels that it finds vary.
+                if run._settings["deterministic"]:
+                    torch.backends.cudnn.benchmark = False
                 _seeding.seed(step._key.child("start"), run.device)
                 yield step
 

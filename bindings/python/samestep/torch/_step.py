@@ -12,7 +12,7 @@ from torch import nn
 
 from samestep import Key
 from samestep.errors import InvalidInputError
-from samestep.torch import _seeding
+from samestep.torch import _outsiders, _seeding
 from samestep.torch._backward import Pass, backward
 from samestep.torch._group import Group
 from samestep.torch._model import admit, fsdp_modules
@@ -115,8 +115,9 @@ class Step:
         """
         self._is_begun = True
         is_new = admit(self._group, model)
+        has_samples = any(shard.batches for shard in self.shards)
         try:
-            with new_memory_unfilled():
+            with new_memory_unfilled(), _outsiders.statistics_kept(model, has_samples=has_samples):
                 if fsdp_modules(model):
                     from samestep.torch import _fsdp  # It takes a second to import.
 
