@@ -290,13 +290,23 @@ def test_models_and_datasets_that_break_the_promise_are_refused(tmp_path, recipe
         trainer.train()
 
 
-@pytest.mark.parametrize("method", ["get_train_dataloader", "_get_train_sampler"])
+@pytest.mark.parametrize(
+    "method", ["get_train_dataloader", "_get_train_sampler", "get_batch_samples"]
+)
 @pytest.mark.parametrize("is_above", [False, True])
 def test_a_subclass_that_makes_its_own_batches_is_refused(tmp_path, method, is_above):
     own = type("Own", (transformers.Trainer,), {method: lambda *_: [0, 1]})
     kind = type("Ours", (own, TrainerMixin) if is_above else (TrainerMixin, own), {})
     with pytest.raises(ss.InvalidInputError, match=method):
         language(tmp_path, kind=kind).train()
+
+
+def test_an_optimiser_with_parameters_outside_the_model_is_refused(tmp_path):
+    model = llama()
+    optimizer = torch.optim.SGD([*model.parameters(), torch.nn.Parameter(torch.ones(3))])
+    trainer = language(tmp_path, model=model, extra={"optimizers": (optimizer, None)})
+    with pytest.raises(ss.InvalidInputError, match=r"outside the model, of shape \(3,\)"):
+        trainer.train()
 
 
 def test_a_stock_method_that_has_changed_is_named(tmp_path, monkeypatch):

@@ -93,6 +93,30 @@ def test_early_stopping_keeps_its_patience(tmp_path):
 
     terminate(trainer(), 5)
     assert trainer().train(resume_from_checkpoint=True).global_step == 6
+    # Its last checkpoint is of the step at which it stopped.
+    assert trainer().train(resume_from_checkpoint=True).global_step == 6
+
+
+def adafactor_on_16_bits(folder):
+    options = {"optim": "adafactor", "eval_strategy": "no"}
+    return language(folder, model=llama().bfloat16(), max_steps=3, **options)
+
+
+def masks_from_a_seed(folder):
+    trainer = language(folder, dataset=tiny.tokens().remove_columns("labels"), max_steps=3)
+    trainer.eval_dataset = trainer.train_dataset.select(range(3))
+    tokenizer = tiny.tokenizer()
+    tokenizer.mask_token = "w1"
+    trainer.data_collator = transformers.DataCollatorForLanguageModeling(
+        tokenizer, mlm_probability=0.9, seed=3
+    )
+    return trainer
+
+
+@pytest.mark.parametrize("recipe", [adafactor_on_16_bits, masks_from_a_seed])
+def test_what_the_stock_checkpoint_loses_changes_nothing(tmp_path, recipe):
+    terminate(recipe(tmp_path / "broken"), 1)
+    assert train(recipe(tmp_path / "broken")) == train(recipe(tmp_path / "unbroken"))
 
 
 def test_from_pretrained_loads_a_checkpoint(tmp_path):

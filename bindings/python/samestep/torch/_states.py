@@ -127,12 +127,12 @@ class States:
             _slices.load(self._group, slices, path / _SHARDED)
         with self._group.together(f"loading {name}"):
             if isinstance(target, torch.optim.Optimizer) and not _is_zero(target):
-                _load_optimizer(target, state)
+                load_optimizer(target, state)
             else:
                 target.load_state_dict(state)
 
 
-def _load_optimizer(optimizer: torch.optim.Optimizer, state: Any) -> None:
+def load_optimizer(optimizer: torch.optim.Optimizer, state: Any) -> None:
     """torch casts the state to its parameter's type, which rounds a 16-bit weight's f32 state."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Optimizer.load_state_dict currently casts")

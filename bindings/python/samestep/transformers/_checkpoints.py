@@ -7,6 +7,7 @@ removed only after that.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,7 @@ from samestep.torch import _seeding
 from samestep.torch._folder import Checkpoint, Folder
 from samestep.torch._group import Group, told
 from samestep.torch._model import unwrap
+from samestep.torch._states import load_optimizer
 from samestep.transformers._alone import replaced
 
 # Frozen: what comes before the step in a checkpoint's name, as in transformers.
@@ -136,6 +138,12 @@ def loading_weights(trainer: Any, checkpoint: str) -> Iterator[None]:
 
     with replaced(trainer, _issue_warnings_after_load=complete):
         yield
+
+
+def loading_optimizer(trainer: Any) -> contextlib.AbstractContextManager[None]:
+    """A block in which the stock trainer loads the optimiser's state, and that keeps its types."""
+    wrapper = trainer.optimizer
+    return replaced(wrapper, load_state_dict=functools.partial(load_optimizer, wrapper.optimizer))
 
 
 def _folder(group: Group, path: str | Path, *, keep: int | None) -> Folder:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import itertools
 from collections.abc import Iterator
@@ -41,7 +42,7 @@ def is_packed(dataset: Any) -> bool:
 
 def collator_for(trainer: Any, dataset: Any) -> Any:
     """The trainer's collator, unless that is a default, which would join a pack's sequences."""
-    collator = trainer.data_collator
+    collator = _unseeded(trainer.data_collator)
     if not is_packed(dataset):
         return collator
 
@@ -149,6 +150,16 @@ def worker_options(args: Any) -> dict[str, Any]:
 
 def uncounted(_batch: object) -> None:
     """The trainer counts the targets, since a subclass may have its own way."""
+
+
+def _unseeded(collator: Any) -> Any:
+    """With a seed, it would draw its masks from one stream for all the batches of its process."""
+    is_masking = isinstance(collator, transformers.DataCollatorForLanguageModeling)
+    if is_masking and getattr(collator, "seed", None) is not None:
+        collator = copy.copy(collator)
+        collator.seed = None
+        collator.generator = None
+    return collator
 
 
 def _is_arrow(dataset: object) -> bool:

@@ -67,6 +67,22 @@ def check_trainer(trainer: Any, group: Group, mixin: type) -> None:
         for name in _REPLACED:
             if name in vars(kind):
                 raise own_batches(f"{kind.__name__}.{name}")
+    # The others may be wrapped from above, but nothing calls this one.
+    for kind in classes[: classes.index(mixin)]:
+        if "get_batch_samples" in vars(kind):
+            raise own_batches(f"{kind.__name__}.get_batch_samples")
+
+
+def check_optimizer(trainer: Any) -> None:
+    """Only the model's gradients are added over the ranks, and only its weights are saved."""
+    inside = set(trainer.model.parameters())
+    for group in trainer.optimizer.param_groups:
+        for each in group["params"]:
+            if each.requires_grad and each not in inside:
+                raise refusal(
+                    f"the optimiser has a parameter outside the model, of shape {tuple(each.shape)}"
+                    ", whose gradient would not be added; make it an attribute of the model"
+                )
 
 
 def iterable_dataset(dataset: object) -> Exception:

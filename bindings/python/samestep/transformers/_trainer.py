@@ -15,7 +15,7 @@ from samestep.torch import _group, _settings
 from samestep.torch._model import admit
 from samestep.torch._tree import own_shards, shard_count
 from samestep.transformers import _data, _evaluation, _refusals, _versions
-from samestep.transformers._checkpoints import Checkpoints, loading_weights
+from samestep.transformers._checkpoints import Checkpoints, loading_optimizer, loading_weights
 from samestep.transformers._training import Training
 
 # Its methods are mostly untyped, and its loader is declared as torch's.
@@ -145,7 +145,9 @@ class TrainerMixin(_Stock):  # type: ignore[misc]
         )
         admit(self._samestep_group, self.model_wrapped)
         _training_of(self).begin(train_dataloader)
-        return super()._prepare_for_training(max_steps, train_dataloader, resume_from_checkpoint)
+        ready = super()._prepare_for_training(max_steps, train_dataloader, resume_from_checkpoint)
+        _refusals.check_optimizer(self)
+        return ready
 
     def _run_epoch(
         self, model: Any, trial: Any, ignore_keys_for_eval: Any, start_time: float, **_: Any
@@ -169,6 +171,10 @@ class TrainerMixin(_Stock):  # type: ignore[misc]
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
         with loading_weights(self, resume_from_checkpoint):
             super()._load_from_checkpoint(resume_from_checkpoint, model)
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        with loading_optimizer(self):
+            super()._load_optimizer_and_scheduler(checkpoint)
 
     def _load_best_model(self) -> None:
         with loading_weights(self, self.state.best_model_checkpoint):

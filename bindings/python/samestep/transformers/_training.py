@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from transformers import EarlyStoppingCallback
 from transformers.optimization import GreedyLR
 
 from samestep import Key
@@ -79,7 +80,11 @@ class Training:
         progress = self.progress
         epoch = progress.epoch
         self._start_time = start_time
+        is_resumed = self._saved is not None
         self.restore_counters()
+        if is_resumed and _has_stopped_early(trainer):
+            trainer.control.should_training_stop = True
+            return
 
         steps = self._epochs.rest_of(epoch, progress.done)
         # A run that is resumed after its last step must not take another.
@@ -196,3 +201,12 @@ class Training:
     def _seed(self, *labels: str | int) -> None:
         """What callbacks draw must not depend on where the run was resumed."""
         _seeding.seed(Key(self._trainer.args.seed).child(*labels), self._group.device)
+
+
+def _has_stopped_early(trainer: Any) -> bool:
+    """The callback would only say so again after more steps, at the next evaluation."""
+    return any(
+        each.early_stopping_patience_counter >= max(each.early_stopping_patience, 1)
+        for each in trainer.callback_handler.callbacks
+        if isinstance(each, EarlyStoppingCallback)
+    )
