@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use candle_core::{DType, Var};
+use candle_core::{DType, Shape, Var};
 
 use super::{AdamW, Parameter};
 use crate::Result;
@@ -177,13 +177,9 @@ impl AdamWBuilder {
                 InvalidInput,
                 "{name} is {dtype:?}, but must be F16, BF16, F32 or F64"
             );
-            ensure!(
-                variable.device().is_cpu() || variable.elem_count() as u64 <= MAX_KERNEL_ELEMENTS,
-                InvalidInput,
-                "{name} has the shape {:?}, but candle's kernels count at most \
-                 {MAX_KERNEL_ELEMENTS} elements on a GPU; split it",
-                variable.dims()
-            );
+            if !variable.device().is_cpu() {
+                check_fits_a_kernel(name, variable.shape())?;
+            }
             let first_name = *names.entry(variable.id()).or_insert(name);
             ensure!(
                 first_name == name,
@@ -284,5 +280,30 @@ impl Rule {
             );
         }
         Ok(())
+    }
+}
+
+/// Refuses a variable whose update would never end on a GPU.
+fn check_fits_a_kernel(name: &str, shape: &Shape) -> Result<()> {
+    ensure!(
+        shape.elem_count() as u64 <= MAX_KERNEL_ELEMENTS,
+        InvalidInput,
+        "{name} has the shape {shape:?}, but candle's kernels count at most \
+         {MAX_KERNEL_ELEMENTS} elements on a GPU; split it"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_that_a_kernel_cannot_count_is_refused() {
+        check_fits_a_kernel("head", &(40_000, 100_000).into()).unwrap();
+
+        let error = check_fits_a_kernel("head", &(40_000, 100_001).into()).unwrap_err();
+        let message = error.to_string();
+        assert!(message.contains("head has the shape [40000, 100001]"));
     }
 }
